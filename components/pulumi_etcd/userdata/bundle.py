@@ -19,22 +19,7 @@ from pathlib import Path
 import etcd_bootstrap
 from etcd_bootstrap.formats.store_keys import AGENTS
 
-_MAIN = b"""import sys
-import zipimport
-
-
-class Importer(zipimport.zipimporter):
-    def get_filename(self, fullname):
-        # Python's own compiles the module to learn this, and then compiles it again.
-        ending = "/__init__.py" if self.is_package(fullname) else ".py"
-        return f"{self.archive}/{self.prefix}{fullname.rpartition('.')[2]}{ending}"
-
-
-sys.path_hooks.insert(0, Importer)
-from etcd_bootstrap.__main__ import main
-
-sys.exit(main())
-"""
+_LAUNCHER = Path(__file__).with_name("guest") / "launcher.py"
 _UNIX = 3
 
 
@@ -64,7 +49,7 @@ def agent() -> Bundle:
 
 
 def build(package: Path) -> Bundle:
-    sources = {"__main__.py": _MAIN}
+    sources = {"__main__.py": _LAUNCHER.read_bytes()}
     for path in package.rglob("*.py"):
         parts = path.relative_to(package).parts
         # Editors leave files such as `.#loop.py` about.

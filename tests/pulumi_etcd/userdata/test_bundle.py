@@ -3,6 +3,7 @@ import bz2
 import hashlib
 import os
 import subprocess
+import sys
 
 from pulumi_etcd.userdata import bundle
 from tools.conda import conda
@@ -19,8 +20,8 @@ def package(folder, sources, newline="\n"):
 
 def test_the_same_source_gives_these_bytes_on_every_python(tmp_path):
     built = bundle.build(package(tmp_path, SOURCES))
-    assert built.sha256 == "4d7990ae70491baa8c651a1de15a0d3dc45ff2bf37ca740b990b7579edd20a9a"
-    assert hashlib.sha256(built.packed.encode()).hexdigest()[:16] == "d86f1837a2d6c78d"
+    assert built.sha256 == "bcaf7e3ecc467bb043a10f0a81f92683d8450f61aaaf66a5d603e1c87fb8c534"
+    assert hashlib.sha256(built.packed.encode()).hexdigest()[:16] == "0bbdf8896c3447b2"
     assert bz2.decompress(base64.b64decode(built.packed)) == built.data
 
 
@@ -43,3 +44,22 @@ def test_it_runs_on_a_bare_python_3_9(tmp_path):
         "--help",
     ]
     assert "--boot" in subprocess.check_output(command, text=True)
+
+
+def test_the_agents_bytecode_is_kept_and_never_outlives_its_source(tmp_path):
+    def says(text, command="agent"):
+        sources = {"__init__.py": "", "__main__.py": f"def main(): print({text})"}
+        (tmp_path / "agent.pyz").write_bytes(bundle.build(package(tmp_path / "p", sources)).data)
+        run = [sys.executable, "-I", tmp_path / "agent.pyz", command]
+        return int(subprocess.check_output(run))
+
+    assert says(1, "order") == 1 and not (tmp_path / "bytecode").exists()
+    assert says(1) == 1
+    (kept,) = (tmp_path / "bytecode").glob("*__main__*")
+    written = kept.stat().st_ino
+    assert says(1) == 1 and kept.stat().st_ino == written
+    assert says(2) == 2
+    whole = kept.read_bytes()
+    for torn in (b"", whole[:20], whole[:-5], bytes(len(whole)), whole[:16].ljust(99, b"\0")):
+        kept.write_bytes(torn)
+        assert says(2) == 2 and len(kept.read_bytes()) == len(whole)
