@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+from pathlib import Path
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.agreement import Marks
@@ -53,9 +54,23 @@ def flip_bit(database, value):
 
 def flip_bit_in_use(node, value):
     """Under a running etcd, which maps the file."""
-    with open(node.disk / "etcd/member/snap/db", "r+b") as file:
-        for found in wait_for(lambda: file.seek(0) or list(re.finditer(value, file.read()))):
-            os.pwrite(file.fileno(), bytes([value[-1] ^ 1]), found.end() - 1)
+    database, pid = node.disk / "etcd/member/snap/db", node.etcd_pid
+
+    def flip():
+        os.kill(pid, signal.SIGSTOP)  # Or the page may have moved between the look and the write.
+        wait_for(lambda: "\nState:\tT" in Path(f"/proc/{pid}/status").read_text())
+        with open(database, "r+b") as file:
+            places = [found.end() - 1 for found in re.finditer(value, file.read())]
+            for place in places:
+                os.pwrite(file.fileno(), bytes([value[-1] ^ 1]), place)
+        os.kill(pid, signal.SIGCONT)
+        # A commit that was under way writes its own, sound copy of the page. A hash awaits it.
+        with node.client() as client:
+            client.hash(0)
+        return places
+
+    wait_for(flip)
+    wait_for(lambda: not flip())
 
 
 def snapshot(node):

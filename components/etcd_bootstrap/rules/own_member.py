@@ -33,7 +33,7 @@ def tend(view: View, ledger: Ledger) -> Step | None:
     record, claim = view.record, ledger.claim
     if _has_amnesia(view, ledger):
         return _stopped(view, SetAside(), "rejoining", "etcd's log has vanished from my disk")
-    if record and claim and claim.lineage != record.lineage:
+    if record and record.generation and claim and claim.lineage != record.lineage:
         return wait("my disk holds another cluster's data: give me an empty one", stuck=True)
     # A copy from before my generation says nothing about my disk.
     informed = record and not (claim and claim.generation > record.generation)
@@ -55,9 +55,14 @@ def _follow(view: View, ledger: Ledger, record: Record) -> Step | None:
     seat = seat_of(record.seats, ledger.nonce)
     current = claim is not None and claim.token == record.token
     if me.prepared and me.prepared == record.token and not current:
-        return _stopped(view, Activate(), "starting", f"generation {record.generation} is live")
+        return _stopped(
+            view,
+            Activate(),
+            "starting",
+            "the restored data is in place" if record.restored else "the new cluster is ready",
+        )
     if claim and claim.generation < record.generation and ledger.fenced < claim.generation:
-        return Step(Fence(claim.generation), "stopping", "my generation has ended")
+        return Step(Fence(claim.generation), "stopping", "the cluster has been restored since")
     if record.ending and (seat or claim) and ledger.fenced < record.generation:
         if current and ledger.log and not me.running:
             return None  # `tails` goes on from here.
@@ -70,7 +75,7 @@ def _follow(view: View, ledger: Ledger, record: Record) -> Step | None:
         reason = f"my member {prose.short(claim.member_id)} is removed, so its data is set aside"
         return _stopped(view, SetAside(), "leaving", reason)
     if seat and seat.founder and not current:
-        return Step(SetAside(), "rejoining", "the data that I staged is missing")
+        return Step(SetAside(), "rejoining", "the data that I prepared is missing")
     if seat and me.empty and not seat.leaving:
         config = minor_steps.for_joiner(view, record.config)
         claim = Claim(record.lineage, record.generation, record.token, seat.member_id, config)
@@ -78,7 +83,7 @@ def _follow(view: View, ledger: Ledger, record: Record) -> Step | None:
         return Step(Note(replace(ledger, claim=claim)), "joining", reason)
     unseated = all(seat.name != me.name for seat in record.seats)
     if me.has_data and not current and unseated and any(peer.serving for peer in view.peers):
-        reason = f"generation {record.generation} serves without my data, so it is set aside"
+        reason = "the cluster serves without my data, so it is set aside"
         return _stopped(view, SetAside(), "rejoining", reason)
     return None
 
@@ -120,7 +125,7 @@ def _prepare(view: View, ledger: Ledger, record: Record) -> Step | None:
     )
     action = Prepare(charter, Ledger(ledger.nonce, claim))
     if source:
-        step = Step(action, "restoring", f"staging the data of {source}")
+        step = Step(action, "restoring", f"copying the data of {source}")
     else:
         step = Step(action, "founding", f"preparing a new cluster of {prose.names(charter.seats)}")
     return installed(view, charter.config.version, step)

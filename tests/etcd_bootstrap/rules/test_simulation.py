@@ -36,6 +36,22 @@ def test_seeds_that_reach_rare_corners(seed):
     simulate(seed)
 
 
+@pytest.mark.parametrize(
+    ("seed", "faults"),
+    [
+        pytest.param(15512, "", id="a damaged member whose removal the record has yet to show"),
+        pytest.param(5125, "", id="only a machine that has left remains"),
+        pytest.param(10313, "", id="only a machine that has left has the data"),
+        pytest.param(13029, "", id="a draft of another cluster meets the only data"),
+        pytest.param(
+            295, "load_slowly kill_etcd change wipe resize", id="the one to stay is wiped"
+        ),
+    ],
+)
+def test_corners_in_which_a_cluster_could_be_ended_or_wedged(seed, faults):
+    simulate(seed, faults)
+
+
 def test_a_seed_always_tells_the_same_story():
     assert simulate(7).transcript == simulate(7).transcript != simulate(8).transcript
 

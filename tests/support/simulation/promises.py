@@ -149,7 +149,9 @@ class Promises:
             log = leaders[0][0].etcd.log if leaders[0][0].etcd else host.disk.directory.log
             alone = len(log.voters) == 1 and what != "Remove"
             # In a cluster of two, the loss of one that is broken cannot be helped.
-            require(alone or (doomed and what == "Remove"), f"3: {what} cost the quorum")
+            # Nor can that of one which stops, unseen as yet, for a restore.
+            ending = any(other.copy and other.copy.ending for other in self.world.hosts)
+            require(alone or ending or (doomed and what == "Remove"), f"3: {what} cost the quorum")
 
     def _check_replacing(self, machine, view):
         if self.world.elastic and view.record:
@@ -199,7 +201,7 @@ class Promises:
         if new.generation > old.generation:
             self._words[new.token] = word
             self.restores += 1
-            self._check_source(old, word)
+            self._check_source(old, word, host.view.settings)
             self._check_way_back(old, host)
             if self.world.elastic:
                 self._note_unsaved(old)
@@ -208,7 +210,7 @@ class Promises:
             if seat.member_id in marked:
                 require(self._may_remove(host, old, seat), "4: a sound member was removed")
 
-    def _check_source(self, old, word):
+    def _check_source(self, old, word, settings):
         source = old.charter.source
         if word and (word.source != NEWEST or word.force):
             return
@@ -230,7 +232,7 @@ class Promises:
         lost = [at for n, at in self._written.items() if taken[1] < n <= self._published]
         if lost and not word:
             # A survivor's age is known only to within half of the limit, and a status lags.
-            limit = 1.5 * self.world.settings.max_loss + 4
+            limit = 1.5 * settings.max_loss + 4
             require(max(lost) - min(lost) <= limit, "10: more than max_loss was given up unasked")
 
     def _check_way_back(self, old, host):

@@ -142,6 +142,8 @@ def _follow_advice(world):
     ]:
         if "I replace no more" in said and world.platform.makes_duds:
             faults.resume(world)
+        if "went back to its old settings: etcd was killed" in said and world.now % 20 == 0:
+            faults.resume(world)
         for host in [h for h in world.hosts if said.startswith(f"{h.machine.name} stays, as")]:
             if "terminate it" in said and host not in world.members():
                 faults.terminate(world, host)

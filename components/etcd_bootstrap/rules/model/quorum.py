@@ -67,7 +67,7 @@ def beyond_repair(view: View, record: Record) -> bool:
         for seat in record.seats
         if seat.role is Role.VOTER
         or (seat.role is Role.PROMOTING and seat.member_id in voted)
-        or (seat.role in (Role.PROMOTING, Role.REMOVING) and not lost(view, seat))
+        or (seat.role in (Role.PROMOTING, Role.REMOVING) and not disabled(view, seat))
     ]
     return not _can_reach_quorum(view, hopeful) or _every_survivor_is_stranded(view, record)
 
@@ -80,7 +80,7 @@ def _every_survivor_is_stranded(view: View, record: Record) -> bool:
     """A recorded change that never reached etcd leaves hope in the record, and none in etcd."""
     if not view.longer(Clock.NO_QUORUM, view.timeouts.gather):
         return False
-    gone = {seat.member_id for seat in record.seats if lost(view, seat)}
+    gone = {seat.member_id for seat in record.seats if disabled(view, seat)}
     for seat in record.seats:
         if seat.member_id in gone or seat.role in (Role.LEARNER, Role.DISCARDING):
             continue

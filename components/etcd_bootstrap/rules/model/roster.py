@@ -23,10 +23,10 @@ def declared(view: View) -> frozenset[str] | None:
     return None
 
 
-def listed(view: View) -> list[Machine]:
+def listed(view: View, retired_too: bool = False) -> list[Machine]:
     """The machines that could hold a seat."""
     names = declared(view)
-    retired = view.record.retired if view.record else ()
+    retired = view.record.retired if view.record and not retired_too else ()
     return [
         machine
         for machine in sorted(view.machines or (), key=lambda m: m.name)
@@ -36,9 +36,9 @@ def listed(view: View) -> list[Machine]:
     ]
 
 
-def present(view: View) -> list[Report]:
+def present(view: View, retired_too: bool = False) -> list[Report]:
     """Listed machines that answer with their disk mounted, by name."""
-    reports = (view.report_from(machine) for machine in listed(view))
+    reports = (view.report_from(machine) for machine in listed(view, retired_too))
     return [report for report in reports if report and report.ledger]
 
 

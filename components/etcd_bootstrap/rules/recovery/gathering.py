@@ -14,7 +14,9 @@ BOOTING = 9
 
 def able(view: View) -> list[Report]:
     excused = view.word.gone if view.word else ()
-    return [r for r in roster.present(view) if not r.running and r.name not in excused]
+    # A group does not replace a machine that has left and is still there: it may be all there is.
+    here = roster.present(view, retired_too=not roster.listed(view))
+    return [r for r in here if not r.running and r.name not in excused]
 
 
 def founders(view: View, record: Record, source: Source | None) -> list[Report]:

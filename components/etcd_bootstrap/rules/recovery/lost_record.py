@@ -13,6 +13,8 @@ _LOST = "the cluster record is lost"
 
 def rewrite(view: View) -> Step | None:
     record, claim = view.record, view.me.claim
+    if record and not record.generation and view.store is StoreState.NONE and history(view):
+        record = None  # A draft that was drawn while the members with data were not declared.
     if view.store is StoreState.DOWN or (record and view.store is not StoreState.BEHIND):
         return None
     if view.me.serving and claim:

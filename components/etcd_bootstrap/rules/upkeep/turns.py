@@ -134,10 +134,15 @@ def _backed_up(view: View, record: Record) -> Step | None:
     label = f"before-{version}"
     if view.backups is None:
         return wait(f"an upgrade needs a backup, and {prose.about_store(view)}")
-    for backup in view.backups:
-        fresh = backup.generation == record.generation and view.now - backup.time < _FRESH_BACKUP
-        if backup.label == label and fresh:
-            return None
+    # An earlier one of this label is from another move, if the cluster has been elsewhere since.
+    moves = [
+        b
+        for b in view.backups
+        if b.generation == record.generation and b.label.startswith("before-")
+    ]
+    last = max(moves, key=lambda backup: backup.time, default=None)
+    if last and last.label == label and view.now - last.time < _FRESH_BACKUP:
+        return None
     return Step(BackUp(label), "rolling", f"backing up before the move to etcd {version}")
 
 
