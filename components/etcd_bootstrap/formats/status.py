@@ -12,6 +12,8 @@ from etcd_bootstrap.formats.proof import Proof
 HEARTBEAT = 60.0
 """An agent publishes when something changes, and at least this often."""
 STALE = 3 * HEARTBEAT
+NO_ROUTE = "this machine has no route to"
+"""The gate looks for these words on a machine's console, where `seed.py` writes them too."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,12 @@ class Restored:
     """The entries taken from a survivor's log that it did not know to be committed."""
     omission: str = ""
     """Why some of that survivor's log, or of the shipped log, was left out."""
+    lost_revisions: Optional[int] = None
+    """That the cluster is known to have had beyond the source. None if they cannot be counted."""
+    lost_seconds: float = 0.0
+    """From `data_time` to the last of them."""
+    known_until: float = 0.0
+    """Of what was written after this, nothing is known. 0 from the first release."""
 
 
 @dataclass(frozen=True, order=True)
@@ -106,6 +114,13 @@ class Status:
     copy: Optional[Lag] = None
     """These two only from the agent that does the work."""
     proof: Optional[Proof] = None
+    size: int = 0
+    """As its settings declare it."""
+    has_disk: bool = False
+    has_etcd: bool = False
+    store_error: str = ""
+    stranded: str = ""
+    """The hosts that it needs and cannot reach, as a clause."""
 
 
 def furthest(status: Status) -> Reached | None:

@@ -158,7 +158,7 @@ def test_successors_that_boot_far_apart_restore_together_and_once(tmp_path):
         successors[2].start()
         cluster.settle(generation=2)
         assert all(seat.founder for seat in cluster.record.seats) and has(cluster, "key")
-        assert cluster.log.count("will start generation 2") == 1
+        assert cluster.log.count("will start the cluster from") == 1
 
 
 @pytest.mark.unaided

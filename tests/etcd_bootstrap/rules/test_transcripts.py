@@ -6,6 +6,7 @@ are checked at every step. `REWRITE=1 pytest` writes the sentences anew: read th
 """
 
 import os
+import re
 
 import pytest
 
@@ -18,3 +19,11 @@ def test_the_agents_say_and_do_what_the_transcript_says(path):
     if os.environ.get("REWRITE"):
         path.write_text("\n".join(lines) + "\n")
     assert path.read_text().splitlines() == lines
+
+
+def test_no_agent_uses_the_planners_own_words():
+    said = (line for path in TRANSCRIPTS.glob("*.txt") for line in path.read_text().splitlines())
+    jargon = re.compile(
+        r"\b(steward|seats?|charter|generation|holder|fenced?|ledger|nonce|staging)\b"
+    )
+    assert [line for line in said if line[:1] not in "#>" and jargon.search(line)] == []

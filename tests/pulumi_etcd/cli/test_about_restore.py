@@ -1,5 +1,5 @@
 from etcd_bootstrap.formats.status import Restored
-from pulumi_etcd.cli.backups import about_restore
+from etcd_bootstrap.rules.model.prose import about_restore
 
 
 def test_a_restore_from_a_survivor_says_what_became_of_its_log():

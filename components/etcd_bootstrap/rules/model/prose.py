@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from datetime import datetime, timezone
 
 from etcd_bootstrap.formats.machine import Machine
+from etcd_bootstrap.formats.orders import NOTHING
 from etcd_bootstrap.formats.record import Seat
+from etcd_bootstrap.formats.status import Restored
+from etcd_bootstrap.formats.store_keys import BACKUPS
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.view import StoreState, View
 
@@ -41,6 +44,35 @@ def about_listing(view: View) -> str:
 
 def about_store(view: View) -> str:
     return f"the store does not answer ({view.errors.store or 'no answer yet'})"
+
+
+def about_restore(restored: Restored) -> str:
+    when, current = moment(restored.time), moment(restored.data_time)
+    if restored.source == NOTHING:
+        return f"Started again with no data at {when}."
+    text = f"Restored from {restored.source.removeprefix(BACKUPS)} at {when}. "
+    if restored.lost_revisions is None:
+        text += f"Any write after {current} is lost."
+    elif restored.lost_revisions:
+        lost, span = count(restored.lost_revisions, "revision"), duration(restored.lost_seconds)
+        text += f"Lost: {lost}, written within {span} after {current}."
+    else:
+        text += "Lost: none of the writes that are known."
+    if restored.lost_revisions is not None:
+        text += f" Whether any came after {moment(restored.known_until)} is not known."
+    if restored.uncommitted:
+        entries = "1 entry" if restored.uncommitted == 1 else f"{restored.uncommitted} entries"
+        text += (
+            f" That keeps {entries} of its log that it did not know to be committed, so a write "
+            "that was never acknowledged may be there."
+        )
+    if restored.omission:
+        text += f" The end of its log was left out: {restored.omission}."
+    return text
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def ask(view: View) -> str:

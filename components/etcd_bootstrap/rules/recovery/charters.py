@@ -7,6 +7,7 @@ live, and only then does any etcd start. Until that swap, a charter can be redra
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from etcd_bootstrap.formats.record import Charter, Record, Source, founding_seat
 from etcd_bootstrap.formats.report import Report
@@ -16,6 +17,7 @@ from etcd_bootstrap.rules.model import prose, roster
 from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.recovery import replays, tails
+from etcd_bootstrap.rules.recovery.loss import Loss
 from etcd_bootstrap.rules.upkeep import machines
 
 REVISION_STEP = 10**12
@@ -48,18 +50,19 @@ def advance(
     config: EtcdConfig,
     source: Source | None,
     floor: int,
+    loss: Loss | None = None,
 ) -> Step:
     """Draw the charter, wait for its seats, or go live."""
     state = "restoring" if record.generation else "founding"
     charter = record.charter
     if view.me.name != min(report.name for report in founders):
         lead = min(report.name for report in founders)
-        return Step(None, state, f"{lead} plans generation {record.generation + 1}")
+        return Step(None, state, f"{lead} chooses the members")
     if charter is None or not _stands(charter, founders, config, source):
         seats = tuple(founding_seat(r.machine, r.nonce, view.token) for r in founders)
         charter = Charter(view.token, seats, config, source, floor)
         origin = f" from {source}{tails.remark(view, source)}" if source else ""
-        reason = f"{prose.names(seats)} will start generation {record.generation + 1}{origin}"
+        reason = f"{prose.names(seats)} will start the cluster{origin}"
         return Step(view.amend(record, charter=charter), state, reason)
     late = _unprepared(view, charter)
     if late:
@@ -72,6 +75,9 @@ def advance(
         data_time = source.time if source else 0.0
         omission = log.omission or replays.omission(view, record, source)
         restored = Restored(view.now, origin, data_time, log.uncommitted, omission)
+        if loss:
+            restored = replace(restored, lost_revisions=loss.revisions, lost_seconds=loss.span)
+            restored = replace(restored, known_until=loss.known_until)
     live = Record(
         record.lineage,
         charter.config,
@@ -80,7 +86,9 @@ def advance(
         token=charter.token,
         seats=charter.seats,
         floor=max(charter.floor, record.floor),
-        retired=record.retired,
+        retired=tuple(
+            h for h in record.retired if all(s.machine.holder != h for s in charter.seats)
+        ),
         restored=restored,
         passed_over=record.passed_over,
         kept=machines.worth_keeping(view, record, source),

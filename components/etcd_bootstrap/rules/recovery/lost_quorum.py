@@ -40,7 +40,7 @@ def recover(view: View) -> Step | None:
     if not _may_act_alone(view):
         return wait(f"the quorum is lost for good ({state}): {prose.ask(view)}", stuck=True)
     lost = prose.names(seat for seat in record.seats if quorum.disabled(view, seat))
-    ending = Ending(f"generation {record.generation} cannot come back without {lost}")
+    ending = Ending(f"no quorum can come back without the data of {lost}")
     return Step(view.amend(record, ending=ending), "restoring", ending.reason)
 
 
@@ -84,8 +84,9 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
         omission = replays.omission(view, record, source)
         remarks = refusal, omission, strays.warning(record, view.backups or ())
         return wait("; ".join(filter(None, remarks)), stuck=True)
-    if source:
-        source = replace(source, time=loss.of(view, record, source, known).current)
+    given_up = loss.of(view, record, source, known) if source else None
+    if source and given_up:
+        source = replace(source, time=given_up.current)
     founders = gathering.founders(view, record, source)
     if not founders:
         here = f"{len(gathering.able(view))} of {view.settings.size} machines are here"
@@ -94,7 +95,7 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
     reached = max(record.floor, (record.generation - 1) * charters.REVISION_STEP)
     revisions = [sign.revision for sign in loss.signs(view, record, known)]
     floor = charters.floor_above(max(reached, source.revision if source else 0, *revisions))
-    return charters.advance(view, record, founders, record.config, source, floor)
+    return charters.advance(view, record, founders, record.config, source, floor, given_up)
 
 
 def _unfenced(view: View, record: Record) -> list[Seat]:

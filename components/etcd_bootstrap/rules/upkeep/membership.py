@@ -41,7 +41,11 @@ def mirror(view: View, record: Record) -> Step | None:
     for member in members.values():
         seat = _seat_for(view, record, member)
         write = view.amend(record, seats=(*record.seats, seat))
-        return Step(write, "growing", f"{_label(seat)} is recorded as {seat.role.value}")
+        return Step(
+            write,
+            "growing",
+            f"{_label(seat)} is now a {'learner' if seat.joining else 'voting member'}",
+        )
     return None
 
 
@@ -62,7 +66,9 @@ def _seat_for(view: View, record: Record, member: Member) -> Seat:
 def condemn(view: View, record: Record) -> Step | None:
     """Mark the seats that will never serve again."""
     for seat in record.seats:
-        if seat.leaving or record.voters == (seat,):
+        # Members that were about to leave may be all that has the data, and they leave last.
+        alone = record.voters == (seat,) and not any(map(view.serves, set(record.seats) - {seat}))
+        if seat.leaving or alone:
             continue
         reason = quorum.dead(view, seat) or (_useless(view, record, seat) if seat.joining else "")
         if reason:
