@@ -76,8 +76,8 @@ class Actor:
         self._doers[type(action)](action, view)
 
     def _tools(self, version: str, view: View) -> Path:
-        downloads = view.settings.downloads
-        return install.install(version, self._binaries, downloads, self._platform.download)
+        downloads, fetch = view.settings.downloads, self._platform.download
+        return install.install(version, self._binaries, downloads, fetch, self._platform.releases)
 
     def _learn(self, action: a.Learn, view: View) -> None:
         self._observer.records.learn(action.record)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.report import Want
 from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.formats.status import HEARTBEAT, Lag, Reached, Status, furthest
+from etcd_bootstrap.net import routes
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.model.actions import Step
 from etcd_bootstrap.rules.model.view import View
@@ -68,6 +70,10 @@ def describe(view: View, step: Step) -> Status:
             sorted(source for source in damaged if source.endswith((".db", ".log")))
         ),
         restored=record.restored if record else None,
+        size=view.settings.size,
+        has_disk=me.ledger is not None,
+        store_error=view.errors.store,
+        has_etcd=bool(view.installed),
     )
 
 
@@ -83,9 +89,13 @@ class Reporter:
         self._inherited: list[Status] | None = None
         """The status that this agent's first one replaced."""
         self.status: Status | None = None
+        self.said: deque[tuple[float, str]] = deque(maxlen=200)
         self.backup_policy: BackupPolicy | None = None
 
-    def update(self, status: Status) -> None:
+    def update(self, status: Status) -> bool:
+        """Whether it has said something new."""
+        if stranded := routes.stranded():
+            status = replace(status, stranded=stranded, sentence=f"{status.sentence}; {stranded}")
         last = self.status
         same_state = last is not None and last.state == status.state
         self.status = replace(
@@ -93,10 +103,13 @@ class Reporter:
             since=last.since if last and same_state else status.time,
             reached=furthest(replace(status, reached=last.reached if last else None)),
         )
-        if last is None or last.sentence != status.sentence:
+        news = last is None or last.sentence != status.sentence
+        if news:
+            self.said.append((status.time, status.sentence))
             stamp = "" if self._platform.boot.systemd else _stamp(status.time)
             with contextlib.suppress(OSError):
                 print(f"{stamp}{status.name}: {status.sentence}", flush=True)
+        return news
 
     def publish(self) -> None:
         if self.status is None:

@@ -13,17 +13,16 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from etcd_bootstrap.errors import AgentError, EtcdError, PlatformError
 from etcd_bootstrap.etcd import checksums, versions
 from etcd_bootstrap.formats.settings import Downloads
 from etcd_bootstrap.host import files, programs
+from etcd_bootstrap.net.http import routed
 
-OFFICIAL = (
-    "https://github.com/etcd-io/etcd/releases/download",
-    "https://storage.googleapis.com/etcd",
-)
+GOOGLES = "https://storage.googleapis.com/etcd"
+OFFICIAL = ("https://github.com/etcd-io/etcd/releases/download", GOOGLES)
 _EXECUTABLES = ("etcd", "etcdctl", "etcdutl")
 _CHUNK = 1 << 20
 Fetch = Callable[[str], Iterator[bytes]]
@@ -38,9 +37,16 @@ def archive_name(version: str) -> str:
 
 
 def install(
-    version: str | versions.Version, binaries: Path, downloads: Downloads, fetch: Fetch
+    version: str | versions.Version,
+    binaries: Path,
+    downloads: Downloads,
+    fetch: Fetch,
+    nearest: str = "",
 ) -> Path:
-    """The folder that holds this version's executables. `fetch` reads what is not https."""
+    """The folder that holds this version's executables. `fetch` reads what is not https.
+
+    `nearest` is the official source to try first.
+    """
     version = str(versions.parse(str(version)))
     folder = binaries / version
     if (folder / "etcd").exists():
@@ -51,8 +57,8 @@ def install(
     binaries.mkdir(mode=0o755, parents=True, exist_ok=True)
     with open(binaries / ".lock", "ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Members on one machine share the folder.
-        failures = []
-        for mirror in [downloads.mirror.rstrip("/")] if downloads.mirror else OFFICIAL:
+        failures, official = [], sorted(OFFICIAL, key=lambda source: source != nearest)
+        for mirror in [downloads.mirror.rstrip("/")] if downloads.mirror else official:
             try:
                 if not (folder / "etcd").exists():
                     _install(f"{mirror}/v{version}", folder, downloads, fetch)
@@ -123,8 +129,15 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 def _https(url: str) -> Iterator[bytes]:
     import urllib.request
 
+    class Routed(urllib.request.HTTPSHandler):
+        def do_open(self, http_class: Any, req: Any, **given: Any) -> http.client.HTTPResponse:
+            def connection(host: str, **more: Any) -> Any:
+                return routed(http_class(host, **more))
+
+            return super().do_open(connection, req, **given)
+
     try:
-        with urllib.request.build_opener().open(url, timeout=30) as response:
+        with urllib.request.build_opener(Routed).open(url, timeout=15) as response:
             if not response.url.startswith("https://"):
                 raise PlatformError(f"{url} redirects to an address without TLS")
             yield from _chunks(response)

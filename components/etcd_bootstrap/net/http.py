@@ -18,10 +18,11 @@ import ssl
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from etcd_bootstrap.errors import PlatformError
+from etcd_bootstrap.net import routes
 from etcd_bootstrap.net.connections import Idle, time_left
 from etcd_bootstrap.net.retry import Transient
 
@@ -30,6 +31,7 @@ _LARGEST = 64 << 20
 _KEPT = 4
 _SLOWEST_UPLOAD = 100_000
 """Bytes a second."""
+Connection = TypeVar("Connection", bound=http.client.HTTPConnection)
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ class Client:
             with _errors(parts):
                 connection.response_class = cast(Any, functools.partial(_timed_reply, deadline))
                 if connection.sock is None:
-                    connection.connect()
+                    routed(connection).connect()
                 connection.sock.settimeout(allowed)
                 connection.request(method, target, body, dict(headers or {}))
                 reply = connection.getresponse()
@@ -157,6 +159,12 @@ class Client:
         if proxy:
             secure.set_tunnel(*_address(parts), _proxy_login(proxy))
         return secure
+
+
+def routed(connection: Connection) -> Connection:
+    """Make it connect through `routes`."""
+    cast(Any, connection)._create_connection = routes.connect
+    return connection
 
 
 def _is_open(idle: http.client.HTTPConnection) -> bool:

@@ -34,6 +34,8 @@ class Platform(abc.ABC):
     """Whether `replace` gets a machine a successor."""
     publishes_elsewhere = False
     """Whether a status reaches Pulumi while the store is down."""
+    releases = ""
+    """The official source of etcd that its machines are the most likely to reach."""
     poll = 15.0
     """Seconds between an idle agent's reads of its settings and the store."""
 

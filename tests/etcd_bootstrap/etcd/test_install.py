@@ -10,9 +10,10 @@ import zipfile
 
 import pytest
 
-from etcd_bootstrap.errors import EtcdError
+from etcd_bootstrap.errors import EtcdError, PlatformError
 from etcd_bootstrap.etcd import checksums, install, versions
 from etcd_bootstrap.formats.settings import Downloads
+from etcd_bootstrap.platforms.gcp.platform import Gcp
 from tests.support.pki import LOOPBACK, Authority
 
 FILES = {"etcd": b"server", "etcdctl": b"client", "README.md": b"text", "../../escape": b"x"}
@@ -109,3 +110,16 @@ def test_the_second_official_source_stands_in_for_the_first(tmp_path, https_mirr
     publish(tmp_path / "mirror", UNLISTED)
     folder = install.install(UNLISTED, tmp_path / "binaries", Downloads(), None)
     assert (folder / "etcd").read_bytes() == b"server"
+
+
+def test_on_gcp_googles_copy_is_tried_first(tmp_path, monkeypatch):
+    tried = []
+
+    def refuse(url):
+        tried.append(url.split("/")[2])
+        raise PlatformError("no route")
+
+    monkeypatch.setattr(install, "_https", refuse)
+    with pytest.raises(EtcdError):
+        install.install(versions.DEFAULT, tmp_path, Downloads(), None, Gcp.releases)
+    assert tried == ["storage.googleapis.com", "github.com"]

@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from etcd_bootstrap.errors import PlatformError
+from etcd_bootstrap.etcd import install
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Existence, Machine
 from etcd_bootstrap.formats.settings import Boot, Keys, Settings, Topology
@@ -26,6 +27,7 @@ _HOLDER = re.compile(r"[a-z0-9-]+/[0-9]+")
 
 class Gcp(Platform):
     can_replace = True
+    releases = install.GOOGLES
 
     def __init__(self, boot: Boot) -> None:
         self._metadata = Metadata()

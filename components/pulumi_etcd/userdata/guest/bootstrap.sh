@@ -9,6 +9,9 @@ finish() {
     [ "$1" = 0 ] && return
     message="pulumi-etcd: boot failed while $step: ${why:-exit status $1}"
     echo "$message" >&2
+    # A VMware console cannot be read through its API.
+    command -v vmtoolsd >/dev/null &&
+        vmtoolsd --cmd "info-set guestinfo.pulumi-etcd.boot $(echo "$message" | base64 -w0)" || :
     echo "$message" >/dev/console
 }
 trap 'finish $?' EXIT

@@ -10,11 +10,23 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 from urllib import error, parse, request
+
+NO_ROUTE = "this machine has no route to"
+PATIENCE = 45
+
+
+class Stranded(Exception):
+    """Not an OSError, after which a connection would try the host's next address."""
+
+
+def give_up(*_: object) -> None:
+    raise Stranded("timed out")
 
 
 def sha256(data: bytes) -> str:
@@ -83,13 +95,18 @@ def s3(store: str, digest: str) -> bytes:
         f"AWS4-HMAC-SHA256 Credential={role['AccessKeyId']}/{scope}, "
         f"SignedHeaders={names}, Signature={key.hex()}"
     )
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(15)
     try:
         with request.urlopen(request.Request(url, None, headers), timeout=20) as reply:
+            signal.alarm(0)
             return bytes(reply.read())
     except error.HTTPError as refusal:
         raise OSError(f"{url}: {refusal}; check the instance's role and the bucket") from None
-    except OSError as cause:
-        raise OSError(f"{url}: {cause}; the subnet needs a route or an endpoint to S3") from None
+    except (OSError, Stranded) as cause:
+        raise Stranded(f"{url} ({cause}): its subnet needs a route or an endpoint to S3") from None
+    finally:
+        signal.alarm(0)
 
 
 def write(path: Path, data: bytes) -> None:
@@ -109,7 +126,7 @@ def main(boot_file: str, source: str, digest: str) -> None:
         if present == digest or not seeded.exists() or seeded.read_text() != present:
             return
     fetch = {"embedded": embedded, "guestinfo": guestinfo, "s3": s3}[source]
-    said = ""
+    said, reached = "", time.monotonic()
     for attempt in itertools.count():
         try:
             data = fetch(boot["store"], digest)
@@ -120,8 +137,10 @@ def main(boot_file: str, source: str, digest: str) -> None:
             write(seeded, digest.encode())
             return
         except Exception as cause:
-            if str(cause) != said or attempt % 30 == 0:
-                said = str(cause)
+            reached = reached if isinstance(cause, Stranded) else time.monotonic()
+            why = f"{NO_ROUTE} {cause}" if time.monotonic() - reached > PATIENCE else str(cause)
+            if why != said or attempt % 30 == 0:
+                said = why
                 print(f"cannot fetch the agent: {said}", flush=True)
             if agent.exists():
                 return
