@@ -12,10 +12,12 @@ from etcd_bootstrap.agent import compaction, listener, peers, reporter
 from etcd_bootstrap.agent.actor import Actor
 from etcd_bootstrap.agent.backups import Backups
 from etcd_bootstrap.agent.chores import Chores
+from etcd_bootstrap.agent.chronicler import Chronicler
 from etcd_bootstrap.agent.comparing import Comparer
 from etcd_bootstrap.agent.continuous.crew import Crew
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Instructions, InstructionSource
+from etcd_bootstrap.agent.journal import Journal
 from etcd_bootstrap.agent.observer import Observer
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
 from etcd_bootstrap.agent.pruning import Pruning
@@ -58,6 +60,10 @@ class Agent:
         self._chores = Chores(platform, etcd)
         self._compaction = compaction.CompactionWatch(lambda at: etcd.client.is_compacted(at))
         self._reporter = reporter.Reporter(platform, etcd.serves)
+        self._chronicler = Chronicler(platform.store)
+        self._journal = platform.store and Journal(
+            platform.store, process, self._reporter, sources[0]
+        )
         self._actor = Actor(
             platform, self._source, self._data_dir, etcd, self._observer, self._backups
         )
@@ -73,7 +79,10 @@ class Agent:
     def run(self) -> None:
         self._etcd.process.watch(self._loop.nudge)
         crew = self._crew.workers if self._crew else ()
-        for worker in (Worker(self._watch), self._preparer, self._publisher, *self._duties, *crew):
+        tellers = self._publisher, self._chronicler.worker
+        if self._journal:
+            self._journal.worker.start()
+        for worker in (Worker(self._watch), self._preparer, *tellers, *self._duties, *crew):
             worker.start()
         self._loop.run()
 
@@ -91,8 +100,9 @@ class Agent:
             view = replace(view, errors=replace(view.errors, disk=self._disk_error))
         step = planner.plan(view)
         self._report(view, step)
-        if step.action:
-            self._act(step.action, view)
+        self._chronicler.look(view, step)
+        if step.action and self._act(step.action, view):
+            self._chronicler.done(view, step)
         if step.action or observer.told != peers.news(view.me):
             self._news_at = time.monotonic()
             return 0.0
@@ -101,15 +111,17 @@ class Agent:
         pause = _IDLE if calm else max((now - self._news_at) / 10, _QUICK)
         return min(pause, _IDLE, observer.memory.next_try(now))
 
-    def _act(self, action: Action, view: View) -> None:
+    def _act(self, action: Action, view: View) -> bool:
         memory = self._observer.memory
         try:
             self._actor.act(action, view)
             memory.succeeded(action, time.monotonic())
+            return True
         except Conflict:
             time.sleep(_QUICK)
         except (AgentError, OSError) as error:
             memory.failed(type(action), str(error), time.monotonic())
+        return False
 
     def _heard(self, caller: str) -> None:
         self._observer.heard(caller)
@@ -154,7 +166,7 @@ class Agent:
         assert self._source.contexts
         self._reporter.backup_policy = view.settings.backups if self._platform.store else None
         status = self._crew.complete(status, view) if self._crew else status
-        self._reporter.update(
+        self._say(
             replace(
                 status,
                 sentence="; ".join([status.sentence, *remarks]),
@@ -165,8 +177,13 @@ class Agent:
                 certificates_expire=self._source.contexts.expiry,
             )
         )
-        for worker in (self._publisher, *self._duties):
+        for worker in self._duties:
             worker.nudge()
+
+    def _say(self, status: Status) -> None:
+        if self._reporter.update(status) and self._journal:
+            self._journal.worker.nudge()
+        self._publisher.nudge()
 
     def _cannot(self, reason: str, instructions: Instructions | None) -> float:
         if instructions or self._source.error:
@@ -176,8 +193,7 @@ class Agent:
                 else self._platform.boot.member or socket.gethostname()
             )
             step = wait(reason)
-            self._reporter.update(Status(name, time.time(), step.state, step.sentence))
-            self._publisher.nudge()
+            self._say(Status(name, time.time(), step.state, step.sentence))
         return 1.0
 
     def _watch(self) -> float:

@@ -31,6 +31,7 @@ def _gauges(status: Status, now: float, backups: BackupPolicy | None) -> Iterato
     yield "waiting_seconds", "Time spent waiting, or 0.", waiting
     yield "status_age_seconds", "Time since the agent last looked.", max(0, now - status.time)
     yield "serving", "Whether the member answers linearizable reads.", status.serving
+    yield "size", "The members that the settings ask for.", status.size
     yield "paused", "Whether an operator has paused the agent.", status.paused
     yield "settings_current", "Whether the published settings are in effect.", status.current
     yield "settings_failed", "Whether the settings need a person.", bool(status.failure)
@@ -64,8 +65,9 @@ def _gauges(status: Status, now: float, backups: BackupPolicy | None) -> Iterato
         yield "restore_drill_failed", "Whether the last drill failed.", bool(proof.failed)
     if restored := status.restored:
         yield "restore_timestamp_seconds", "When the cluster was last restored.", restored.time
-        meaning = "Writes made for this long before the last restore are lost."
-        yield "restore_lost_seconds", meaning, max(0, restored.time - restored.data_time)
+        meaning = "The time spanned by the writes that the last restore is known to have lost."
+        counted, at_most = restored.lost_revisions is not None, restored.time - restored.data_time
+        yield "restore_lost_seconds", meaning, restored.lost_seconds if counted else max(0, at_most)
 
 
 def _quoted(text: str) -> str:

@@ -23,6 +23,7 @@ from etcd_bootstrap.formats.store_keys import ORDERS
 from etcd_bootstrap.host import files
 from etcd_bootstrap.net import aws, gcp, sigv4
 from etcd_bootstrap.platforms.base import connect
+from etcd_bootstrap.stores import history
 from etcd_bootstrap.stores.base import Store, Stored
 from etcd_bootstrap.stores.gcs import GcsStore
 from etcd_bootstrap.stores.s3 import S3Store
@@ -47,6 +48,9 @@ def main(argv: list[str]) -> int:
         data = documents.dump(_amended(orders, arguments, boot))
         if store:
             _give(store, data, stored, boot)
+            history.add_order(
+                store, orders.serial, f"`{' '.join(argv[argv.index(arguments.order) :])}`"
+            )
         else:
             files.write(path, data)
     except (AgentError, OSError) as error:

@@ -48,6 +48,7 @@ class Process(abc.ABC):
         self._pid_file = home / "etcd.pid"
         self._callbacks: list[Callable[[], object]] = []
         self._watching = threading.Lock()
+        self._last_run: list[str] = []
 
     def start(self, binary: Path, arguments: Sequence[str]) -> None:
         """Returns once etcd runs, or has already exited."""
@@ -85,7 +86,13 @@ class Process(abc.ABC):
         self.running()
 
     def last_exit(self) -> Exit:
-        return log.exit_of(self._log(_TAIL))
+        self._last_run = self._log(_TAIL)
+        return log.exit_of(self._last_run)
+
+    def recent(self) -> list[str]:
+        """The end of its log, after that of the last run that ended by itself."""
+        earlier, self._last_run = self._last_run, []
+        return [*earlier, *self._log(_TAIL)]
 
     def hint(self) -> str:
         """A cause of trouble that etcd has lately logged, as a clause. Empty if there is none."""

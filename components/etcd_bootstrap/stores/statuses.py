@@ -11,12 +11,14 @@ from etcd_bootstrap.formats.store_keys import STATUSES
 from etcd_bootstrap.stores.base import Store
 
 
+def published(store: Store) -> list[str]:
+    """The names of the members that have a status."""
+    return [entry.key[len(STATUSES) :].removesuffix(".json") for entry in store.entries(STATUSES)]
+
+
 def read_statuses(store: Store, names: Iterable[str] | None = None) -> list[Status]:
     """Of those members, or all. One that is garbage says nothing, and its agent writes it anew."""
-    if names is None:
-        keys = [entry.key for entry in store.entries(STATUSES)]
-    else:
-        keys = [f"{STATUSES}{name}.json" for name in names]
+    keys = [f"{STATUSES}{name}.json" for name in (published(store) if names is None else names)]
     found = []
     for stored in filter(None, map(store.read, keys)):
         try:

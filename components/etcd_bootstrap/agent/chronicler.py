@@ -1,0 +1,62 @@
+"""Keeping the history. The loop only notes events, and a worker takes them to the store."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Iterable
+
+from etcd_bootstrap.agent.worker import Worker
+from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats.history import Event
+from etcd_bootstrap.rules import chronicle
+from etcd_bootstrap.rules.model.actions import Step
+from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.stores import history
+from etcd_bootstrap.stores.base import Store
+
+_BLIP = 10.0
+"""Seconds for which a trouble with health must last. A restart or an election is no event."""
+_RETRY, _IDLE = 10.0, 3600.0
+
+
+class Chronicler:
+    def __init__(self, store: Store | None) -> None:
+        self._store = store
+        self._waiting: deque[Event] = deque(maxlen=100)
+        self._since: dict[tuple[str, bool], float | None] = {}
+        """Each fact that holds, and since when. None once it is noted."""
+        self._started = False
+        self.worker = Worker(self._write)
+
+    def look(self, view: View, step: Step) -> None:
+        if view.me.ledger and not self._started:
+            self._started = True
+            self._note(chronicle.start(view))
+        before, self._since = self._since, {}
+        for event in chronicle.facts(view, step):
+            since = before.get((event.topic, event.ends), view.now)
+            passing = event.kind == "health" and not event.ends
+            if since is not None and not (passing and view.now - since < _BLIP):
+                since = None
+                self._note([event])
+            self._since[event.topic, event.ends] = since
+
+    def done(self, view: View, step: Step) -> None:
+        self._note(chronicle.deeds(view, step))
+
+    def _note(self, events: Iterable[Event]) -> None:
+        for event in events if self._store else ():
+            self._waiting.append(event)
+            self.worker.nudge()
+
+    def _write(self) -> float:
+        batch = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        try:
+            if batch and self._store:
+                history.add(self._store, batch)
+                time.sleep(0.5)  # Events come in bursts.
+        except (AgentError, OSError):
+            self._waiting.extendleft(reversed(batch))
+            return _RETRY
+        return _IDLE

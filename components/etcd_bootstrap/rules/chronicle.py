@@ -1,0 +1,101 @@
+"""What a view or a step means for the history, in words for a newcomer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from etcd_bootstrap.formats.history import Event
+from etcd_bootstrap.formats.record import Record
+from etcd_bootstrap.formats.report import Want
+from etcd_bootstrap.rules.model import actions as a
+from etcd_bootstrap.rules.model import prose, quorum
+from etcd_bootstrap.rules.model.view import View
+
+_ALARMS = {"NOSPACE": "the database is full", "CORRUPT": "members hold different data"}
+
+
+def facts(view: View, step: a.Step) -> Iterator[Event]:
+    """What holds now. The agent adds each when it first holds."""
+    me, record, now = view.me, view.record, view.now
+    text = f"{me.name} needs an operator: {step.reason}"
+    over = f"{me.name} no longer needs an operator"
+    yield Event(now, "health", text if step.stuck else over, f"stuck {me.name}", not step.stuck)
+    if not (record and record.generation):
+        return
+    era = f"{record.lineage} {record.generation}"
+    if record.restored:
+        text = prose.about_restore(record.restored)
+        yield Event(record.restored.time, "restore", text, f"restored {era}")
+    if record.ending:
+        text = f"The cluster is down until it is restored: {record.ending.reason}"
+        yield Event(now, "restore", text, f"ended {era} {record.ending.reason}")
+    elif not any(report.serving for report in view.reports):
+        yield Event(now, "health", f"{me.name} sees no quorum", "quorum")
+    if me.leader:
+        yield Event(now, "leader", f"{me.name} became the leader", f"leader {era} {me.term}")
+        yield from _as_leader(view, record)
+
+
+def _as_leader(view: View, record: Record) -> Iterator[Event]:
+    now, settings, raised = view.now, view.settings, {alarm for _, alarm in view.alarms}
+    yield Event(now, "health", "A quorum serves again", "quorum", True)
+    for seat in record.voters:
+        well = view.serves(seat)
+        text = f"{seat.name} serves again" if well else prose.about_seats(view, [seat])
+        yield Event(now, "health", text, f"health {seat.name}", well)
+    for alarm, meaning in _ALARMS.items():
+        text = f"is on: {meaning}" if alarm in raised else "is off"
+        yield Event(now, "alarm", f"etcd's {alarm} alarm {text}", alarm, alarm not in raised)
+    wanted = f"{prose.count(settings.size, 'member')} on etcd {settings.etcd.version}"
+    yield Event(now, "roll", f"New settings ask for {wanted}", f"settings {view.me.settings}")
+    taken = all(
+        r.want is Want.NOTHING and r.claim and r.claim.config == view.desired
+        for r in view.reports
+        if r.serving
+    )
+    if taken and quorum.whole(view) and quorum.agreed(view):
+        text = "Every member serves with the new settings"
+        yield Event(now, "roll", text, f"settled {view.me.settings}")
+
+
+def deeds(view: View, step: a.Step) -> Iterator[Event]:
+    """Of a step that has been carried out."""
+    for kind, text in _deeds(view, step):
+        yield Event(view.now, kind, text, f"{view.me.name} {view.now}")
+
+
+def _deeds(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
+    action, me, record = step.action, view.me.name, view.record
+    names = {seat.member_id: seat.name for seat in (record.seats if record else ())}
+    if isinstance(action, a.Write) and record:
+        if action.record.generation == 1 > record.generation and record.charter:
+            seed = f", from {record.charter.source}" if record.charter.source else ""
+            yield "restore", f"{prose.names(action.record.seats)} formed the cluster{seed}"
+        if sum(s.leaving for s in action.record.seats) > sum(s.leaving for s in record.seats):
+            yield "member", step.reason
+    elif isinstance(action, a.Remove):
+        yield "member", f"{names.get(action.member_id, 'A member')} was removed"
+    elif isinstance(action, a.AddLearner):
+        found = (r.name for r in view.reports if r.machine.peer_url == action.peer_url)
+        yield "member", f"{next(found, action.peer_url)} was added as a learner"
+    elif isinstance(action, a.Promote):
+        yield "member", f"{names.get(action.member_id, 'A learner')} became a voting member"
+    elif isinstance(action, a.SetAside):
+        yield "member", f"{me} set its old data aside, on its own disk"
+    elif isinstance(action, a.Replace):
+        yield "member", f"{action.machine.name} gets a new machine ({me}: {step.reason})"
+    elif isinstance(action, a.Try):
+        yield "roll", f"{me} restarts with new settings, on etcd {action.config.version}"
+    elif isinstance(action, a.Note) and step.state == "reverting":
+        yield "roll", f"{me} went back to its old settings: {step.reason}"
+    elif isinstance(action, a.Defragment):
+        yield "alarm", f"{me} was defragmented"
+
+
+def start(view: View) -> Iterator[Event]:
+    """Of the first view in which the agent has its disk."""
+    if view.record and view.record.generation:
+        me = view.me
+        how = "beside its running etcd" if me.running else "with its data"
+        text = f"{me.name}'s agent started, {'with an empty disk' if me.empty else how}"
+        yield Event(view.now, "member", text, f"start {me.name} {view.now}")

@@ -1,0 +1,48 @@
+"""The cluster's history, to which agents and operators add."""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import os
+import socket
+import time
+from collections.abc import Sequence
+
+from etcd_bootstrap.errors import AgentError, Conflict, FormatError, NewerFormat
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.history import Event, History
+from etcd_bootstrap.formats.store_keys import HISTORY
+from etcd_bootstrap.stores.base import Store, Stored
+
+_ATTEMPTS = 10
+
+
+def parsed(kind: type[documents.T], stored: Stored | None) -> documents.T:
+    """Garbage counts as empty: nothing is decided by these documents."""
+    try:
+        return documents.load(kind, stored.data) if stored else kind()
+    except NewerFormat:
+        raise
+    except FormatError:
+        return kind()
+
+
+def add(store: Store, events: Sequence[Event]) -> None:
+    for _ in range(_ATTEMPTS):
+        stored = store.read(HISTORY)
+        before = parsed(History, stored)
+        after = before.plus(events)
+        with contextlib.suppress(Conflict):
+            if after != before:
+                store.swap(HISTORY, documents.dump(after), stored.version if stored else None)
+            return
+    raise Conflict(f"others keep writing {HISTORY}")
+
+
+def add_order(store: Store, serial: int, what: str) -> None:
+    """The order stands whether or not this works."""
+    with contextlib.suppress(AgentError, OSError, KeyError):
+        user = os.environ.get("GITHUB_ACTOR") or os.environ.get("SUDO_USER") or getpass.getuser()
+        who, now = f"{user}@{socket.gethostname()}", time.time()
+        add(store, [Event(now, "order", f"{who} ordered {what}", f"order {serial} {now}", by=who)])
