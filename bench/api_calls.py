@@ -6,9 +6,9 @@ import contextlib
 import dataclasses
 import json
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from bench import clouds
@@ -22,13 +22,13 @@ from etcd_bootstrap.host import files
 
 Rates = dict[str, float]
 CLUSTERS = 100
-_SETTLING, _BOOTING = 20.0, 60.0
+_SETTLING, _BOOTING, _MINUTE = 100.0, 60.0, 60
 _IDLE = 300.0
 """Long enough to see the calls that an agent makes every five minutes."""
 _LIMITS = {
     "ec2:DescribeInstances": 20.0,
-    "route53:ChangeResourceRecordSets": 5.0,
-    "compute.instances.list": 25.0,
+    "route53:ChangeResourceRecordSets": 10.0,
+    "compute.instances.aggregatedList": 12.5,
     "compute.instances.get": 25.0,
     "compute.regionInstanceGroupManagers.get": 25.0,
 }
@@ -70,6 +70,7 @@ class _Cloud(Ours):
         time.sleep(_BOOTING)
         self.start(successor)
         self.wait()
+        time.sleep(_SETTLING)
 
     @contextlib.contextmanager
     def counting(self) -> Iterator[Rates]:
@@ -80,6 +81,19 @@ class _Cloud(Ours):
         hours = (time.monotonic() - start) / 3600
         for call in self.cloud.calls[first:]:
             rates[call] += 1 / clouds.SIZE / hours
+
+    def busiest_minute(self) -> Rates:
+        """Each call's own, from the loss of a machine until all has settled again."""
+        marks = [len(self.cloud.calls)]
+        with ThreadPoolExecutor() as pool:
+            healing = pool.submit(self.lose_a_machine)
+            while not wait([healing], 1.0).done:
+                marks.append(len(self.cloud.calls))
+            healing.result()
+        most: Counter[str] = Counter()
+        for first, last in zip(marks, marks[_MINUTE:], strict=False):
+            most |= Counter(self.cloud.calls[first:last])
+        return defaultdict(float, {call: n * 60 / clouds.SIZE for call, n in most.items()})
 
 
 def api(runs: int) -> Iterator[Figure | str]:
@@ -102,8 +116,7 @@ def _measure(kind: type[clouds.Cloud], keys: bytes, runs: int) -> tuple[list[Fig
             time.sleep(_SETTLING)
             with ours.counting() as idle:
                 figures = footprint(cloud.name, ours, runs, _IDLE / runs)
-            with ours.counting() as healing:
-                ours.lose_a_machine()
+            healing = ours.busiest_minute()
     return figures, idle, healing
 
 

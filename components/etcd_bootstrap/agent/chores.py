@@ -17,6 +17,8 @@ from etcd_bootstrap.rules.model.view import Clock, View
 _SOON, _SELDOM = 10.0, 600.0
 """A chore is repeated at growing intervals: a deposed steward's write can land after this one's,
 and somebody may change things by hand."""
+_SPARING = {"registration": 90.0}
+"""Its calls count against a limit that all of an account's clusters share."""
 _RETRY = 3.0
 _BLIP = 10.0
 """A restart or an election is over sooner than DNS or a load balancer could follow it."""
@@ -44,7 +46,7 @@ class Chores:
             if (reached == goal and now < due) or now < self._rest_until.get(name, 0.0):
                 continue
             since = since if reached == goal else now
-            due = now + min(max(3 * (now - since), _SOON), _SELDOM)
+            due = now + min(max(3 * (now - since), _SPARING.get(name, _SOON)), _SELDOM)
             others = {other: error for other, error in self.errors.items() if other != name}
             try:
                 do()

@@ -112,8 +112,7 @@ class Observer:
         return self.view
 
     def heard(self, caller: str) -> None:
-        if self.view is None or all(peer.name != caller for peer in self.view.peers):
-            self._discovery.expect_newcomer()
+        self._discovery.called_by(caller)
 
     def current_report(self) -> Report | None:
         """For other agents, which go down by choice on the strength of its `serving`."""

@@ -130,6 +130,20 @@ def _delete_instance(world, call):
     return operation(world, call)
 
 
+@handles("compute.instances.setDiskAutoDelete")
+def _set_auto_delete(world, call):
+    for disk in world.get(call.path.removesuffix("/setDiskAutoDelete"))["disks"]:
+        if disk["deviceName"] == call.arguments["deviceName"]:
+            disk["autoDelete"] = call.arguments["autoDelete"] == "true"
+    return operation(world, call)
+
+
+@handles("compute.instances.getSerialPortOutput")
+def _console(world, call):
+    number = world.get(call.path.removesuffix("/serialPort"))["id"]
+    return {"contents": world.consoles.get(number, str)()[int(call.arguments["start"]) :]}
+
+
 def _matching(instances, call):
     text = call.arguments.get("filter", "")
     clause = r'\(labels\.([\w-]+) = "([^"]*)"\) ?'

@@ -10,7 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-SERVICES = ("storage", "compute", "dns", "secretmanager", "iam", "cloudresourcemanager")
+SERVICES = (
+    "storage",
+    "compute",
+    "dns",
+    "secretmanager",
+    "iam",
+    "cloudresourcemanager",
+    "cloudkms",
+    "serviceusage",
+)
 _TYPES = {"string": str, "boolean": bool, "integer": int, "number": (int, float), "array": list}
 
 
@@ -30,6 +39,9 @@ class Route:
 
     def check_request(self, path, query, body):
         known = {**self.document["parameters"], **self.method.get("parameters", {})}
+        if self.id.endswith(".aggregatedList"):
+            # The dated versions of the API drop it. A caller that names none gets the first.
+            known.setdefault("returnPartialSuccess", {})
         for name, value in {**self.arguments(path), **query}.items():
             if name not in known:
                 raise Mismatch(f"there is no parameter {name}")

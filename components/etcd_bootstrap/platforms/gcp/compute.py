@@ -31,7 +31,7 @@ class Compute:
         """The instances that have all these labels, in the given zones or else in any."""
         match = " ".join(f"(labels.{key} = {json.dumps(value)})" for key, value in labels.items())
         with reading("the instances"):
-            scopes = [s for zone in zones for s in self._zone(zone, match)] or self._all(match)
+            scopes = self._scopes(match, {f"zones/{zone}" for zone in zones})
             found = [self._machine(instance) for scope in scopes for instance in scope]
         return sorted(found, key=lambda machine: machine.name)
 
@@ -86,21 +86,21 @@ class Compute:
             raise PlatformError(f"Google's description of {path} has another ID, or none")
         return found
 
-    def _zone(self, zone: str, match: str) -> list[list[Json]]:
-        query = {"filter": match, "fields": f"kind,nextPageToken,warning/code,items({_FIELDS})"}
-        path = f"{self._root}/zones/{zone}/instances"
-        pages = self._api.pages(path, query, "compute#instanceList")
-        return [_complete(zone, page).get("items", []) for page in pages]
-
-    def _all(self, match: str) -> list[list[Json]]:
+    def _scopes(self, match: str, wanted: set[str]) -> list[list[Json]]:
+        """One call for all zones. One that is not wanted may be down."""
         fields = f"kind,nextPageToken,unreachables,items/*/warning,items/*/instances({_FIELDS})"
-        query = {"filter": match, "fields": fields}
-        path = f"{self._root}/aggregated/instances"
-        return [
-            _complete(name, scope).get("instances", [])
-            for page in self._api.pages(path, query, "compute#instanceAggregatedList")
-            for name, scope in _complete("some zones", page).get("items", {}).items()
-        ]
+        query = {"filter": match, "fields": fields, "returnPartialSuccess": "true"}
+        path, found = f"{self._root}/aggregated/instances", []
+        for page in self._api.pages(path, query, "compute#instanceAggregatedList"):
+            scopes = page.get("items", {})
+            down = [name for name, scope in scopes.items() if _is_partial(scope)]
+            for name in (*down, *page.get("unreachables", ())):
+                # Only what is plainly another zone is left out.
+                zone = name[name.find("zones/") :] if "zones/" in name else ""
+                if not (wanted and zone) or zone in wanted:
+                    raise PlatformError(f"Compute Engine cannot list the instances in {name}")
+            found += [s.get("instances", []) for n, s in scopes.items() if n in (wanted or scopes)]
+        return found
 
     def _machine(self, instance: Json) -> Machine:
         zone = instance["zone"].rpartition("/")[2]
@@ -125,11 +125,8 @@ def describe(
     )
 
 
-def _complete(where: str, listing: Json) -> Json:
-    partial = listing.get("warning", {}).get("code") in ("UNREACHABLE", "PARTIAL_SUCCESS")
-    if partial or listing.get("unreachables"):
-        raise PlatformError(f"Compute Engine cannot list the instances in {where}")
-    return listing
+def _is_partial(scope: Json) -> bool:
+    return scope.get("warning", {}).get("code") in ("UNREACHABLE", "PARTIAL_SUCCESS")
 
 
 def _check(operation: Json) -> None:
