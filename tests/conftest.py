@@ -7,7 +7,15 @@ import threading
 import pytest
 
 _FOREIGN = ("AWS_", "GOOGLE_", "GCE_", "GCLOUD_", "CLOUDSDK_", "VSPHERE_", "PULUMI_", "ETCD")
-_GOOGLE = ("COMPUTE", "STORAGE", "SECRETMANAGER", "DNS")
+_GOOGLE = (
+    "COMPUTE",
+    "STORAGE",
+    "SECRETMANAGER",
+    "DNS",
+    "CLOUDKMS",
+    "CLOUDRESOURCEMANAGER",
+    "SERVICEUSAGE",
+)
 
 
 class _Refuse(http.server.BaseHTTPRequestHandler):

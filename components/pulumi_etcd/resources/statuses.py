@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -25,7 +26,7 @@ class StatusReader(Protocol):
 
 
 class StoreReader:
-    """Reads the store at `address["url"]`, as `address["aws_profile"]` if there is one."""
+    """Reads the store at `address["url"]`, with the provider's settings that it has."""
 
     def __init__(self, poll: float = 2.0) -> None:
         self.poll = poll
@@ -34,10 +35,17 @@ class StoreReader:
         # Imported late: a program that only declares resources needs no store client.
         from pulumi_etcd.store.urls import open_store
 
-        return open_store(address["url"], address.get("aws_profile"))
+        return open_store(address["url"], address)
 
     def read(self, address: Mapping[str, Any]) -> list[Status]:
-        return statuses.read_statuses(self.open(address))
+        store = self.open(address)
+        names = [[name] for name in statuses.published(store)]
+        with ThreadPoolExecutor(16) as pool:
+            return [
+                s
+                for some in pool.map(statuses.read_statuses, [store] * len(names), names)
+                for s in some
+            ]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import functools
 import json
 import os
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import unquote
@@ -24,19 +25,25 @@ from google.oauth2 import credentials as user
 from google.oauth2 import service_account
 
 from etcd_bootstrap.errors import PlatformError
+from pulumi_etcd.store.logins import listed
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _lock = threading.Lock()
 
 
-def access_token(renew: bool) -> str:
-    """The provider's own variables come first, then Application Default Credentials."""
-    if token := os.environ.get("GOOGLE_OAUTH_ACCESS_TOKEN"):
-        return token
-    names = ("GOOGLE_CREDENTIALS", "GOOGLE_IMPERSONATE_SERVICE_ACCOUNT")
+def access_token(login: Mapping[str, Any], renew: bool) -> str:
+    """The provider's settings come first, then its variables, then the default credentials."""
+    token, given = login.get("gcp_access_token"), login.get("gcp_credentials")
+    if not (token or given):
+        token, given = os.getenv("GOOGLE_OAUTH_ACCESS_TOKEN"), os.getenv("GOOGLE_CREDENTIALS")
+    account = login.get("gcp_impersonate_service_account")
+    account = account or os.getenv("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT")
+    if token and not account:
+        return str(token)
+    delegates = json.dumps(listed(login.get("gcp_impersonate_service_account_delegates")))
     try:
         with _lock:
-            credentials = _credentials(*(os.environ.get(name, "") for name in names))
+            credentials = _credentials(token, given, account, delegates)
             if renew or not credentials.valid:
                 credentials.refresh(Request())
             return str(credentials.token)
@@ -50,13 +57,19 @@ def access_token(renew: bool) -> str:
 
 
 @functools.cache
-def _credentials(given: str, impersonated: str) -> Any:
-    if given:
+def _credentials(token: str | None, given: str | None, account: str | None, delegates: str) -> Any:
+    if token:
+        credentials = cast(Any, user).Credentials(token)
+    elif given:
         text = given if given.lstrip().startswith("{") else Path(given).expanduser().read_text()
         credentials = _load(json.loads(text))
     else:
         credentials, _ = google.auth.default(scopes=_SCOPES)
-    return _impersonate(credentials, impersonated) if impersonated else credentials
+    return (
+        _impersonate(credentials, account, json.loads(delegates) or None)
+        if account
+        else credentials
+    )
 
 
 def _load(info: Any) -> Any:

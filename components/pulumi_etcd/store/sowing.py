@@ -49,7 +49,7 @@ def _record(store: Store) -> Record | None:
 
 
 def _sow(props: Props, store: Store) -> str:
-    source = open_store(props["url"], props["address"].get("aws_profile"))
+    source = open_store(props["url"], props["address"])
     tools = binaries.replayers(Downloads(props["mirror"], props["checksums"]))
     with tempfile.TemporaryDirectory(prefix="pulumi-etcd-") as folder:
         file = Path(folder, "newest.db")

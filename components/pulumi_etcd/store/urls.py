@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from etcd_bootstrap.errors import PlatformError
@@ -14,45 +15,32 @@ from etcd_bootstrap.stores.gcs import GcsStore
 from etcd_bootstrap.stores.s3 import S3Store
 
 
-def open_store(url: str, aws_profile: str | None = None) -> Store:
-    """Makes no network call, and imports only the SDK of the cloud that the URL names."""
+def open_store(url: str, login: Mapping[str, Any] | None = None) -> Store:
+    """Makes no network call, and imports only the SDK of the cloud that the URL names.
+
+    `login` may have a provider's settings. What it lacks comes from the environment.
+    """
     parts = urlsplit(url)
     if parts.scheme == "file":
         return DirectoryStore(unquote(parts.netloc + parts.path))
     if parts.scheme == "s3":
-        return S3Store(url, _aws_credentials(aws_profile))
+        return S3Store(url, _aws_credentials({**(login or {}), "url": url}))
     if parts.scheme == "gs":
-        return GcsStore(url, _google_token())
+        return GcsStore(url, _google_token(login or {}))
     raise PlatformError(f"{url!r} is not a store's URL: it starts with file://, s3:// or gs://")
 
 
-def _google_token() -> Callable[[bool], str]:
+def _google_token(login: Mapping[str, Any]) -> Callable[[bool], str]:
     try:
         from pulumi_etcd.store.google_credentials import access_token
     except ImportError:
         raise PlatformError("a gs:// store needs google-auth: install pulumi-etcd[gcp]") from None
-    return access_token
+    return functools.partial(access_token, login)
 
 
-def _aws_credentials(profile: str | None) -> Callable[[], Credentials]:
+def _aws_credentials(login: Mapping[str, Any]) -> Callable[[], Credentials]:
     try:
-        import botocore.exceptions
-        import botocore.session
+        from pulumi_etcd.store.aws_credentials import credentials
     except ImportError:
         raise PlatformError("an s3:// store needs botocore: install pulumi-etcd[aws]") from None
-    session = functools.cache(lambda: botocore.session.Session(profile=profile))
-
-    def current() -> Credentials:
-        try:
-            found = session().get_credentials()
-            if found is None:
-                raise PlatformError(
-                    "there are no AWS credentials with which to reach the store: "
-                    "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-                )
-            frozen = found.get_frozen_credentials()
-        except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError) as error:
-            raise PlatformError(f"cannot get AWS credentials: {error}") from None
-        return Credentials(frozen.access_key or "", frozen.secret_key or "", frozen.token or "")
-
-    return current
+    return functools.partial(credentials, login)

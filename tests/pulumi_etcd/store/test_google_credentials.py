@@ -74,7 +74,7 @@ IMPERSONATED = {
     ],
 )
 def test_each_kind_of_credentials_file_loads(info, module):
-    loaded = google_credentials._credentials(json.dumps(info), "")
+    loaded = google_credentials._credentials(None, json.dumps(info), None, "[]")
     assert type(loaded).__module__.endswith(module)
     if info is IMPERSONATED:
         assert loaded.service_account_email == "a@b.test"

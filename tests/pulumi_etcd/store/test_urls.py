@@ -21,11 +21,11 @@ def test_s3_uses_the_operators_profile(tmp_path, monkeypatch):
     with Gateway(moto=None) as gateway:
         monkeypatch.setenv("AWS_ENDPOINT_URL", gateway.url)
         gateway.outage = refusal(404, "NoSuchKey")
-        assert open_store("s3://bucket/main", "ops").read("key") is None
+        assert open_store("s3://bucket/main", {"aws_profile": "ops"}).read("key") is None
         assert gateway.calls == ["s3:GetObject"]
         for profile, said in ((None, "no AWS credentials"), ("other", "could not be found")):
             with pytest.raises(PlatformError, match=said):
-                open_store("s3://bucket/main", profile).read("key")
+                open_store("s3://bucket/main", {"aws_profile": profile}).read("key")
 
 
 def test_another_scheme_is_refused():

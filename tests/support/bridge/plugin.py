@@ -139,6 +139,8 @@ class Plugin(proto.ResourceProviderServicer):
         fields = self.provider.schema("provider")["fields"]
         given = {k: v for k, v in _dict(request.args).items() if k not in _ONLY_PULUMI}
         for key, value in given.items():
+            if isinstance(value, dict) and value == mapping.secret(value.get("value")):
+                given[key] = value = value["value"]
             # A provider's settings all arrive as text.
             if fields.get(mapping.field_name(fields, key), {}).get("type") != "string":
                 with contextlib.suppress(ValueError, TypeError):

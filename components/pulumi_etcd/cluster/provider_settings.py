@@ -1,0 +1,30 @@
+"""Reading the settings of the provider that a component's children use."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pulumi
+from pulumi.runtime.config import is_config_secret
+
+from pulumi_etcd.store.logins import SECRET
+
+
+def provider_settings(
+    parent: pulumi.Resource, package: str, keys: Mapping[str, str]
+) -> dict[str, pulumi.Input[Any]]:
+    """Those that it takes from the environment are left out, and so stay out of the state."""
+    provider, config = parent.get_provider(f"{package}:index:Provider"), pulumi.Config(package)
+    found: dict[str, pulumi.Input[Any]] = {}
+    for name, key in keys.items():
+        if provider is not None:
+            value = vars(provider).get(re.sub("([A-Z])", r"_\1", key).lower())
+        elif key in SECRET or is_config_secret(config.full_key(key)):
+            value = config.get_secret(key)
+        else:
+            value = config.get(key)
+        if value is not None:
+            found[name] = pulumi.Output.secret(value) if key in SECRET else value
+    return found

@@ -1,0 +1,35 @@
+"""The settings with which a cloud's provider logs in, and so with which we do.
+
+Each table maps a key of a resource's `address` to the provider's config key.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+AWS = {
+    "aws_profile": "profile",
+    "aws_access_key": "accessKey",
+    "aws_secret_key": "secretKey",
+    "aws_token": "token",
+    "aws_assume_roles": "assumeRoles",
+    "aws_web_identity": "assumeRoleWithWebIdentity",
+    "aws_config_files": "sharedConfigFiles",
+    "aws_credentials_files": "sharedCredentialsFiles",
+}
+GCP = {
+    "gcp_access_token": "accessToken",
+    "gcp_credentials": "credentials",
+    "gcp_impersonate_service_account": "impersonateServiceAccount",
+    "gcp_impersonate_service_account_delegates": "impersonateServiceAccountDelegates",
+}
+SECRET = frozenset(
+    ("accessKey", "secretKey", "token", "assumeRoleWithWebIdentity", "accessToken", "credentials")
+) | {"password"}
+
+
+def listed(setting: Any) -> list[Any]:
+    """A provider's settings that are not text arrive as JSON."""
+    value = json.loads(setting) if isinstance(setting, str) and setting else setting
+    return [value] if isinstance(value, dict) else list(value or ())
