@@ -11,7 +11,9 @@ import pulumi
 
 from pulumi_etcd.arguments.reader import Reader
 from pulumi_etcd.arguments.spec import Spec
+from pulumi_etcd.cluster.examination import Examination
 from pulumi_etcd.cluster.scope import Scope
+from pulumi_etcd.resources.arrivals import Launches
 from pulumi_etcd.resources.gate import Gate
 from pulumi_etcd.resources.guard import Fixed
 from pulumi_etcd.resources.statuses import StatusSource
@@ -103,6 +105,14 @@ class Parts(ABC):
     def start(self, published: Published) -> Sequence[pulumi.Resource]:
         """Declare the machines, unless an earlier step had to. The gate waits for these."""
         return ()
+
+    def launches(self) -> Launches | None:
+        """Where the gate learns of machines whose agents have yet to speak."""
+        return None
+
+    def examine(self) -> Examination | None:
+        """What `pulumi-etcd doctor` checks. It may rely on `prepare` alone."""
+        return None
 
     def list_members(self, gate: Gate) -> None:  # noqa: B027
         """Declare what must follow the membership: it lists a member only while that serves."""

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import pulumi
 
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.settings import Keys
+from pulumi_etcd.cluster.examination import examine_if_asked
 from pulumi_etcd.cluster.parts import Parts
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.cluster.settings import document, numbered, settings_for
@@ -16,6 +20,13 @@ from pulumi_etcd.resources.identity import Identity
 from pulumi_etcd.store.sowing import Sowing
 from pulumi_etcd.userdata import bundle
 
+ADMIN = "admin"
+"""An output that is only in the state, for `pulumi-etcd`, so that no program exports it."""
+
+
+def _admin(keys: Mapping[str, str]) -> dict[str, str]:
+    return vars(documents.load(Keys, keys[min(keys)]).admin)
+
 
 def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
     """Identity, guard, certificates, settings, publish, machines, gate, records. Gives outputs."""
@@ -24,6 +35,7 @@ def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
         scope = dataclasses.replace(scope, cluster_id=Identity(spec.name, scope.child()).id)
 
     limits = parts.prepare(scope)
+    examine_if_asked(spec.name, parts.examine)
     guard = Guard(spec, **vars(limits), identity=scope.cluster_id, opts=scope.child())
 
     certificates = parts.certify(parts.reserve(guard))
@@ -48,6 +60,7 @@ def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
             spec,
             published.text,
             limits.statuses,
+            launches=parts.launches(),
             triggers=published.triggers,
             template=fields.get("template", ""),
             opts=parts.scope.child(*published.by, *machines),
@@ -62,6 +75,7 @@ def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
         **outputs,
         "ca_cert": pulumi.Output.unsecret(certificates.ca_cert),
         "clients": pulumi.Output.secret(certificates.clients),
+        ADMIN: pulumi.Output.secret(pulumi.Output.from_input(certificates.keys).apply(_admin)),
         "version": guard.version,
         "v2_api": "enable-v2" in spec.flags,
     }

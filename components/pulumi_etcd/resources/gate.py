@@ -11,12 +11,13 @@ import pulumi
 
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.status import Progress, progress
+from etcd_bootstrap.formats.status import STALE, Progress, Status, progress
 from pulumi_etcd.arguments.spec import Spec
+from pulumi_etcd.resources.arrivals import Launches, Watch
 from pulumi_etcd.resources.provider import Props, Provider, Resource, fail
 from pulumi_etcd.resources.statuses import StatusSource, read_statuses
 
-_QUIET = 20.0
+_QUIET = 4.0
 """Seconds between reports of what the gate waits for."""
 
 
@@ -36,39 +37,47 @@ class GateProvider(Provider):
     def apply(self, olds: Props, news: Props) -> Props:
         if not news["wait"] and news["shrinks"] == olds.get("shrinks", 0):
             return {**news, "members": []}
-        told = time.monotonic()
-        deadline, said = told + news["timeout"], ""
+        owner, size, told = news["owner"], int(news["size"]), time.monotonic()
+        deadline, said, watch = told + news["timeout"], "", Watch(news.get("launches"))
         while True:
-            state, members = self._look(news)
+            state, statuses = self._look(news)
             if state.done:
-                return {**news, "members": members}
+                if said:  # Pulumi repeats these lines at its end, and the last must be true then.
+                    print(f"{owner}: {state.reason}", file=sys.stderr, flush=True)
+                return {**news, "members": _members(statuses)}
             if state.failed:
-                fail(f"{news['owner']}: {state.reason}")
+                fail(f"{owner}: {state.reason}")
+            fresh = [status for status in statuses if time.time() - status.time < STALE]
+            if cause := watch.hopeless(fresh):
+                fail(f"{owner}: {cause}. Mend that, and run `pulumi up` again.")
+            line = watch.describe(fresh, news["settings"], size)
             if time.monotonic() >= deadline:
                 fail(
-                    f"{news['owner']} has not caught up after {news['timeout']:g} s: "
-                    f"{state.reason}. The agents keep trying: run `pulumi up` to wait again, or "
-                    "raise timeout."
+                    f"{owner} has not caught up after {news['timeout']:g} s: {state.reason} "
+                    f"({line}). The agents keep trying: run `pulumi up` to wait again, or raise "
+                    "timeout."
                 )
-            if state.reason != said and time.monotonic() - told > _QUIET:
+            if line != said and time.monotonic() - told > _QUIET:
                 # Pulumi shows what a provider prints.
-                print(f"{news['owner']}: {state.reason}", file=sys.stderr, flush=True)
-                said, told = state.reason, time.monotonic()
+                print(f"{owner}: {line}", file=sys.stderr, flush=True)
+                said, told = line, time.monotonic()
             time.sleep(news["reader"]["poll"])
 
-    def _look(self, props: Props) -> tuple[Progress, list[dict[str, str]]]:
+    def _look(self, props: Props) -> tuple[Progress, list[Status]]:
         try:
             statuses = read_statuses(props)
         except AgentError as error:
             return Progress(False, False, f"the statuses cannot be read: {error}"), []
-        state = progress(statuses, props["settings"], int(props["size"]), time.time())
-        newest = max((s for s in statuses if s.serving), key=lambda s: s.time, default=None)
-        members = [
-            {"name": s.name, "client_url": s.client_url, "address": s.address}
-            for s in sorted(statuses, key=lambda s: s.name)
-            if newest and s.name in newest.voters
-        ]
-        return state, members
+        return progress(statuses, props["settings"], int(props["size"]), time.time()), statuses
+
+
+def _members(statuses: list[Status]) -> list[dict[str, str]]:
+    newest = max((s for s in statuses if s.serving), key=lambda s: s.time)
+    return [
+        {"name": s.name, "client_url": s.client_url, "address": s.address}
+        for s in sorted(statuses, key=lambda s: s.name)
+        if s.name in newest.voters
+    ]
 
 
 class Change(Resource):
@@ -94,6 +103,7 @@ class Gate(Resource):
         settings: pulumi.Input[str],
         statuses: StatusSource,
         *,
+        launches: Launches | None = None,
         triggers: pulumi.Input[Any] = None,
         template: pulumi.Input[str] = "",
         opts: pulumi.ResourceOptions | None = None,
@@ -115,6 +125,7 @@ class Gate(Resource):
             **target,
             "owner": spec.owner,
             **statuses.inputs,
+            "launches": launches and vars(launches),
             "wait": spec.wait,
             "timeout": spec.timeout,
             "serial": change.serial,

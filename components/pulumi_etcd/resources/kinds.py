@@ -14,11 +14,14 @@ RESOURCES = {
     "Gate": "resources.gate:GateProvider",
     "Guard": "resources.guard:GuardProvider",
     "Identity": "resources.identity:IdentityProvider",
+    "KeyGrant": "aws.keys:KeyGrantProvider",
+    "LiveRecord": "gcp.live_record:LiveRecordProvider",
     "LocalIssuer": "local.certificates:IssuerProvider",
     "LocalMembers": "local.members:MembersProvider",
     "LocalRetirement": "local.members:RetirementProvider",
     "Publication": "vsphere.delivery:PublicationProvider",
     "Renewal": "certificates.renewal:RenewalProvider",
+    "RollOrder": "vsphere.order:RollOrderProvider",
     "Serial": "resources.serial:SerialProvider",
     "Sowing": "store.sowing:SowingProvider",
     "Turn": "vsphere.turns:TurnProvider",
@@ -26,7 +29,9 @@ RESOURCES = {
 }
 _PATHS = {
     **RESOURCES,
+    "aws-launches": "aws.launches:AwsLaunches",
     "bucket": "store.self_hosted:BucketReader",
+    "gcp-launches": "gcp.launches:GcpLaunches",
     "guestinfo": "vsphere.statuses:GuestinfoReader",
     "store": "resources.statuses:StoreReader",
 }
