@@ -16,7 +16,7 @@ ENGINE_TESTS := tests/promises/test_upgrade.py tests/test_program.py \
 SLOW_LABS := $(addprefix tests/lab/,vsphere/test_cluster.py test_upgrade.py aws/test_stable.py \
 	aws/test_elastic.py gcp/test_cluster.py)
 
-.PHONY: help up down test lint test-long long long-pulumi lab campaign bench docs program dev
+.PHONY: help up down test lint test-long long long-pulumi lab campaign accept bench docs program dev
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]/ && NF == 2 { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -56,6 +56,9 @@ lab: dev ## Boot each platform's machines under systemd-nspawn (Linux, as root)
 
 campaign: dev ## Run seeded faults against lab clusters; SEEDS="3 4" repeats those
 	$(PYTHON) -m tests.lab.campaign $(SEEDS)
+
+accept: dev ## Prove it on your own account, with a throwaway cluster like STACK=aws
+	@$(PYTHON) -m tools.accept $(STACK)
 
 bench: dev ## Measure the figures in the docs
 	$(PYTHON) -m bench
