@@ -2,6 +2,7 @@
 
 import os
 import random
+import struct
 import sys
 
 import pytest
@@ -70,6 +71,16 @@ def test_a_blank_disk_is_formatted_once(bench):
 
 def test_an_encrypted_volume_that_reads_as_noise_is_blank(bench):
     bench.write(0, random.Random(0).randbytes(8 * MIB))
+    assert bench.mount() == ""
+
+
+def test_noise_in_which_blkid_finds_a_partition_table_is_blank_too(bench):
+    noise = bytearray(random.Random(0).randbytes(8 * MIB))
+    # An Atari table has no magic number: only a size, and one entry that fits in it.
+    noise[450:466] = struct.pack(">IB3sII", 999_999, 0x81, b"q7Z", 54_321, 765_432)
+    noise[502:510] = struct.pack(">II", 4_321, 98_765)  # Its list of bad sectors must fit too.
+    bench.write(0, noise)
+    assert "atari" in bench.run("blkid", "-p", bench.device).stdout
     assert bench.mount() == ""
 
 

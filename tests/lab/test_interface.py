@@ -9,9 +9,11 @@ ROUTE = """
 import ipaddress, sys
 sys.path.insert(0, "/opt/agent.pyz")
 from etcd_bootstrap.platforms.aws.interface import Link, route
-route(Link("eth1", sys.argv[1], ipaddress.IPv4Interface("10.0.0.6/24")), (2380, 2382))
+route(Link("eth1", sys.argv[1], ipaddress.IPv4Interface("10.0.0.6/24"), 1400), (2380, 2382))
 """
-IMAGES_OWN = "[Match]\nName=eth1\n[Network]\nAddress=10.0.0.6/24\nGateway=10.0.0.1\n"
+IMAGES_OWN = (
+    "[Match]\nName=eth1\n[Link]\nMTUBytes=1300\n[Network]\nAddress=10.0.0.6/24\nGateway=10.0.0.1\n"
+)
 
 
 @pytest.mark.long
@@ -53,5 +55,6 @@ def test_peers_see_the_members_address_whatever_networkd_does(lab):
     ):
         wait_for(then)
         wait_for(routed, 60, lambda: machine.run("networkctl", "status", "eth1").stdout)
+        assert machine.run("cat", "/sys/class/net/eth1/mtu").stdout == "1400\n"
         assert path("10.0.1.9", "from", "10.0.0.6") == ["eth1"]
         assert path("10.0.1.9", "ipproto", "6", "dport", "443") == ["eth0", "10.0.0.5"]

@@ -79,14 +79,15 @@ def _signature(device: str) -> dict[str, str]:
 
 
 def _may_format(device: str, signature: dict[str, str]) -> bool:
+    """A signature in pure noise is chance: blkid finds an Atari table in one volume of 2,400."""
     with open(device, "rb") as disk:
         size = disk.seek(0, os.SEEK_END)
         disk.seek(max(0, size - _BLOCK))
         if disk.read(_BLOCK) == _UNFINISHED:
-            return not signature or signature.get("LABEL") == "etcd"
+            return not signature or signature.get("LABEL") == "etcd" or _is_unwritten(disk, 0)
         # A filesystem whose first block is damaged has no signature, but its tables remain.
         starts = (0, _SECOND_SUPERBLOCK, max(0, size - 4 * _MIB))
-        return not signature and all(_is_unwritten(disk, start) for start in starts)
+        return all(_is_unwritten(disk, start) for start in starts)
 
 
 def _is_unwritten(disk: BinaryIO, start: int) -> bool:

@@ -10,11 +10,13 @@ import pulumi
 from pulumi import ResourceOptions
 
 from etcd_bootstrap.platforms.aws import options
+from pulumi_etcd.aws import checks
 from pulumi_etcd.aws.access import AwsAccess, members_firewall
 from pulumi_etcd.aws.args import EtcdClusterArgs
 from pulumi_etcd.aws.dns import domain_of
 from pulumi_etcd.aws.iam import member_role
 from pulumi_etcd.aws.image import find_image
+from pulumi_etcd.aws.keys import key_grants
 from pulumi_etcd.aws.machines import GROUP, Machines
 from pulumi_etcd.aws.members import Member
 from pulumi_etcd.aws.network import Network
@@ -23,8 +25,10 @@ from pulumi_etcd.aws.spec import AwsSpec
 from pulumi_etcd.aws.storage import Storage
 from pulumi_etcd.cluster.cloud import CloudParts
 from pulumi_etcd.cluster.component import Cluster
+from pulumi_etcd.cluster.examination import Examination
 from pulumi_etcd.cluster.parts import Issued, Limits, Names, Published
 from pulumi_etcd.cluster.scope import Scope
+from pulumi_etcd.resources.arrivals import Launches
 from pulumi_etcd.resources.gate import Gate
 
 
@@ -93,10 +97,35 @@ class AwsParts(CloudParts[AwsSpec]):
     def publish(self, text: pulumi.Output[str]) -> Published:
         named = [*self.machines.templates, *self.secrets.versions, *self.firewall.rules]
         volumes = [member.volume for member in self.members]
-        return Published(text, [self.storage.publish(text, after=[*named, *volumes])])
+        return Published(text, self.storage.publish(text, after=[*named, *volumes]))
 
     def start(self, published: Published) -> Sequence[pulumi.Resource]:
-        return self.machines.start(self.scope, after=published.by)
+        self.groups = self.machines.start(self.scope, after=published.by)
+        return [*self.groups, *key_grants(self.scope, self.spec, self.groups[0], self._account)]
+
+    @property
+    def _account(self) -> dict[str, pulumi.Input[Any]]:
+        return {**self.storage.login, "region": self.network.region}
+
+    def launches(self) -> Launches:
+        names = [group.name for group in self.groups]
+        return Launches("aws-launches", {**self._account, "groups": names})
+
+    def examine(self) -> Examination:
+        spec, scope = self.spec, self.scope
+        facts = {
+            **self._account,
+            "cluster_id": scope.cluster_id,
+            "size": spec.shared.size,
+            "instance_type": spec.instance_type,
+            "own_network": spec.subnet_ids is None,
+            "subnet_ids": spec.subnet_ids,
+            "has_key": spec.kms_key_arn is not None,
+            "kms_key_arn": spec.kms_key_arn,
+            "registration": spec.registration,
+            "mirror": spec.mirror or "",
+        }
+        return Examination(checks.CHECKS, facts)
 
     def outputs(self, gate: Gate | None) -> dict[str, Any]:
         return {

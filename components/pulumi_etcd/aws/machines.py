@@ -19,14 +19,6 @@ from pulumi_etcd.cluster.settings import digest
 
 GROUP = "group"
 """What stands for a member's name where a whole `elastic` group shares one thing."""
-_KEY_OPERATIONS = (
-    "CreateGrant",
-    "Decrypt",
-    "DescribeKey",
-    "GenerateDataKeyWithoutPlaintext",
-    "ReEncryptFrom",
-    "ReEncryptTo",
-)
 
 
 @dataclass
@@ -49,22 +41,9 @@ class Machines:
         self._units: Sequence[Member | None] = self.members or [None]
         self.templates = [self._template(member) for member in self._units]
 
-    def start(self, scope: Scope, after: Sequence[pulumi.Resource]) -> Sequence[pulumi.Resource]:
+    def start(self, scope: Scope, after: Sequence[pulumi.Resource]) -> list[aws.autoscaling.Group]:
         opts = scope.child(*after, *self.network.routes)
-        groups = [
-            self._group(*unit, opts) for unit in zip(self._units, self.templates, strict=True)
-        ]
-        if self.spec.kms_key_arn is not None:
-            # Auto Scaling makes its role along with an account's first group, and retries a launch
-            # that it was not yet allowed to encrypt.
-            aws.kms.Grant(
-                f"{self.scope.name}-autoscaling",
-                key_id=self.spec.kms_key_arn,
-                grantee_principal=groups[0].service_linked_role_arn,
-                operations=_KEY_OPERATIONS,
-                opts=scope.child(),
-            )
-        return groups
+        return [self._group(*unit, opts) for unit in zip(self._units, self.templates, strict=True)]
 
     def _digest(self) -> pulumi.Output[str]:
         """Of all that only a new machine can take. A change here replaces every user's machines."""
@@ -152,7 +131,8 @@ class Machines:
             # The group knows nothing of quorum, so it never picks a healthy machine to end.
             suspended_processes=["AZRebalance", "InstanceRefresh"],
             protect_from_scale_in=member is None,
-            force_delete=True,
+            # Forced, it is gone before its instances, which still hold their interfaces.
+            force_delete=False,
             # The gate waits, for etcd and not for EC2.
             wait_for_capacity_timeout="0",
             tags=[

@@ -65,7 +65,10 @@ def policy(needs: Needs) -> dict[str, Any]:
             actions.setdefault(on, []).extend(some)
     statements = [{"Action": sorted(set(some)), **targets[on]} for on, some in actions.items()]
     if needs.kms_key_arn:
-        statements += _key_statements(needs)
+        services = [f"{one}.{needs.region}.amazonaws.com" for one in ("s3", "secretsmanager")]
+        statements.append(_key_use(needs.kms_key_arn, services))
+    if needs.topology == "stable":
+        statements.append(_key_for_attaching(needs))
     if needs.copy_to:
         statements += _copy_statements(needs, Location.parse(needs.copy_to))
     if needs.session_manager:
@@ -157,12 +160,13 @@ def _targets(needs: Needs) -> dict[str, dict[str, Any]]:
     }
 
 
-def _key_statements(needs: Needs) -> list[dict[str, Any]]:
-    services = [f"{service}.{needs.region}.amazonaws.com" for service in ("s3", "secretsmanager")]
-    use = _key_use(needs.kms_key_arn, services)
-    attach = {
+def _key_for_attaching(needs: Needs) -> dict[str, Any]:
+    """With no key given, a volume has the account's default of its day, which may be its own."""
+    return {
         "Action": ["kms:CreateGrant"],
-        "Resource": needs.kms_key_arn,
-        "Condition": {"Bool": {"kms:GrantIsForAWSResource": "true"}},
+        "Resource": needs.kms_key_arn or f"arn:{needs.partition}:kms:{needs.region}:*:key/*",
+        "Condition": {
+            "Bool": {"kms:GrantIsForAWSResource": "true"},
+            "StringEquals": {"kms:ViaService": f"ec2.{needs.region}.amazonaws.com"},
+        },
     }
-    return [use, attach] if needs.topology == "stable" else [use]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import tempfile
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import pulumi
 import pulumi_aws as aws
@@ -14,10 +14,12 @@ from etcd_bootstrap.formats.store_keys import SETTINGS, STATUSES
 from etcd_bootstrap.stores.s3 import Location
 from pulumi_etcd.aws.spec import AwsSpec
 from pulumi_etcd.cluster.parts import HOLDS_STORE
+from pulumi_etcd.cluster.provider_settings import provider_settings
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.cluster.store_rights import KEPT_DAYS
 from pulumi_etcd.resources.guard import Fixed
 from pulumi_etcd.resources.statuses import StatusSource, StoreReader
+from pulumi_etcd.store import logins
 from pulumi_etcd.userdata import bundle
 
 
@@ -25,14 +27,14 @@ class Storage:
     def __init__(self, scope: Scope, spec: AwsSpec, region: pulumi.Output[str]) -> None:
         self._scope, self._spec = scope, spec
         self._safeguards: list[pulumi.Resource] = []
-        self.bucket = self._make_bucket() if spec.bucket is None else spec.bucket
+        self._own = self._make_bucket() if spec.bucket is None else None
+        self.bucket = self._own.bucket if self._own else cast("pulumi.Input[str]", spec.bucket)
         self.prefix = None if spec.bucket is None else spec.bucket_prefix or scope.cluster_id
         self.url = pulumi.Output.all(self.bucket, self.prefix, region, spec.kms_key_arn).apply(
             lambda parts: Location(*(part or "" for part in parts)).url
         )
-        profile = pulumi.Config("aws").get("profile")
-        address = {"url": self.url, **({"aws_profile": profile} if profile else {})}
-        self.statuses = StatusSource(StoreReader(), address)
+        self.login = provider_settings(scope.parent, "aws", logins.AWS)
+        self.statuses = StatusSource(StoreReader(), {"url": self.url, **self.login})
         self.fixed = {
             "bucket": Fixed("its own" if spec.bucket is None else spec.bucket, HOLDS_STORE),
             "bucket_prefix": Fixed(self.prefix, HOLDS_STORE),
@@ -41,7 +43,7 @@ class Storage:
 
     def publish(
         self, settings: pulumi.Input[str], after: Sequence[pulumi.Resource]
-    ) -> pulumi.Resource:
+    ) -> Sequence[pulumi.Resource]:
         """The settings, once all that they name is in place."""
         agent, seed = bundle.agent(), self._spec.shared.seed
         # A machine that was launched just before an upgrade still asks for the old agent.
@@ -49,7 +51,8 @@ class Storage:
         if seed:
             named.append(self._object("seed", seed.key, after, str(seed.file)))
         body: Any = {"content": settings, "content_type": "application/json"}
-        return self._object("settings", SETTINGS, [*after, *named], **body)
+        published = self._object("settings", SETTINGS, [*after, *named], **body)
+        return [published, self._keep_versions(self._own, published)] if self._own else [published]
 
     def _object(
         self,
@@ -74,14 +77,13 @@ class Storage:
             **body,
         )
 
-    def _make_bucket(self) -> pulumi.Output[str]:
-        scope, kms_key = self._scope, self._spec.kms_key_arn
+    def _kept(self, *after: pulumi.Resource) -> pulumi.ResourceOptions:
+        """A bucket that outlives its stack must stay as private as it was."""
+        return self._scope.child(*after, retain_on_delete=self._spec.machines.deletion_protection)
+
+    def _make_bucket(self) -> aws.s3.Bucket:
+        scope, kms_key, kept = self._scope, self._spec.kms_key_arn, self._kept
         name, keep = f"{scope.name}-etcd", self._spec.machines.deletion_protection
-
-        # A bucket that outlives its stack must stay as private as it was.
-        def kept(*after: pulumi.Resource) -> pulumi.ResourceOptions:
-            return scope.child(*after, retain_on_delete=keep)
-
         bucket = aws.s3.Bucket(name, force_destroy=not keep, tags=scope.tags or None, opts=kept())
         private = aws.s3.BucketPublicAccessBlock(
             name,
@@ -91,9 +93,6 @@ class Storage:
             ignore_public_acls=True,
             restrict_public_buckets=True,
             opts=kept(),
-        )
-        versioned = aws.s3.BucketVersioning(
-            name, bucket=bucket.id, versioning_configuration={"status": "Enabled"}, opts=kept()
         )
         encrypted = aws.s3.BucketServerSideEncryptionConfiguration(
             name,
@@ -118,6 +117,21 @@ class Storage:
         }
         document = pulumi.Output.json_dumps({"Version": "2012-10-17", "Statement": [plain_http]})
         tls_only = aws.s3.BucketPolicy(name, bucket=bucket.id, policy=document, opts=kept(private))
+        self._safeguards = [encrypted, tls_only]
+        return bucket
+
+    def _keep_versions(self, bucket: aws.s3.Bucket, published: pulumi.Resource) -> pulumi.Resource:
+        """For minutes after this, S3 may deny that a new object exists, and the provider fails.
+
+        So Pulumi's own objects come first. The machines come later, and their agents try again.
+        """
+        name, kept = f"{self._scope.name}-etcd", self._kept
+        versioned = aws.s3.BucketVersioning(
+            name,
+            bucket=bucket.id,
+            versioning_configuration={"status": "Enabled"},
+            opts=kept(published),
+        )
         aws.s3.BucketLifecycleConfiguration(
             name,
             bucket=bucket.id,
@@ -139,8 +153,7 @@ class Storage:
             ],
             opts=kept(versioned),
         )
-        self._safeguards = [versioned, encrypted, tls_only]
-        return bucket.bucket
+        return versioned
 
 
 @functools.cache

@@ -56,6 +56,14 @@ def read(simulator, request, body):
     return Call(action, {form["TargetGroupArn"]: {}})
 
 
+def implied(simulator, call):
+    """What EC2 then asks of KMS in the caller's name. AWS's own key allows that to anyone."""
+    if call.action != "ec2:AttachVolume" or not simulator.account.default_key:
+        return []
+    context = {"kms:GrantIsForAWSResource": "true", "kms:ViaService": f"ec2.{REGION}.amazonaws.com"}
+    return [Call("kms:CreateGrant", {simulator.account.default_key: context})]
+
+
 def _s3(request):
     bucket, _, key = request.path[1:].partition("/")
     if not key:

@@ -31,6 +31,7 @@ class Cloud:
         with contextlib.ExitStack() as cleanup:
             self.simulator = cleanup.enter_context(contextlib.closing(Simulator()))
             self.endpoints = Endpoints(self)
+            self.simulator.account.machines = self.machines
             # A copy, since etcd looks up each peer that connects and moto may be busy.
             self.lab.dns.sources.append(lambda: self._published)
             self._threads = cleanup.enter_context(ThreadPoolExecutor(16))
@@ -107,14 +108,23 @@ class Cloud:
     def _keep_groups(self):
         with self.simulator.lock:
             for group in self.simulator.autoscaling.autoscaling_groups.values():
-                if len(group.instance_states) > group.desired_capacity:
+                if len(group.instance_states) != group.desired_capacity:
                     group.set_desired_capacity(group.desired_capacity)
 
     def _keep_firewall(self):
         with self.simulator.lock:
             attached = [nic for nic in self.simulator.ec2.enis.values() if nic.instance]
             rules = security_groups.rules(attached)
-        self.lab.network.filter(rules)
+            closed = [n.private_ip_address for n in attached if not self._has_route(n.subnet)]
+        port = self.endpoints.ports["AWS_ENDPOINT_URL"]
+        drops = "".join(f"ip saddr {address} tcp dport {port} drop\n" for address in closed)
+        self.lab.network.filter(
+            f"{rules}chain out {{\ntype filter hook input priority 0\n{drops}}}\n"
+        )
+
+    def _has_route(self, subnet):
+        tables = (t for t in self.simulator.ec2.route_tables.values() if t.vpc_id == subnet.vpc_id)
+        return any(r.destination_cidr_block == "0.0.0.0/0" for t in tables for r in t.routes)
 
     def _keep_machines(self):
         for instance in self.instances("shutting-down"):

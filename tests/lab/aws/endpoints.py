@@ -22,7 +22,7 @@ class Endpoints:
         self._cloud, self._simulator = cloud, cloud.simulator
         self.allowed, self.denied = [], []
         """The `Call`s that machines have made."""
-        self._faults = []
+        self._faults, self.ports = [], {}
         self._tokens, self._roles = set(), {}
         for variable, handler in (
             ("AWS_ENDPOINT_URL", self._api),
@@ -30,6 +30,7 @@ class Endpoints:
         ):
             app = Request.application(handler)
             server = cloud.lab.serve(lambda app=app: make_server(SERVICES, 0, app, True, 1, Quiet))
+            self.ports[variable] = server.server_port
             cloud.lab.environment[variable] = f"http://{SERVICES}:{server.server_port}"
 
     @contextlib.contextmanager
@@ -63,10 +64,11 @@ class Endpoints:
             if any(fault(request) for fault in self._faults):
                 return _error(503, "ServiceUnavailable")
             policy = iam.statements(self._simulator, role)
-            if not iam.allows(policy, call):
-                self.denied.append(call)
-                return _error(403, "AccessDenied")
-            self.allowed.append(call)
+            for one in (call, *calls.implied(self._simulator, call)):
+                if not iam.allows(policy, one):
+                    self.denied.append(one)
+                    return _error(403, "AccessDenied")
+                self.allowed.append(one)
             request.environ["wsgi.input"] = io.BytesIO(body)
             # moto takes these from its own server's name, and from a request parsed by itself.
             request.environ["HTTP_HOST"] = self._simulator.url.removeprefix("http://")
@@ -87,6 +89,7 @@ class Endpoints:
             role = self._role_of(instance)
             values = {
                 "instance-id": instance.id,
+                "mac": machine.interfaces[0].mac,
                 "local-ipv4": instance.private_ip,
                 "placement/region": REGION,
                 "iam/security-credentials/": role,

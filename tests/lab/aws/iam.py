@@ -37,7 +37,9 @@ def _applies(statement, action, resource, context):
 
 def _holds(operator, given, wanted):
     quantifier, _, name = operator.rpartition(":")
-    test = {"StringEquals": _equal, "StringLike": _like}[name.removesuffix("IfExists")]
+    test = {"Bool": _equal, "StringEquals": _equal, "StringLike": _like}[
+        name.removesuffix("IfExists")
+    ]
     if quantifier == "ForAllValues":
         return all(test(value, wanted) for value in _list(given or []))
     return name.endswith("IfExists") if given is None else test(given, wanted)

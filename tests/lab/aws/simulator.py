@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import io
 import threading
 from unittest import mock
 
@@ -19,13 +20,21 @@ from moto.s3.models import FakeDeleteMarker
 from werkzeug import Request, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
+from tests.lab.aws.account import Account
 from tests.support.aws.corrections import correct
 
 REGION = "us-east-1"
 _Instance, _Ec2 = ec2.instances.Instance, ec2.EC2Backend
 _terminate, _attach_interface = _Instance.terminate, _Ec2.attach_network_interface
 _attach_volume, _create_interface = _Ec2.attach_volume, _Ec2.create_network_interface
+_detach_interface = _Ec2.detach_network_interface
 _delete_group = groups.AutoScalingBackend.delete_auto_scaling_group
+
+
+class _Launching:
+    """moto's backends are the process's, so one simulator runs at a time."""
+
+    account = None
 
 
 class Quiet(WSGIRequestHandler):
@@ -53,12 +62,18 @@ class Simulator:
         self.url = f"http://127.0.0.1:{server.server_port}"
         """For Pulumi and the test, which may do anything."""
 
+        self.account = _Launching.account = Account(self)
+
     def close(self):
         self._cleanup.close()
 
     def answer(self, request):
         with self.lock:
-            return Response.from_app(self._moto, request.environ, buffered=True)
+            body = request.get_data()
+            request.environ["wsgi.input"] = io.BytesIO(body)
+            request.environ.pop("werkzeug.request", None)
+            own = self.account.answer(request, body)
+            return own or Response.from_app(self._moto, request.environ, buffered=True)
 
     def client(self, service):
         return boto3.Session("test", "test", region_name=REGION).client(
@@ -90,6 +105,8 @@ def _launch(group, count, tags):
         {**d, "Ebs": {"VolumeSize": 8, **d["Ebs"]}} for d in version.data["BlockDeviceMappings"]
     ]
     for _ in range(count):
+        if not _Launching.account.may_launch(group):
+            return
         used = collections.Counter(state.instance.subnet_id for state in group.instance_states)
         (instance,) = group.autoscaling_backend.ec2_backend.run_instances(
             *(version.image_id, 1, version.user_data, []),
@@ -114,7 +131,7 @@ def _forget_terminated(backend, ids):
 
 
 def _delete_with_instances(backend, name):
-    """A group that is deleted takes protected instances with it too."""
+    """A group that is deleted by force takes protected instances with it too."""
     if group := backend.autoscaling_groups.get(name):
         for state in group.instance_states:
             state.protected_from_scale_in = False
@@ -144,6 +161,13 @@ def _attach_free_volume(backend, volume_id, instance_id, *more, **named):
     return _attach_volume(backend, volume_id, instance_id, *more, **named)
 
 
+def _detach_unless_shutting_down(backend, attachment_id):
+    for interface in backend.enis.values():
+        if interface.attachment_id == attachment_id and interface.instance.state == "shutting-down":
+            raise EC2ClientError("IncorrectInstanceState", f"{interface.id} is in use")
+    return _detach_interface(backend, attachment_id)
+
+
 def _check_zone(backend, instance_id, zone):
     if backend.get_instance(instance_id).availability_zone != zone:
         raise EC2ClientError("InvalidVolume.ZoneMismatch", f"{instance_id} is not in {zone}")
@@ -155,6 +179,7 @@ _CORRECTIONS = [
     (_Instance, "terminate", _begin_termination),
     (_Ec2, "attach_network_interface", _attach_free_interface),
     (_Ec2, "create_network_interface", _create_with_free_address),
+    (_Ec2, "detach_network_interface", _detach_unless_shutting_down),
     (_Ec2, "attach_volume", _attach_free_volume),
     (groups.FakeAutoScalingGroup, "replace_autoscaling_group_instances", _launch),
     (groups.AutoScalingBackend, "notify_terminate_instances", _forget_terminated),

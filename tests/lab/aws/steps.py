@@ -223,4 +223,5 @@ class Ending:
         cluster.wait(lambda: not cluster.cloud.disks)
         left = {bucket["Name"] for bucket in cluster.s3.list_buckets()["Buckets"]}
         assert left <= {"mirror", "second"}
+        assert cluster.cloud.simulator.account.grants() == []
         assert cluster.stack.resources() == []

@@ -14,6 +14,7 @@ CLIENT_DOMAIN = "etcd.example.test"
 def cluster(tmp_path_factory):
     with cluster_in_lab(tmp_path_factory.mktemp("stable")) as cluster:
         cluster.cloud.xfs_disks = 1
+        cluster.cloud.simulator.account.be_a_companys()
         cluster.up(topology="stable", registration="load_balancer", client_domain=CLIENT_DOMAIN)
         balancer = cluster.cloud.records()[cluster.outputs["load_balancer_dns_name"].lower(), "A"]
         cluster.lab.dns.set(CLIENT_DOMAIN, "A", balancer)

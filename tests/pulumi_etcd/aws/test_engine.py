@@ -7,6 +7,7 @@ import boto3
 import pytest
 from moto.core.base_backend import BackendDict
 from moto.server import ThreadedMotoServer
+from moto.sts.models import sts_backends
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.status import Status
@@ -152,3 +153,41 @@ def test_the_engine_enforces_the_policy_pack(tmp_path, cloud):
     ):
         run = stack.preview(args, pack, check=False)
         assert run.code and problem in run.text
+
+
+EXPLICIT = """
+import pulumi_aws
+from pulumi_etcd import aws
+
+provider = pulumi_aws.Provider("theirs", **args.pop("provider"))
+cluster = aws.EtcdCluster("main", args, pulumi.ResourceOptions(providers=[provider]))
+pulumi.export("store_url", cluster.store_url)
+"""
+
+
+def test_an_explicit_providers_keys_role_and_many_tags_are_followed(tmp_path, cloud):
+    blank = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "")
+    stack = aws_stack(tmp_path, cloud.url, EXPLICIT, env=blank)
+    provider = {
+        "region": REGION,
+        "access_key": "theirs",
+        "secret_key": "their-secret",
+        "assume_roles": [{"roleArn": "arn:aws:iam::123456789012:role/deploy"}],
+        "default_tags": {"tags": {f"tag{number}": "x" for number in range(12)}},
+        "max_retries": 1,
+        "s3_use_path_style": True,
+        "skip_metadata_api_check": True,
+        "http_proxy": cloud.url,
+        "no_proxy": "127.0.0.1",
+    }
+    args = {"provider": provider, "size": 1, "topology": "elastic", "registration": "none"}
+    waited = stack.up({**args, "timeout": "1s"}, check=False)
+    assert "no agent has published its status yet" in waited.text, waited.text
+    assert "pulumi-etcd" in {
+        role.session_name for role in sts_backends["123456789012"]["aws"].assumed_roles
+    }
+    assert "their-secret" not in json.dumps(
+        [r for r in stack.resources() if "dynamic" in r["type"]]
+    )
+    (bucket,) = cloud.s3.list_buckets()["Buckets"]
+    assert cloud.s3.get_object_tagging(Bucket=bucket["Name"], Key="settings.json")["TagSet"] == []

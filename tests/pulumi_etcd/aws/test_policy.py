@@ -37,6 +37,7 @@ def allowed(document):
 @pytest.mark.parametrize("topology", ["stable", "elastic"])
 def test_it_allows_the_calls_of_what_is_switched_on_and_no_others(topology, feature):
     wanted = [p for name in ("always", topology, feature) for p in PERMISSIONS[name].values()]
+    wanted += [["kms:CreateGrant"]] * (topology == "stable")  # EC2 asks for it, not the agent.
     assert set(allowed(made(topology, **FEATURES[feature]))) == {
         action for permission in wanted for action in permission
     }

@@ -15,6 +15,9 @@ _PHASES = {
     "running": Phase.RUNNING,
     "shutting-down": Phase.TERMINATING,
 }
+STUCK = (
+    ": if its last instance stays shutting down, run `aws ec2 terminate-instances --force` on it"
+)
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,14 @@ def by_id(session: Session, ids: Collection[str]) -> dict[str, Instance]:
 
 
 def by_member(session: Session, cluster_id: str) -> dict[str, Machine]:
-    """The machine of each member: the successor, where its predecessor is still listed."""
+    """The machine of each member: the successor, once its predecessor has let the volume go.
+
+    One that is shutting down can hold it for hours, and no other successor would do better.
+    """
     # One attempt: the declared members are listed without this, and must not wait for it.
     found = _describe(session, {f"tag:{options.CLUSTER_TAG}": [cluster_id]}, attempts=1)
     rank = [Phase.TERMINATING, Phase.STOPPED, Phase.STARTING, Phase.RUNNING]
-    found.sort(key=lambda instance: rank.index(instance.machine.phase))
+    found.sort(key=lambda instance: (bool(instance.volume), rank.index(instance.machine.phase)))
     return {instance.member: instance.machine for instance in found if not instance.terminated}
 
 

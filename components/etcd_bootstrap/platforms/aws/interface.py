@@ -17,6 +17,7 @@ from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.host import files, programs
 from etcd_bootstrap.net.aws import Rejected, Session
 from etcd_bootstrap.platforms.aws import options
+from etcd_bootstrap.platforms.aws.instances import STUCK
 from etcd_bootstrap.platforms.aws.metadata import Metadata
 
 LINKS = Path("/sys/class/net")
@@ -24,6 +25,7 @@ SYSTEMD = Path("/run/systemd")
 _MACS = "network/interfaces/macs"
 _TCP = "6"
 """By number: minimal images have no /etc/protocols."""
+_ETHERNET = 1500
 _TABLE = "2380"
 """Also the priority of the rules: ahead of those that Amazon Linux and cloud-init add."""
 _run = functools.partial(programs.system, timeout=30)
@@ -34,6 +36,8 @@ class Link:
     name: str
     mac: str
     address: ipaddress.IPv4Interface
+    mtu: int
+    """The first interface's, which DHCP has set. This one gets no lease."""
 
     @property
     def gateway(self) -> str:
@@ -58,7 +62,12 @@ def find_link(metadata: Metadata, interface: str) -> Link | None:
     if not (addresses and subnet):
         return None
     address = f"{addresses.split()[0]}/{subnet.rpartition('/')[2]}"
-    return Link(name, mac, ipaddress.IPv4Interface(address))
+    return Link(name, mac, ipaddress.IPv4Interface(address), _mtu(metadata))
+
+
+def _mtu(metadata: Metadata) -> int:
+    first = _link_name((metadata.find("mac") or "").lower())
+    return int((LINKS / first / "mtu").read_text()) if first else _ETHERNET
 
 
 def attach(session: Session, interface: str, instance: str) -> None:
@@ -71,7 +80,8 @@ def attach(session: Session, interface: str, instance: str) -> None:
         session.query("ec2:AttachNetworkInterface", parameters)
     except Rejected as error:
         if error.code == "InvalidNetworkInterface.InUse":
-            raise PlatformError(f"this member's interface {interface} is still in use") from None
+            held = f"this member's interface {interface} is still in use{STUCK}"
+            raise PlatformError(held) from None
         if error.code == "InvalidNetworkInterfaceID.NotFound":
             raise PlatformError(
                 f"this member's interface {interface} no longer exists: "
@@ -83,7 +93,7 @@ def attach(session: Session, interface: str, instance: str) -> None:
 def route(link: Link, ports: Sequence[int]) -> None:
     """`ports` are those on which peers listen. Repeating this changes nothing."""
     source, device = str(link.address.ip), ("dev", link.name)
-    _run("ip", "link", "set", *device, "up")
+    _run("ip", "link", "set", *device, "mtu", str(link.mtu), "up")
     _run("ip", "address", "replace", str(link.address), *device, "noprefixroute")
     for path in ([str(link.address.network)], ["default", "via", link.gateway, "onlink"]):
         _run("ip", "route", "replace", *path, *device, "src", source, "table", _TABLE)
@@ -109,7 +119,7 @@ def _tell_networkd(link: Link, ports: Sequence[int]) -> None:
     matches = (f"From={source}", *(f"IPProtocol=tcp\nDestinationPort={port}" for port in ports))
     sections = (
         f"[Match]\nMACAddress={link.mac}",
-        "[Link]\nRequiredForOnline=no",
+        f"[Link]\nMTUBytes={link.mtu}\nRequiredForOnline=no",
         "[Network]\nDHCP=no\nIPv6AcceptRA=no",
         f"[Address]\nAddress={link.address}\nAddPrefixRoute=no",
         f"[Route]\nDestination={link.address.network}\nScope=link\n{table}",

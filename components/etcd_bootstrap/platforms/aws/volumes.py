@@ -10,7 +10,7 @@ from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.formats.machine import Existence
 from etcd_bootstrap.net.aws import Session, text
 from etcd_bootstrap.platforms.aws import options
-from etcd_bootstrap.platforms.aws.instances import filters
+from etcd_bootstrap.platforms.aws.instances import STUCK, filters
 
 DEVICES = "/dev"
 _DELETED = ("deleting", "deleted")
@@ -55,7 +55,7 @@ def attach(session: Session, volume: str, instance: str) -> None:
         if user == instance and status in ("attaching", "attached"):
             return
         if status != "detached":
-            raise PlatformError(f"this member's volume {volume} is still attached to {user}")
+            raise PlatformError(f"this member's volume {volume} is still attached to {user}{STUCK}")
     parameters = {"VolumeId": volume, "InstanceId": instance, "Device": options.DATA_DEVICE}
     session.query("ec2:AttachVolume", parameters)
 

@@ -11,6 +11,6 @@ def test_the_link_is_left_alone_while_networkd_reconfigures_it(tmp_path, monkeyp
     programs = []
     monkeypatch.setattr(interface, "SYSTEMD", tmp_path)
     monkeypatch.setattr(interface, "_run", lambda program, *_: programs.append(program))
-    link = interface.Link("eth1", "0a:00:00:00:00:01", ipaddress.IPv4Interface("10.0.0.6/24"))
+    link = interface.Link("eth1", "0a:00:00:00:00:01", ipaddress.IPv4Interface("10.0.0.6/24"), 1500)
     interface.route(link, (2380, 2382))
     assert (set(programs[:-1]), programs[-1]) == ({"ip"}, "networkctl")

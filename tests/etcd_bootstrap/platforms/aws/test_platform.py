@@ -1,6 +1,7 @@
 """Against moto. The lab runs the parts that need a kernel: disks and routes."""
 
 import dataclasses
+import re
 
 import pytest
 
@@ -102,8 +103,13 @@ def test_a_stable_member_takes_its_interface_and_volume_once(host):
 
     host.show_interface()
     device = host.show_volume(host.volume)
+    host.metadata["mac"] = "0A:00:00:00:00:00"
+    (host.folder / "links/ens5").mkdir()
+    for name, text in {"address": "0a:00:00:00:00:00\n", "mtu": "9001\n"}.items():
+        (host.folder / "links/ens5" / name).write_text(text)
     agent.prepare(settings)
     ((link, ports),) = host.routes
+    assert link.mtu == 9001
     assert (link.name, str(link.address), link.gateway) == ("ens6", "10.0.1.5/20", "10.0.0.1")
     assert (ports, host.mounts, agent.disk_ready()) == ((2380, 2382), [device], True)
     attaches = [call for call in host.gateway.calls if "Attach" in call]
@@ -277,3 +283,13 @@ def test_a_mirror_in_s3_is_read_with_the_role(host):
     assert b"".join(agent.download(f"s3://{bucket}/etcd/v3/SHA256SUMS")) == b"sums"
     with pytest.raises(PlatformError, match="use an https:// mirror"):
         agent.download("gs://bucket/file")
+
+
+def test_a_successor_is_not_the_members_machine_while_its_predecessor_holds_the_volume(host):
+    agent, settings = host.stable()
+    tags = {options.CLUSTER_TAG: host.account.name, options.MEMBER_TAG: "main-0"}
+    (stuck,) = host.account.group(1, suffix="-old", tags=tags)
+    state = rf"(<instanceId>{stuck}</instanceId>.*?<name>)running".encode()
+    host.gateway.edit = lambda body: re.sub(state, rb"\1shutting-down", body, count=1, flags=re.S)
+    listed = agent.machines(settings)[0]
+    assert (listed.id, listed.phase) == (stuck, Phase.TERMINATING)

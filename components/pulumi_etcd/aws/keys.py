@@ -1,0 +1,88 @@
+"""Letting Auto Scaling use the key that encrypts the machines' disks."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import pulumi
+import pulumi_aws as aws
+
+from etcd_bootstrap.errors import PlatformError
+from pulumi_etcd.aws.spec import AwsSpec
+from pulumi_etcd.cluster.scope import Scope
+from pulumi_etcd.resources.provider import Props, Provider, Resource
+from pulumi_etcd.store.aws_credentials import calling, client
+
+OPERATIONS = (
+    "CreateGrant",
+    "Decrypt",
+    "DescribeKey",
+    "GenerateDataKeyWithoutPlaintext",
+    "ReEncryptFrom",
+    "ReEncryptTo",
+)
+
+
+def key_grants(
+    scope: Scope, spec: AwsSpec, group: aws.autoscaling.Group, account: Mapping[str, Any]
+) -> list[pulumi.Resource]:
+    """Auto Scaling makes its role with an account's first group, and retries a failed launch."""
+    name, role = f"{scope.name}-autoscaling", group.service_linked_role_arn
+    if spec.kms_key_arn is not None:
+        given: dict[str, Any] = {"key_id": spec.kms_key_arn, "operations": OPERATIONS}
+        return [aws.kms.Grant(name, grantee_principal=role, **given, opts=scope.child())]
+
+    def for_the_default(_: str) -> None:
+        if key := _own_default(scope):
+            inputs = {"name": name, "key": key, "role": role, "cluster": scope.cluster_id}
+            KeyGrant(KeyGrantProvider(), name, {**inputs, "account": account}, scope.child())
+
+    pulumi.Output.from_input(account["region"]).apply(for_the_default)
+    return []
+
+
+def _own_default(scope: Scope) -> str:
+    """The account's default key for disks, unless it is AWS's, or Pulumi may not know."""
+    with contextlib.suppress(Exception):
+        default = aws.ebs.get_default_kms_key(opts=scope.invoke).key_arn
+        if not default.endswith("alias/aws/ebs"):
+            key = aws.kms.get_key(key_id=default, opts=scope.invoke)
+            return key.arn if key.key_manager == "CUSTOMER" else ""
+    return ""
+
+
+class KeyGrantProvider(Provider):
+    """A refusal is no failure: the key's policy may name Auto Scaling already, and not us."""
+
+    def apply(self, olds: Props, news: Props) -> Props:
+        if olds.get("grant") and all(olds[key] == news[key] for key in ("key", "role")):
+            return {**news, "grant": olds["grant"]}
+        self.delete("", {**olds, "account": news["account"]})
+        try:
+            with calling():
+                made = client(news["account"], "kms").create_grant(
+                    KeyId=news["key"],
+                    GranteePrincipal=news["role"],
+                    Operations=OPERATIONS,
+                    Name=news["cluster"],
+                )
+        except PlatformError as error:
+            print(f"Auto Scaling was given no grant on {news['key']}: {error}", file=sys.stderr)
+            return {**news, "grant": ""}
+        return {**news, "grant": made["GrantId"]}
+
+    def delete(self, _id: str, props: Props) -> None:
+        if props.get("grant"):
+            try:
+                with calling():
+                    kms = client(props["account"], "kms")
+                    kms.revoke_grant(KeyId=props["key"], GrantId=props["grant"])
+            except PlatformError as error:
+                print(f"The grant {props['grant']} is left: {error}", file=sys.stderr)
+
+
+class KeyGrant(Resource):
+    """Auto Scaling's use of the account's default key."""
