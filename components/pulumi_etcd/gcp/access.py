@@ -10,10 +10,13 @@ import pulumi
 from etcd_bootstrap.platforms.gcp import options
 from pulumi_etcd.cluster import dns_records
 from pulumi_etcd.cluster.cloud import Access
+from pulumi_etcd.cluster.provider_settings import provider_settings
 from pulumi_etcd.gcp import dns
+from pulumi_etcd.gcp.live_record import LiveRecord, LiveRecordProvider
 from pulumi_etcd.gcp.load_balancer import LoadBalancer, LoadBalancerArgs
 from pulumi_etcd.gcp.network import Network
 from pulumi_etcd.gcp.spec import GcpSpec
+from pulumi_etcd.store import logins
 
 
 @dataclass
@@ -27,12 +30,18 @@ class GcpAccess(Access):
         return dns.ClusterRecords(self.scope.name, args, self.scope.child())
 
     def declare_live_record(self, domain: pulumi.Output[str]) -> pulumi.Output[str]:
-        """The agents make it."""
+        """The agents make it, and keep its values."""
         if isinstance(self.zone, dns.DnsRecords):
             zone_id = self.zone.zone
         else:
             assert self.spec.dns.zone is not None
             zone_id = dns.find_zone(self.scope, self.spec.dns.zone).id
+        login = provider_settings(self.scope.parent, "gcp", logins.GCP)
+        name = f"{self.scope.name}-live"
+        inputs = {"name": name, "zone": zone_id, "record": domain, "login": login}
+        record = LiveRecord(LiveRecordProvider(), name, inputs, self.scope.child())
+        # Whatever lets an agent write it is deleted first.
+        zone_id = pulumi.Output.all(zone_id, record.urn)[0]
         self.registration = {options.DNS_ZONE: zone_id, options.RECORD: domain}
         return domain
 

@@ -12,19 +12,22 @@ from pulumi import ResourceOptions
 from etcd_bootstrap.platforms.gcp import options
 from pulumi_etcd.cluster.cloud import CloudParts
 from pulumi_etcd.cluster.component import Cluster
+from pulumi_etcd.cluster.examination import Examination
 from pulumi_etcd.cluster.parts import Issued, Limits, Names, Published
 from pulumi_etcd.cluster.scope import Scope
+from pulumi_etcd.gcp import checks
 from pulumi_etcd.gcp.access import GcpAccess
 from pulumi_etcd.gcp.args import EtcdClusterArgs
 from pulumi_etcd.gcp.dns import domain_of
 from pulumi_etcd.gcp.firewall import members_firewall
 from pulumi_etcd.gcp.iam import member_role, shorten
-from pulumi_etcd.gcp.machines import Machines
+from pulumi_etcd.gcp.machines import BOOT_DISK, Machines
 from pulumi_etcd.gcp.members import Member, fixed_disks
 from pulumi_etcd.gcp.network import Network
 from pulumi_etcd.gcp.secrets import Secrets
 from pulumi_etcd.gcp.spec import GcpSpec
 from pulumi_etcd.gcp.storage import Storage
+from pulumi_etcd.resources.arrivals import Launches
 from pulumi_etcd.resources.gate import Gate
 
 
@@ -97,6 +100,34 @@ class GcpParts(CloudParts[GcpSpec]):
         group = self.machines.group
         placed = [self.machines.place(member, after=self.rules) for member in self.members]
         return [*placed, *self.access.serve(group.instance_group)]
+
+    @property
+    def _project(self) -> dict[str, pulumi.Input[Any]]:
+        return {
+            **self.storage.login,
+            "project": self.network.project,
+            "region": self.network.region,
+        }
+
+    def launches(self) -> Launches:
+        return Launches("gcp-launches", {**self._project, "group": self.machines.group.name})
+
+    def examine(self) -> Examination:
+        spec, net = self.spec, self.network
+        facts = {
+            **self._project,
+            "cluster_id": self.scope.cluster_id,
+            "size": spec.shared.size,
+            "machine_type": spec.machine_type,
+            "disks": [[spec.disk_type, spec.machines.disk_size], [spec.boot_disk_type, BOOT_DISK]],
+            "zones": net.zones,
+            "own_network": spec.subnetwork is None,
+            "subnetwork": spec.subnetwork,
+            "has_key": spec.kms_key is not None,
+            "kms_key": spec.kms_key,
+            "dns": spec.has_domain,
+        }
+        return Examination(checks.CHECKS, facts)
 
     def outputs(self, gate: Gate | None) -> dict[str, Any]:
         return {

@@ -68,6 +68,10 @@ class LoadBalancer(pulumi.ComponentResource):
             protocol="TCP",
             health_checks=check.id,
             backends=[{"group": instance_group, "balancing_mode": "CONNECTION"}],
+            # Or a client stays connected to a member that no longer serves.
+            connection_tracking_policy={
+                "connection_persistence_on_unhealthy_backends": "NEVER_PERSIST"
+            },
             # Draining holds up the deletion of a machine whose member has already left.
             connection_draining_timeout_sec=0,
             opts=self._scope.child(),

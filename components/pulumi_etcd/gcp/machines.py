@@ -21,7 +21,7 @@ from pulumi_etcd.gcp.spec import CARRIER, GcpSpec
 from pulumi_etcd.userdata.carriers import UserData
 
 _SSH_USER = "etcd-admin"
-_BOOT_DISK_SIZE = 20
+BOOT_DISK = 20
 
 
 class Machines:
@@ -129,7 +129,7 @@ def _disks(scope: Scope, spec: GcpSpec) -> list[Any]:
         "boot": True,
         "source_image": spec.image,
         "disk_type": spec.boot_disk_type,
-        "disk_size_gb": _BOOT_DISK_SIZE,
+        "disk_size_gb": BOOT_DISK,
     }
     data: dict[str, Any] = {
         "boot": False,

@@ -11,11 +11,13 @@ import pulumi_gcp as gcp
 from etcd_bootstrap.formats.store_keys import SETTINGS, STATUSES
 from etcd_bootstrap.platforms.gcp import options
 from pulumi_etcd.cluster.parts import HOLDS_STORE
+from pulumi_etcd.cluster.provider_settings import provider_settings
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.cluster.store_rights import KEPT_DAYS
 from pulumi_etcd.gcp.spec import GcpSpec
 from pulumi_etcd.resources.guard import Fixed
-from pulumi_etcd.resources.statuses import StatusSource
+from pulumi_etcd.resources.statuses import StatusSource, StoreReader
+from pulumi_etcd.store import logins
 from pulumi_etcd.userdata import bundle
 
 
@@ -28,7 +30,8 @@ class Storage:
             place = _bucket(scope, spec, region).name
         self._place = place.apply(lambda text: f"{text}/".split("/", 1))
         self.url = pulumi.Output.concat("gs://", place)
-        self.statuses = StatusSource.store(self.url)
+        self.login = provider_settings(scope.parent, "gcp", logins.GCP)
+        self.statuses = StatusSource(StoreReader(), {"url": self.url, **self.login})
         self.fixed = {
             "bucket": Fixed(spec.bucket, HOLDS_STORE),
             "bucket_prefix": Fixed(spec.bucket_prefix, HOLDS_STORE),

@@ -21,8 +21,8 @@ class Cloud(Simulator):
     def answer(self, verb, url, headers, data):
         if (STORE if "/storage/" in url.path else API) in self.broken:
             raise Refusal(503, "The service is unavailable", "backendError")
-        if LISTING in self.broken and url.path.endswith("/instances"):
-            return Raw(200, json.dumps({"kind": "compute#instanceList"}).encode())
+        if LISTING in self.broken and url.path.endswith("/aggregated/instances"):
+            return Raw(200, json.dumps({"kind": "compute#instanceAggregatedList"}).encode())
         return super().answer(verb, url, headers, data)
 
     def read(self, prefix):

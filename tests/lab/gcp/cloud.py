@@ -27,9 +27,10 @@ class Cloud:
         self._threads = ThreadPoolExecutor(1)
 
     def __enter__(self):
-        server = self.lab.serve(lambda: self.simulator.listen(SERVICES))
-        address = f"{SERVICES}:{server.server_address[1]}"
-        self.lab.environment.update(self.simulator.machine_environment(address))
+        servers = [self.lab.serve(lambda: self.simulator.listen(SERVICES)) for _ in range(2)]
+        self._port, metadata = (server.server_address[1] for server in servers)
+        self.lab.environment.update(self.simulator.machine_environment(f"{SERVICES}:{self._port}"))
+        self.lab.environment["GCE_METADATA_HOST"] = f"{SERVICES}:{metadata}"
         self.lab.dns.sources.append(self._records)
         self._loop = self._threads.submit(self._keep)
         return self
@@ -92,7 +93,7 @@ class Cloud:
         subnet = next(r for r in ranges if ipaddress.ip_address(address) in ipaddress.ip_network(r))
         script = attributes(instance)["startup-script"]
         machine = self.lab.machine(instance["name"], address, subnet=subnet, startup_script=script)
-        machine.instance = instance
+        machine.instance, self.simulator.consoles[instance["id"]] = instance, machine.console
         for attached in instance["disks"]:
             disk = disks[attached["source"]]
             if disk["id"] not in self.disks:
@@ -119,6 +120,9 @@ class Cloud:
             for target in having(rule["targetServiceAccounts"]):
                 lines += [f"ip daddr {target} ip saddr {s} {ports} {verdict}" for s in sources]
         lines += [f"ip daddr {address_of(instance)} drop" for instance in instances]
+        closed = (s for s in self.listed("subnetworks") if not s.get("privateIpGoogleAccess"))
+        lines += ["}", "chain apis {", "type filter hook input priority 0"]
+        lines += [f"ip saddr {s['ipCidrRange']} tcp dport {self._port} drop" for s in closed]
         return "chain ingress {\n" + "\n".join(lines) + "\n}\n"
 
     def _records(self):

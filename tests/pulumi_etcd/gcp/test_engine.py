@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.gcp import compute, dns, storage
+from tests.support.gcp import compute, dns, project, storage
 from tests.support.gcp.compute import HOME
 from tests.support.gcp.simulator import Simulator
 from tests.support.gcp.stack import gcp_stack
@@ -46,6 +46,7 @@ def simulator():
         compute.add(made, f"{HOME}/regions/{REGION}/subnetworks", fields)
         dns.add_zone(made, "theirs", "example.com.")
         storage.add_bucket(made, "theirs")
+        project.add_key(made)
         yield made
 
 
@@ -115,3 +116,23 @@ def test_destroy_deletes_no_data_unasked(simulator, tmp_path):
     refused = stack.run("destroy", "--yes", check=False)
     assert refused.code and "protect" in refused.text
     assert existing(simulator) == before
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1800)
+def test_the_record_that_the_agents_made_goes_with_the_cluster(simulator, tmp_path):
+    before, stack = existing(simulator), gcp_stack(tmp_path, simulator)
+    stack.up({**UNWATCHED, "topology": "elastic", "registration": "dns", "dns": {"zone": "theirs"}})
+    name = f"{stack.outputs()['domain']}."
+    simulator.put(f"{HOME}/managedZones/theirs/rrsets/{name}/A", {"name": name, "type": "A"})
+    stack.destroy()
+    assert existing(simulator) == before
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1800)
+def test_the_balancer_drops_the_connections_of_a_member_that_does_not_serve(simulator, tmp_path):
+    gcp_stack(tmp_path, simulator).up({**UNWATCHED, "size": 1, "load_balancer": True})
+    (service,) = simulator.all("backendServices").values()
+    tracking = service["connectionTrackingPolicy"]
+    assert tracking["connectionPersistenceOnUnhealthyBackends"] == "NEVER_PERSIST"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tests.support.gcp import compute
+from tests.support.gcp import compute, project
 from tests.support.gcp.compute import HOME, LINK, path_of
 from tests.support.gcp.world import Refusal, handles
 
@@ -21,6 +21,12 @@ def converge(world):
             name = f"{group['baseInstanceName']}-{world.number()[-4:]}"
             places[name] = {"zone": _emptiest(group, places), "config": None}
         for name, place in places.items():
+            # A group takes a stopped instance for a failed one.
+            if (
+                world.repairs
+                and world.resources.get(_instance(name, place), {}).get("status") == "TERMINATED"
+            ):
+                compute.remove_instance(world, _instance(name, place))
             if world.repairs and _instance(name, place) not in world.resources:
                 _create(world, group, name, place)
 
@@ -44,6 +50,9 @@ def _drop(world, places, name):
 
 def _create(world, group, name, place):
     template = world.get(path_of(group["versions"][0]["instanceTemplate"]))["properties"]
+    place["error"] = project.obstacle(world, template)
+    if place["error"]:
+        return
     state = (place["config"] or {}).get("preservedState", {})
     kept = state.get("disks", {})
     if any(path_of(disk["source"]) not in world.resources for disk in kept.values()):
@@ -139,11 +148,22 @@ def _configs(world, call):
     return {"items": [p["config"] for p in _group(world, call)[1].values() if p["config"]]}
 
 
+def _state(world, name, place):
+    if made := world.resources.get(_instance(name, place)):
+        return {"currentAction": "NONE", "id": made["id"], "instanceStatus": made["status"]}
+    if place.get("error"):
+        return {
+            "currentAction": "CREATING",
+            "lastAttempt": {"errors": {"errors": [place["error"]]}},
+        }
+    return {"currentAction": "NONE"}
+
+
 @handles(f"{_METHODS}.listManagedInstances")
 def _managed(world, call):
     wanted = call.arguments.get("filter")
     found = [
-        {"name": name, "instance": LINK + _instance(name, place), "currentAction": "NONE"}
+        {"name": name, "instance": LINK + _instance(name, place), **_state(world, name, place)}
         for name, place in _group(world, call)[1].items()
         if wanted in (None, f'name="{name}"')
     ]

@@ -90,6 +90,8 @@ def _holds(binding, call, name):
 
 
 _HOLDERS = (
+    "cloudkms.projects.locations.keyRings",
+    "cloudkms.projects.locations.keyRings.cryptoKeys",
     "cloudresourcemanager.projects",
     "dns.managedZones",
     "secretmanager.projects.secrets",

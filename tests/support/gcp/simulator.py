@@ -23,6 +23,7 @@ OPERATOR = "operator-token"
 DROP, LOSE_REPLY, CUT = "drop", "lose reply", "cut"
 """Faults: hang up at once, after doing the work, or halfway through the reply."""
 
+_ONLY_OPERATORS = ("CLOUDKMS", "CLOUDRESOURCEMANAGER", "SERVICEUSAGE")
 _PROVIDER_PATHS = {
     "COMPUTE": "compute/v1/",
     "STORAGE": "storage/v1/",
@@ -79,6 +80,7 @@ class Simulator(World):
         return {
             **self.machine_environment(),
             **{f"GOOGLE_{n}_CUSTOM_ENDPOINT": f"{root}/{p}" for n, p in _PROVIDER_PATHS.items()},
+            **{f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{name}": root for name in _ONLY_OPERATORS},
             **dict.fromkeys(("HTTPS_PROXY", "https_proxy"), root),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
             "GOOGLE_OAUTH_ACCESS_TOKEN": OPERATOR,

@@ -71,6 +71,11 @@ class World:
         """Whether groups make the instances that they lack."""
         self.unreachable = set()
         """Zones."""
+        self.cpus = 24
+        """The region's quota, for every series."""
+        self.disabled_services = set()
+        self.consoles = {}
+        """By instance ID: a function that gives its text."""
         self._numbers = itertools.count(4_100_000_000_000_000_001)
         self.hosts = itertools.count(10)
 

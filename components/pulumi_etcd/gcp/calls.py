@@ -1,0 +1,14 @@
+"""Google's APIs, as the operator."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from etcd_bootstrap.net.gcp import Api
+from pulumi_etcd.store.google_credentials import access_token
+
+
+def api(service: str, login: Mapping[str, Any]) -> Api:
+    return Api(service, functools.partial(access_token, login))
