@@ -88,7 +88,7 @@ def test_gcp(lab, tmp_path):
 
 def test_vsphere(lab, tmp_path):
     with VCenter() as vcenter, Hypervisor(lab, vcenter), contextlib.ExitStack() as cleanup:
-        project = Project(vsphere_stack(tmp_path, vcenter), "vsphere")
+        project = Project(vsphere_stack(tmp_path, vcenter, transports=""), "vsphere")
         args = {
             **PLACE,
             "addresses": [f"{address}/24" for address in ADDRESSES.values()],

@@ -133,7 +133,7 @@ def test_vsphere(tmp_path):
                         return vcenter.set(vm, {guestinfo.RECIPIENT: certificate})
             return None
 
-        project = Project(vsphere_stack(tmp_path / "stack", vcenter), "vsphere")
+        project = Project(vsphere_stack(tmp_path / "stack", vcenter, transports=""), "vsphere")
         args = {**PLACE, **UNWATCHED, "addresses": ["10.0.0.11/24"], "store": False}
         own = {f"vsphere.{name}" for name in ("turns", "delivery", "disks", "statuses")}
         guest = thread.submit(play_the_guest)

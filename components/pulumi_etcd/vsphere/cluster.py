@@ -12,13 +12,14 @@ from pulumi_etcd.arguments.reader import Reader
 from pulumi_etcd.arguments.spec import Spec, read_spec
 from pulumi_etcd.cluster import endpoints
 from pulumi_etcd.cluster.component import Cluster
+from pulumi_etcd.cluster.examination import Examination
 from pulumi_etcd.cluster.parts import HOLDS_STORE, Issued, Limits, Names, Parts, Published
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.resources.gate import Gate
 from pulumi_etcd.resources.guard import Fixed
 from pulumi_etcd.resources.statuses import StatusSource
 from pulumi_etcd.store.self_hosted import upload_seed
-from pulumi_etcd.vsphere import dns, iam
+from pulumi_etcd.vsphere import checks, dns, iam
 from pulumi_etcd.vsphere.args import EtcdClusterArgs
 from pulumi_etcd.vsphere.delivery import (
     Delivery,
@@ -26,7 +27,7 @@ from pulumi_etcd.vsphere.delivery import (
     Publication,
     PublicationProvider,
 )
-from pulumi_etcd.vsphere.members import Member, keep_apart
+from pulumi_etcd.vsphere.members import declare_members, keep_apart
 from pulumi_etcd.vsphere.placement import Placement
 from pulumi_etcd.vsphere.spec import VSphereSpec
 from pulumi_etcd.vsphere.statuses import GuestinfoReader
@@ -63,12 +64,7 @@ class VSphereParts(Parts):
         return Limits(statuses, _fixed(self.spec), {"disk_size": self.spec.machines.disk_size})
 
     def reserve(self, guard: pulumi.Resource) -> Names:
-        self.members: list[Member] = []
-        for name in self.shared.member_names:
-            before = self.members[-1] if self.members else None
-            self.members.append(
-                Member(self.scope.behind(guard), self.spec, self.place, name, before)
-            )
+        self.members = declare_members(self.scope.behind(guard), self.spec, self.place)
         keep_apart(self.scope, self.spec, self.place, self.members)
         own = {member.name: member.certified for member in self.members}
         return Names(own, [self.spec.domain] if self.spec.domain else [])
@@ -105,6 +101,23 @@ class VSphereParts(Parts):
         inputs = self.place.inputs(name, settings=text, vms=vms)
         opts = self.scope.child(*self.deliveries, *seed)
         return Published(text, [Publication(PublicationProvider(), name, inputs, opts)], vms)
+
+    def examine(self) -> Examination:
+        spec, place = self.spec, self.place
+        facts = {
+            "login": place.login,
+            "folder": place.folder.id,
+            "size": self.shared.size,
+            "memory": spec.memory,
+            "disk_size": spec.machines.disk_size,
+            "anti_affinity": spec.anti_affinity,
+            "template": place.template.moid,
+            "compute_cluster": place.compute_cluster_id,
+            "resource_pool": place.resource_pool_id,
+            "datastores": list(place.datastore_ids.values()),
+            "store": spec.store.reached.address if spec.store.reached else {},
+        }
+        return Examination(checks.CHECKS, facts)
 
     def outputs(self, gate: Gate | None) -> dict[str, Any]:
         spec, members = self.spec, self.members

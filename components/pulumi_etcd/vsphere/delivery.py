@@ -14,7 +14,7 @@ from etcd_bootstrap.platforms.self_hosted import Secrets
 from etcd_bootstrap.platforms.vsphere import guestinfo
 from etcd_bootstrap.platforms.vsphere.sealed import Sealed
 from etcd_bootstrap.platforms.vsphere.soap import Login
-from pulumi_etcd.resources.provider import Props, Provider, Resource
+from pulumi_etcd.resources.provider import Props, Provider, Resource, fail
 from pulumi_etcd.vsphere import timeouts
 from pulumi_etcd.vsphere.vcenter import VCenter, Vm
 
@@ -57,10 +57,13 @@ class DeliveryProvider(Provider):
                     "run `pulumi up --refresh` if it was deleted"
                 )
             recipient: str = vm.read(guestinfo.RECIPIENT).decode() or known
+            if not recipient and (failure := vm.read(guestinfo.BOOT).decode(errors="replace")):
+                fail(f"{news['owner']}: {vm.name}: {failure.strip()}. Mend the template.")
             if not recipient:
                 raise timeouts.NotYet(
                     f"the agent of {vm.name} has not started, and the VM's console says why. The "
-                    "template needs cloud-init, open-vm-tools, openssl and Python 3.9 or later"
+                    "template needs cloud-init (25.1 or later if it has vApp options), "
+                    "open-vm-tools, openssl and Python 3.9 or later"
                 )
             account = documents.load(Login, news["discovery"]) if news["discovery"] else None
             sealed = Sealed(

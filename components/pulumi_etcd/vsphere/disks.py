@@ -123,7 +123,7 @@ def _serves_alone(props: Props) -> bool:
 
 
 def _managers(vcenter: VCenter, props: Props) -> tuple[Any, Any]:
-    return vcenter.datacenter(props["datacenter"]), vcenter.content.virtualDiskManager
+    return vcenter.find(vim.Datacenter, props["datacenter"]), vcenter.content.virtualDiskManager
 
 
 def _file(identity: str, props: Props) -> str:

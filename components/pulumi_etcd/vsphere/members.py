@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import pulumi
@@ -11,33 +12,39 @@ from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.platforms.vsphere import options
 from pulumi_etcd.cluster.dns_records import host
 from pulumi_etcd.cluster.scope import Scope
+from pulumi_etcd.resources.provider import UNDELETED
 from pulumi_etcd.store.self_hosted import unique_name
 from pulumi_etcd.vsphere import guest
 from pulumi_etcd.vsphere.disks import DataDisk
+from pulumi_etcd.vsphere.order import RollOrder, RollOrderProvider
 from pulumi_etcd.vsphere.placement import Placement
 from pulumi_etcd.vsphere.spec import VSphereSpec
 from pulumi_etcd.vsphere.turns import Turn, TurnProvider
 from pulumi_etcd.vsphere.vcenter import MACHINE
 
+_DECIDED_ELSEWHERE = [
+    "disks[0].size",
+    *(f"disks[{n}].{key}" for n in (0, 1) for key in ("thinProvisioned", "eagerlyScrub")),
+]
+"""By the template and the datastore. The provider refuses to change them, even in a VM that is to
+be replaced, and a new VM is made from the values as they are declared."""
+
 
 class Member:
-    """It changes only after the member `before` it."""
-
-    def __init__(
-        self, scope: Scope, spec: VSphereSpec, place: Placement, name: str, before: Member | None
-    ) -> None:
+    def __init__(self, scope: Scope, spec: VSphereSpec, place: Placement, name: str) -> None:
         self._scope, self._spec, self._place, self.name = scope, spec, place, name
-        disk = self._disk() if spec.stable else None
-        self.holder: pulumi.Input[str] = disk.uuid if disk else ""
-        fixed = self._fixed()
-        inputs = place.inputs(
-            f"{name}-turn",
-            member=name,
-            elastic=not spec.stable,
-            machine=fixed.apply(guest.machine_digest),
-            before=before and _vital_signs(before),
-        )
-        self.vm = self._vm(fixed, disk, Turn(TurnProvider(), inputs["name"], inputs, scope.child()))
+        self._own_disk = self._disk() if spec.stable else None
+        self.holder: pulumi.Input[str] = self._own_disk.uuid if self._own_disk else ""
+        self._kept = self._fixed()
+        self.machine = self._kept.apply(guest.machine_digest)
+
+    def start(self, before: pulumi.Input[Any]) -> None:
+        """Declare its VM, which changes only after the one whose vital signs are `before`."""
+        spec, name = self._spec, self.name
+        given = {"member": name, "elastic": not spec.stable, "machine": self.machine}
+        inputs = self._place.inputs(f"{name}-turn", **given, before=before)
+        turn = Turn(TurnProvider(), inputs["name"], inputs, self._scope.child())
+        self.vm = self._vm(self._kept, self._own_disk, turn)
         static = pulumi.Output.from_input(spec.addresses.get(name, "")).apply(
             lambda interface: interface.partition("/")[0]
         )
@@ -131,6 +138,10 @@ class Member:
             enable_disk_uuid=True,
             disks=[root, self._data(disk)],
             network_interfaces=[interface],
+            # The provider demands one of a template that takes its vApp properties from a CD.
+            cdroms=template.vapp_transports.apply(
+                lambda ways: [{"client_device": True}] if ways == ["iso"] else None
+            ),
             extra_config=pulumi.Output.all(fixed, spec.user_data).apply(
                 lambda both: guest.extra_config(*both)
             ),
@@ -142,6 +153,7 @@ class Member:
                 parent=self._scope.parent,
                 depends_on=[turn],
                 replace_on_changes=[f"extraConfig.{MACHINE}"],
+                ignore_changes=_DECIDED_ELSEWHERE,
                 # The successor takes its name, address and disk.
                 delete_before_replace=True,
             ),
@@ -167,13 +179,32 @@ class Member:
         }
 
 
+def declare_members(scope: Scope, spec: VSphereSpec, place: Placement) -> list[Member]:
+    members = {name: Member(scope, spec, place, name) for name in spec.shared.member_names}
+    machines = {name: member.machine for name, member in members.items()}
+    inputs = place.inputs(f"{scope.name}-order", machines=machines, order=None)
+    chain = RollOrder(RollOrderProvider(), inputs["name"], inputs, scope.child().merge(UNDELETED))
+
+    def before(name: str, order: list[str] | None) -> pulumi.Output[Any] | None:
+        order = order or list(members)  # Pulumi's mocks call no provider.
+        place = order.index(name)
+        return pulumi.Output.from_input(_vital_signs(members[order[place - 1]])) if place else None
+
+    for name, member in members.items():
+        member.start(chain.order.apply(functools.partial(before, name)))
+    return list(members.values())
+
+
 def keep_apart(scope: Scope, spec: VSphereSpec, place: Placement, members: list[Member]) -> None:
     if spec.anti_affinity and len(members) > 1:
+        vms = [member.vm.id for member in members]
         vsphere.ComputeClusterVmAntiAffinityRule(
             scope.name,
             name=unique_name(spec.shared),
-            compute_cluster_id=place.compute_cluster_id,
-            virtual_machine_ids=[member.vm.id for member in members],
+            # vCenter drops a rule whose VMs go, and the provider then fails to update it. With this
+            # dependency, Pulumi deletes the rule before it replaces a VM, and makes it anew after.
+            compute_cluster_id=pulumi.Output.all(place.compute_cluster_id, *vms)[0],
+            virtual_machine_ids=vms,
             opts=scope.child(),
         )
 

@@ -8,15 +8,16 @@ from typing import Any
 import pulumi
 import pulumi_vsphere as vsphere
 
+from pulumi_etcd.cluster.provider_settings import provider_settings
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.store.self_hosted import unique_name
 from pulumi_etcd.vsphere.spec import VSphereSpec
 
 _SETTINGS = {
-    "server": ("vsphereServer", "vsphere_server"),
-    "user": ("user", "user"),
-    "password": ("password", "password"),
-    "insecure": ("allowUnverifiedSsl", "allow_unverified_ssl"),
+    "server": "vsphereServer",
+    "user": "user",
+    "password": "password",
+    "insecure": "allowUnverifiedSsl",
 }
 
 
@@ -47,7 +48,8 @@ class Placement:
             ),
             opts=scope.child(),
         )
-        self.address = {**_login(scope.parent), "folder": self.folder.id}
+        self.login = provider_settings(scope.parent, "vsphere", _SETTINGS)
+        self.address = {**self.login, "folder": self.folder.id}
         """For `vcenter.session`."""
         self._shared = {"owner": scope.owner, "timeout": spec.shared.timeout}
 
@@ -65,18 +67,3 @@ def _with_one_disk(
             "first SCSI controller. Give it exactly one: the data disk takes the next place."
         )
     return template
-
-
-def _login(parent: pulumi.Resource) -> dict[str, pulumi.Input[Any]]:
-    """The provider's settings. Those that it takes from the environment stay out of the state."""
-    provider = parent.get_provider("vsphere:index/folder:Folder")
-    config = pulumi.Config("vsphere")
-    found: dict[str, pulumi.Input[Any]] = {}
-    for name, (key, attribute) in _SETTINGS.items():
-        if provider is not None:
-            value = getattr(provider, attribute, None)
-        else:
-            value = config.get_secret(key) if name == "password" else config.get(key)
-        if value is not None:
-            found[name] = pulumi.Output.secret(value) if name == "password" else value
-    return found

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Sequence
 
 from pulumi import dynamic
 
+from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.status import STALE, Status
 from etcd_bootstrap.platforms.vsphere import guestinfo
 from pulumi_etcd.resources.provider import Props, Provider, Resource, fail
 from pulumi_etcd.vsphere import timeouts
 from pulumi_etcd.vsphere.delivery import holders, published
-from pulumi_etcd.vsphere.vcenter import MACHINE, VCenter, Vm
+from pulumi_etcd.vsphere.vcenter import MACHINE, VCenter, Vm, finish, session
 
 
 class TurnProvider(Provider):
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         # An `up` may have stopped between a turn and its VM. Then the turn must be taken again.
         def is_due(vcenter: VCenter) -> bool:
-            return any(vm.name == news["member"] and _is_stale(vm, news) for vm in vcenter.vms())
+            stale = (vm.name == news["member"] and _is_stale(vm, news) for vm in vcenter.vms())
+            return any(stale) or vcenter.leftover(news["member"]) is not None
 
         changed = any(olds.get(key) != value for key, value in news.items())
         return dynamic.DiffResult(changes=changed or timeouts.once(news, is_due))
@@ -28,17 +31,29 @@ class TurnProvider(Provider):
         first_seen: dict[str, float] = {}
 
         def wait(vcenter: VCenter) -> None:
+            _clear_leftover(vcenter, news)
             vms = vcenter.vms()
             own = next((vm for vm in vms if vm.name == news["member"]), None)
             if own is None or not own.powered_on:
                 return
             if _is_stale(own, news):
                 _await_others(news, own, vms, first_seen)
-            elif olds.get("before") != news.get("before"):
+            elif news.get("before") and olds.get("before") != news["before"]:
                 _await_predecessor(news, vms)
 
         timeouts.until(news, wait)
         return super().update(_id, olds, news)
+
+    def delete(self, _id: str, props: Props) -> None:
+        """Or the folder could not be deleted."""
+        with contextlib.suppress(AgentError), session(props["address"]) as vcenter:
+            _clear_leftover(vcenter, props)
+
+
+def _clear_leftover(vcenter: VCenter, props: Props) -> None:
+    """It has the member's name, which the next VM needs, and has no data."""
+    if (vm := vcenter.leftover(props["member"])) is not None:
+        finish(vm.Destroy_Task())
 
 
 def _is_stale(vm: Vm, news: Props) -> bool:
@@ -54,10 +69,14 @@ def _await_others(news: Props, own: Vm, vms: Sequence[Vm], first_seen: dict[str,
     voters = {name for status in statuses.values() for name in status.voters}
     others = sorted({*_declared(vms), *voters} - {own.name})
     override = f"To go ahead all the same, power {own.name} off and run `pulumi up` again"
+    serving = {name for name, status in statuses.items() if _serves(status)}
+    if own.name in serving and others and 2 * len(serving - {own.name}) <= len(others) + 1:
+        override = f"Mend that first: the cluster would have no quorum without {own.name}"
     if news["elastic"] and len(others) < 2:
         fail(
             f"{news['owner']}: a new VM for {own.name} would lose its data, which no quorum holds "
-            f"without it. Set size to 3 and run `pulumi up` before this change. {override}."
+            f"without it. Set size to 3 and run `pulumi up` before this change. To lose "
+            f"it all the same, power {own.name} off first."
         )
     reasons = []
     for name in others:
@@ -69,6 +88,11 @@ def _await_others(news: Props, own: Vm, vms: Sequence[Vm], first_seen: dict[str,
             reasons.append(f"{name} does not serve ({status.sentence})")
     if reasons:
         raise timeouts.NotYet(f"{own.name} keeps its VM while {' and '.join(reasons)}. {override}")
+    if others and not published([vm for vm in vms if vm is not own]):
+        raise timeouts.NotYet(
+            f"{own.name} keeps its VM, since the others have lost the settings that a new one "
+            "needs. Take this change back, and run `pulumi up --refresh` before you make it again"
+        )
 
 
 def _await_predecessor(news: Props, vms: Sequence[Vm]) -> None:

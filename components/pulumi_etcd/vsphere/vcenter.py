@@ -69,8 +69,8 @@ class VCenter:
         self.content = instance.RetrieveContent()
         self._stub, self._folder = instance._stub, folder
 
-    def datacenter(self, identity: str) -> Any:
-        return vim.Datacenter(identity, self._stub)
+    def find(self, kind: Any, identity: str) -> Any:
+        return kind(identity, self._stub)
 
     def vms(self) -> list[Vm]:
         """The cluster's VMs, with those that the program no longer declares."""
@@ -82,6 +82,19 @@ class VCenter:
                 if config and not config.template:
                     found.append(Vm(child.name, config, _is_on(child), child))
         return sorted((vm for vm in found if MACHINE in vm.extra_config), key=lambda vm: vm.name)
+
+    def leftover(self, name: str) -> Any:
+        """A clone whose data disk could not be attached. The provider fails to delete it too."""
+        for child in vim.Folder(self._folder, self._stub).childEntity:
+            if isinstance(child, vim.VirtualMachine) and child.name == name and child.config:
+                disks = [
+                    d
+                    for d in child.config.hardware.device
+                    if isinstance(d, vim.vm.device.VirtualDisk)
+                ]
+                if len(disks) == 1 and not (child.config.template or _is_on(child)):
+                    return child
+        return None
 
 
 def _is_on(vm: Any) -> bool:

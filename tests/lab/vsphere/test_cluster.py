@@ -160,11 +160,12 @@ def test_a_cluster_that_loses_every_vm_and_disk_returns_from_its_backup(site, to
 @pytest.mark.parametrize("topology", [stable, elastic])
 def test_a_new_template_and_a_first_store_take_down_one_member_at_a_time(site, topology):
     args = topology(site)
-    site.up(**{**args, "store": False})
+    site.up(**{**args, "store": False}, disk_type="lazy")
     before = {vm._moId for vm in site.hypervisor.vms().values()}
-    status = [Path(sys.executable).with_name("pulumi-etcd"), "status"]
+    status = [Path(sys.executable).with_name("pulumi-etcd"), "status", "--from-store"]
     shown = subprocess.run(status, cwd=site.stack.folder, env=site.stack.env, capture_output=True)
-    site.vcenter.add_template("debian-2")
+    site.vcenter.add_template("debian-2", size=4)
+    leader, made = site.leader(), len(site.lab.machines)
     with site.writer() as writer, site.counting_servers() as counts:
         writer.wait()
         site.up(template="debian-2", store=args["store"], etcd_settings={"snapshot-count": 5000})
@@ -173,6 +174,7 @@ def test_a_new_template_and_a_first_store_take_down_one_member_at_a_time(site, t
     site.assert_voters(3)
     assert not before & {vm._moId for vm in site.hypervisor.vms().values()}
     assert min(counts) == 2
+    assert [machine.name for machine in site.lab.machines[made:]][2:] == [leader]
     assert site.stack.changes() == {}
     site.stack.destroy()
     assert site.hypervisor.vms() == {}

@@ -2,8 +2,9 @@ import sys
 
 import pytest
 
-from pulumi_etcd.vsphere.vcenter import MACHINE
+from pulumi_etcd.vsphere.vcenter import MACHINE, vim
 from tests.support.vcenter.fixtures import vcenter
+from tests.support.vcenter.simulator import disk, finish
 
 __all__ = ["vcenter"]
 
@@ -28,4 +29,10 @@ def props(vcenter, folder):
 
 @pytest.fixture
 def add_member(vcenter, folder):
-    return lambda name: vcenter.add_vm(name, {MACHINE: "old"}, [], folder)
+    def add(name, data_disk=False):
+        vm = vcenter.add_vm(name, {MACHINE: "old"}, [], folder)
+        if data_disk:
+            finish(vm.ReconfigVM_Task(vim.vm.ConfigSpec(deviceChange=[disk(1, 1)])))
+        return vm
+
+    return add

@@ -9,6 +9,7 @@ from etcd_bootstrap.formats.settings import EtcdConfig, Settings
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.platforms.vsphere import guestinfo
 from pulumi_etcd.vsphere import timeouts
+from pulumi_etcd.vsphere.order import RollOrderProvider
 from pulumi_etcd.vsphere.turns import TurnProvider
 from tests.support.vcenter import simulator
 
@@ -54,7 +55,9 @@ class Cluster:
 
 @pytest.fixture
 def make(vcenter, add_member, props, monkeypatch):
-    return lambda names: Cluster(vcenter, {n: add_member(n) for n in names}, props, monkeypatch)
+    return lambda names: Cluster(
+        vcenter, {n: add_member(n, True) for n in names}, props, monkeypatch
+    )
 
 
 @pytest.fixture
@@ -118,3 +121,39 @@ def test_a_turn_is_taken_again_if_its_vm_was_not_replaced_after_it(cluster):
     taken = {**cluster.olds, "machine": "new"}
     assert TURN.diff("it", taken, taken).changes
     assert not TURN.diff("it", cluster.olds, cluster.olds).changes
+
+
+def test_the_advice_to_power_a_vm_off_is_not_given_where_it_would_cost_the_quorum(cluster):
+    cluster.change("c", serving=False)
+    with pytest.raises(RuntimeError, match="no quorum without b") as refusal:
+        cluster.take_turn()
+    assert "power b off" not in str(refusal.value)
+
+
+def test_a_vm_stays_while_no_other_has_the_settings_for_its_successor(vcenter, cluster):
+    for vm in cluster.vms.values():
+        vcenter.set(vm, {guestinfo.SETTINGS: ""})
+    with pytest.raises(RuntimeError, match="the others have lost the settings"):
+        cluster.take_turn()
+
+
+def test_a_clone_that_never_got_its_data_disk_is_cleared_away_and_no_other_vm(
+    vcenter, folder, cluster
+):
+    simulator.finish(cluster.vms["c"].PowerOffVM_Task())
+    vcenter.add_vm("d", folder=folder, on=False)
+    for name in "cd":
+        props = {**cluster.olds, "member": name}
+        assert TURN.diff("it", props, props).changes == (name == "d")
+        TURN.update("it", props, props)
+    assert sorted(vm.name for vm in folder.childEntity) == list("abc")
+
+
+def test_the_leader_goes_last_and_the_order_changes_only_for_a_roll(cluster):
+    def order(olds, machine):
+        news = {**cluster.olds, "machines": dict.fromkeys("abc", machine)}
+        return "".join(RollOrderProvider().check({"order": list(olds)}, news).inputs["order"])
+
+    cluster.change("a", leader=True)
+    cluster.sleep(0)
+    assert [order("", "old"), order("abc", "new"), order("cab", "old")] == ["abc", "bca", "cab"]

@@ -191,6 +191,9 @@ func main() {
 	paged.Self = content.PropertyCollector
 	simulator.Map.Put(paged)
 	simulator.Map.Put(&disks{*simulator.Map.Get(*content.VirtualDiskManager).(*simulator.VirtualDiskManager)})
+	for _, pool := range simulator.Map.All("ResourcePool") {
+		pool.(*simulator.ResourcePool).Runtime.Memory.UnreservedForVm = 256 << 30
+	}
 
 	service := model.Service
 	service.RegisterSDK(simulator.Map)

@@ -31,6 +31,7 @@ class Provider(pulumi.runtime.Mocks):
         return {
             "id": f"id-of-{name}",
             "name": name,
+            "vappTransports": [],
             "resourcePoolId": "root-pool",
             "guestId": "ubuntu64Guest",
             "disks": [disk] * (2 if name == "two-disks" else 1),

@@ -30,9 +30,10 @@ _INPUTS = {
     "VirtualMachine": """name folder resourcePoolId datastoreId storagePolicyId clone guestId
         firmware efiSecureBootEnabled scsiType numCpus memory memoryReservation enableDiskUuid disks
         networkInterfaces extraConfig extraConfigRebootRequired waitForGuestNetTimeout
-        waitForGuestNetRoutable""",
+        waitForGuestNetRoutable cdroms""",
 }
 _FORCE_NEW = {"clone", "type", "datacenterId", "entityId", "entityType", "computeClusterId"}
+_RULE = "ComputeClusterVmAntiAffinityRule"
 _LOOKED_UP = {
     "getDatacenter": vim.Datacenter,
     "getComputeCluster": vim.ClusterComputeResource,
@@ -69,8 +70,9 @@ class Provider(proto.ResourceProviderServicer):
             result["resourcePoolId"] = found.resourcePool._moId
         if kind is vim.VirtualMachine:
             result.update(id=found.config.uuid, guestId=found.config.guestId, scsiType="pvscsi")
-            result.update(firmware="bios", efiSecureBootEnabled=False)
+            result.update(moid=found._moId, firmware="bios", efiSecureBootEnabled=False)
             size = simulator.disks(found)[0].capacityInKB // 2**20
+            result["vappTransports"] = _transports(found)
             result["disks"] = [{"size": size, "thinProvisioned": True, "eagerlyScrub": False}]
         return proto.InvokeResponse(**{"return": result})
 
@@ -82,11 +84,23 @@ class Provider(proto.ResourceProviderServicer):
         for disk in news.get("disks", ()):
             if disk.get("attach") and ("size" in disk or "datastoreId" not in disk):
                 reasons.append("an attached disk needs a datastore, and has no size")
+        template = news.get("clone", {}).get("templateUuid", UNKNOWN)
+        iso = template != UNKNOWN and _transports(self._vm(template)) == ["iso"]
+        if iso and not any(one.get("clientDevice") for one in news.get("cdroms", ())):
+            reasons.append("this virtual machine requires a client CDROM device")
         failures = [proto.CheckFailure(reason=reason) for reason in reasons]
         return proto.CheckResponse(inputs=request.news, failures=failures)
 
     def Diff(self, request, context):
         olds, news = _plain(request.old_inputs), _plain(request.news)
+        state = _plain(request.olds)
+        for index, (was, now) in enumerate(zip(state.get("disks", ()), news.get("disks", ()))):
+            if isinstance(now, dict):
+                heeded = {k for k in now if f"disks[{index}].{k}" not in request.ignoreChanges}
+                if "size" in heeded and now["size"] != UNKNOWN and now["size"] < was["size"]:
+                    context.abort(grpc.StatusCode.UNKNOWN, "virtual disks cannot be shrunk")
+                if "thinProvisioned" in heeded and now["thinProvisioned"] != was["thinProvisioned"]:
+                    context.abort(grpc.StatusCode.UNKNOWN, "cannot change thin_provisioned")
         keys = [key for key in {*olds, *news} if olds.get(key) != news.get(key)]
         paths = list(keys)
         if "extraConfig" in keys and news["extraConfig"] != UNKNOWN:
@@ -113,10 +127,14 @@ class Provider(proto.ResourceProviderServicer):
         olds, news = _plain(request.olds), _plain(request.news)
         if _kind(request) == "VirtualMachine" and not request.preview:
             self._change(self._vm(request.id), olds, news)
+        if _kind(request) == _RULE and not request.preview:
+            self._require_rule(olds, context)
         return proto.UpdateResponse(properties={**olds, **news})
 
     def Read(self, request, context):
         if _kind(request) == "VirtualMachine" and self._vm(request.id) is None:
+            return proto.ReadResponse()
+        if _kind(request) == _RULE and not self._rule_stands(_plain(request.properties)):
             return proto.ReadResponse()
         return proto.ReadResponse(id=request.id, properties=request.properties)
 
@@ -130,11 +148,21 @@ class Provider(proto.ResourceProviderServicer):
                     device = simulator.disks(vm)[disk["unitNumber"]]
                     _reconfigure(vm, deviceChange=[_device_change("remove", device)])
             finish(vm.Destroy_Task())
+        if _kind(request) == _RULE:
+            self._require_rule(_plain(request.properties), context)
         if _kind(request) == "Folder":
             folder = self._object(vim.Folder, request.id)
             assert not folder.childEntity, "the folder is not empty"
             finish(folder.Destroy_Task())
         return empty_pb2.Empty()
+
+    def _rule_stands(self, rule):
+        """vCenter drops a rule that has nothing left to keep apart."""
+        return sum(self._vm(one) is not None for one in rule["virtualMachineIds"]) > 1
+
+    def _require_rule(self, rule, context):
+        if not self._rule_stands(rule):
+            context.abort(grpc.StatusCode.UNKNOWN, "A specified parameter was not correct: key")
 
     def _make_Folder(self, inputs):
         root = self._object(vim.Datacenter, inputs["datacenterId"]).vmFolder
@@ -166,10 +194,15 @@ class Provider(proto.ResourceProviderServicer):
             deviceChange=[simulator.disk(unit, size, file, data["diskMode"])],
             extraConfig=simulator.options(inputs["extraConfig"]),
         )
+        if inputs["memoryReservation"] * 2**20 > pool.runtime.memory.unreservedForVm:
+            finish(vm.Destroy_Task())
+            raise RuntimeError("The available memory resources in the parent pool are insufficient")
         finish(vm.PowerOnVM_Task())
         if inputs["waitForGuestNetTimeout"]:
             wait_for(lambda: vm.guest.ipAddress)
-        return vm.config.uuid, {"defaultIpAddress": vm.guest.ipAddress or ""}
+        # As on NFS, where every disk is thin whatever was asked.
+        disks = [{**d, "thinProvisioned": True} if "size" in d else d for d in inputs["disks"]]
+        return vm.config.uuid, {"defaultIpAddress": vm.guest.ipAddress or "", "disks": disks}
 
     def _change(self, vm, olds, news):
         old, new = olds["extraConfig"], news["extraConfig"]
@@ -181,7 +214,7 @@ class Provider(proto.ResourceProviderServicer):
         if restart:
             finish(vm.PowerOffVM_Task())
         _reconfigure(vm, numCPUs=int(news["numCpus"]), extraConfig=simulator.options(changed))
-        if olds["disks"] != news["disks"]:
+        if olds["disks"][1].get("size") != news["disks"][1].get("size"):
             device = simulator.disks(vm)[news["disks"][1]["unitNumber"]]
             device.capacityInKB = int(news["disks"][1]["size"]) * 2**20
             _reconfigure(vm, deviceChange=[_device_change("edit", device)])
@@ -193,6 +226,10 @@ class Provider(proto.ResourceProviderServicer):
 
     def _object(self, kind, identity):
         return kind(identity, self.content.rootFolder._stub)
+
+
+def _transports(template):
+    return simulator.extra_config(template).get(simulator.TRANSPORTS, "").split()
 
 
 def _reconfigure(vm, **changes):

@@ -21,6 +21,8 @@ AGENT = "etcd@vsphere.local"
 """A second account, with the same password. The simulator enforces no permissions."""
 DATACENTER, CLUSTER, NETWORK = "DC0", "DC0_C0", "VM Network"
 DATASTORES = ["LocalDS_0", "LocalDS_1"]
+TRANSPORTS = "vapp.transports"
+"""A key of a template's extraConfig, in place of the vApp options that the simulator lacks."""
 
 _TOOL = """\
 #!/bin/bash
@@ -101,7 +103,7 @@ class VCenter:
     def add_folder(self):
         return self.datacenter.vmFolder.CreateFolder(uuid.uuid4().hex)
 
-    def add_vm(self, name, entries=(), addresses=(), folder=None, on=True):
+    def add_vm(self, name, entries=(), addresses=(), folder=None, on=True, size=8):
         """With one disk, and an interface for each address. The first is the guest's own."""
         devices = [
             vim.vm.device.ParaVirtualSCSIController(key=1000, sharedBus="noSharing"),
@@ -122,7 +124,7 @@ class VCenter:
             uuid=str(uuid.uuid4()),
             instanceUuid=str(uuid.uuid4()),
             files=vim.vm.FileInfo(vmPathName=f"[{DATASTORES[0]}] {uuid.uuid4().hex}"),
-            deviceChange=[*changes, disk(0, 8)],
+            deviceChange=[*changes, disk(0, size)],
             extraConfig=options(dict(entries)),
         )
         pool = every(self.content, vim.ClusterComputeResource)[0].resourcePool
@@ -133,8 +135,8 @@ class VCenter:
             self.set(vm, {"SET.guest.ipAddress": addresses[0]})
         return vm
 
-    def add_template(self, name):
-        template = self.add_vm(name, on=False)
+    def add_template(self, name, transports="", size=8):
+        template = self.add_vm(name, {TRANSPORTS: transports}, on=False, size=size)
         template.MarkAsTemplate()
         return template
 

@@ -27,14 +27,15 @@ PLACE = {
 }
 
 
-def vsphere_stack(folder, vcenter):
+def vsphere_stack(folder, vcenter, transports="iso"):
+    """By default the template takes its vApp options as Ubuntu's OVA does."""
     path = plugins(Path(folder, "plugins"), "tls")
     module = [sys.executable, "-m", "tests.support.vcenter.provider"]
     command = ["env", f"PYTHONPATH={ROOT}", *module, importlib.metadata.version("pulumi-vsphere")]
     (path / "pulumi-resource-vsphere").write_text(f"#!/bin/sh\nexec {shlex.join(command)}\n")
     (path / "pulumi-resource-vsphere").chmod(0o755)
     (path / "trusted.pem").write_text(vcenter.ca)
-    vcenter.add_template(PLACE["template"])
+    vcenter.add_template(PLACE["template"], transports)
     environment = {
         "SSL_CERT_FILE": str(path / "trusted.pem"),
         "VSPHERE_SERVER": vcenter.server,

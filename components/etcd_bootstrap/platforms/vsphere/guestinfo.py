@@ -20,6 +20,8 @@ RECIPIENT = "guestinfo.pulumi-etcd.recipient"
 """From the guest: a certificate whose private key never leaves it."""
 STATUS = "guestinfo.pulumi-etcd.status"
 """From the guest."""
+BOOT = "guestinfo.pulumi-etcd.boot"
+"""From the guest: why its boot script failed."""
 AGENT = "guestinfo.pulumi-etcd.agent.{}"
 """The pieces of the agent bundle, from 0."""
 

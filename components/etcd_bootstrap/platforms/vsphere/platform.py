@@ -41,6 +41,7 @@ class VSphere(SelfHosted):
 
     def settings(self) -> bytes:
         self._sealed()
+        self._kept(guestinfo.RETIRED)
         return self._delivered(guestinfo.SETTINGS)
 
     def keys(self, settings: Settings) -> Keys:
@@ -77,7 +78,7 @@ class VSphere(SelfHosted):
 
     def look_up(self, settings: Settings, holders: Collection[str]) -> dict[str, Existence]:
         if settings.topology is Topology.STABLE:
-            retired = guestinfo.read(guestinfo.RETIRED).decode().split()
+            retired = self._kept(guestinfo.RETIRED).decode().split()
             return {holder: Existence.DESTROYED for holder in holders if holder in retired}
         existing = discovery.identities(self._vcenter(), self.boot.options[options.FOLDER])
         self._require_self(existing)
@@ -134,7 +135,15 @@ class VSphere(SelfHosted):
             return self._opened[1]
 
     def _delivered(self, key: str) -> bytes:
-        """A copy is kept, in case the host does not keep what was set while the VM ran."""
+        if not (value := self._kept(key)):
+            raise PlatformError(f"{key} is not set yet: `pulumi up` delivers it")
+        return value
+
+    def _kept(self, key: str) -> bytes:
+        """What was set while the VM ran can be lost when it powers off, so a copy is kept.
+
+        It is put back, since Pulumi gives a new VM what it finds on the others.
+        """
         what = key.rpartition(".")[2]
         copy = Path(self.boot.home, f"guestinfo.{what}")
         with self._lock:
@@ -142,8 +151,8 @@ class VSphere(SelfHosted):
             kept = copy.read_bytes() if copy.exists() else b""
             if value and value != kept:
                 files.write(copy, value)
-        if not (value or kept):
-            raise PlatformError(f"{key} is not set yet: `pulumi up` delivers it")
+            elif kept and not value:
+                guestinfo.write(key, kept)
         return value or kept
 
     def _vcenter(self) -> Session:

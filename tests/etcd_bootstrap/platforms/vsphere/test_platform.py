@@ -155,3 +155,14 @@ def test_the_bundle_is_joined_from_its_pieces(vcenter, vm, stable):
         list(stable.bundle(""))
     put(vcenter, vm, guestinfo.AGENT.format(1), packed[45_000:])
     assert b"".join(stable.bundle("")) == bundle
+
+
+def test_what_the_host_forgets_is_put_back_for_pulumi_to_find(vcenter, vm, stable):
+    given = {guestinfo.SETTINGS: b"{}", guestinfo.RETIRED: b"disk9"}
+    for key, value in given.items():
+        put(vcenter, vm, key, value)
+    stable.settings()
+    vcenter.set(vm, dict.fromkeys(given, ""))
+    assert stable.look_up(STABLE, ["disk9"]) == {"disk9": Existence.DESTROYED}
+    stable.settings()
+    assert {key: guestinfo.decode(simulator.extra_config(vm)[key]) for key in given} == given
