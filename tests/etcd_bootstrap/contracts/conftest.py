@@ -20,7 +20,8 @@ def pytest_generate_tests(metafunc):
     needed = getattr(metafunc.function, "needs", ())
     able = {name: kind for name, kind in worlds.items() if all(hasattr(kind, n) for n in needed)}
     assert able, f"no adapter has {needed}"
-    metafunc.parametrize("world", able.values(), ids=list(able), indirect=True)
+    each = [pytest.param(k, id=name, marks=getattr(k, "marks", ())) for name, k in able.items()]
+    metafunc.parametrize("world", each, indirect=True)
 
 
 @pytest.fixture
