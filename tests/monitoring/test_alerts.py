@@ -135,7 +135,10 @@ def test_a_restores_alert_names_the_time_lost(tmp_path):
     )
     alert = {
         "exp_labels": {"job": "etcd", "severity": "critical"},
-        "exp_annotations": {"summary": summary},
+        "exp_annotations": {
+            "summary": summary,
+            "runbook_url": "docs/operations.md#history-and-logs",
+        },
     }
     check = {"alertname": "EtcdRestored", "eval_time": "61m", "exp_alerts": [alert]}
     run_tests(tmp_path, [{"input_series": RESTORED, "alert_rule_test": [check]}])
