@@ -11,7 +11,17 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import api_calls, backup_size, healing, help_time, overhead, plot, replaying, shipping
+from bench import (
+    api_calls,
+    backup_size,
+    command,
+    healing,
+    help_time,
+    overhead,
+    plot,
+    replaying,
+    shipping,
+)
 from bench.figure import Figure, table
 from tools.folder import TOOLS
 
@@ -25,6 +35,7 @@ ROWS: dict[str, Callable[[int], Iterator[Figure | str]]] = {
     "throughput": overhead.throughput,
     "up": overhead.up,
     "help": help_time.measure,
+    "command": command.measure,
     "backup": backup_size.compare,
     "loss": shipping.loss,
     "shipping": shipping.cost,

@@ -148,6 +148,8 @@ def _served(agents):
 def _printed(project):
     """The fields of the command's JSON, and the variables that `env` sets."""
     names = {f"env {name}" for name in re.findall(r"(\w+)=", project.command("env"))}
-    for command in ("status", "backups"):
-        names |= fields(command, json.loads(project.command(command, "--json")))
+    # A lab's members must not be looked for on this computer's own network.
+    unasked = ["--from-store"] * ("--from-store" in project.command("status", "--help"))
+    for command, *flags in (("status", *unasked), ("backups",)):
+        names |= fields(command, json.loads(project.command(command, "--json", *flags)))
     return names

@@ -15,9 +15,7 @@ from etcd_bootstrap.backup.taking import list_backups
 from etcd_bootstrap.errors import Damaged
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.chains import Range
-from etcd_bootstrap.formats.orders import NOTHING
 from etcd_bootstrap.formats.settings import Settings
-from etcd_bootstrap.formats.status import Restored
 from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
 from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.prose import duration
@@ -141,23 +139,3 @@ def name_of(backup: Backup) -> str:
 
 def document(backup: Backup) -> dict[str, Any]:
     return {"name": name_of(backup), "key": backup.key, **asdict(backup)}
-
-
-def about_restore(restored: Restored) -> str:
-    when = display.moment(restored.time)
-    if restored.source == NOTHING:
-        return f"Started again with no data at {when}."
-    lost = duration(max(0, restored.time - restored.data_time))
-    text = (
-        f"Restored from {restored.source.removeprefix(BACKUPS)} at {when}. "
-        f"Writes after {display.moment(restored.data_time)}, {lost} earlier, are lost."
-    )
-    if restored.uncommitted:
-        entries = "1 entry" if restored.uncommitted == 1 else f"{restored.uncommitted} entries"
-        text += (
-            f" That keeps {entries} of its log that it did not know to be committed, so a write "
-            "that was never acknowledged may be there."
-        )
-    if restored.omission:
-        text += f" The end of its log was left out: {restored.omission}."
-    return text

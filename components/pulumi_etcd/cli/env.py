@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import shlex
+import ssl
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.formats.settings import ADMIN
 from etcd_bootstrap.host import files
+from pulumi_etcd.cli import stack
 from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target
@@ -103,6 +108,20 @@ def show(
     print(_etcdctl(access), *(line and f"# {line}" for line in comments.split("\n")), sep="\n")
 
 
+def admin_context(target: Target) -> ssl.SSLContext | None:
+    """For any member, by its address. None if the stack's secrets cannot be had."""
+    with contextlib.suppress(CommandError), tempfile.TemporaryDirectory() as folder:
+        if target.stack:
+            (revealed,) = stack.choose(stack.find(target.stack, secrets=True), target.name)
+            access = access_for(revealed, ADMIN, Path(folder))
+            context = ssl.create_default_context(cafile=access.ca)
+            context.load_cert_chain(access.cert, access.key)
+            context.set_alpn_protocols(["h2"])
+            context.check_hostname = False
+            return context
+    return None
+
+
 def access_for(target: Target, client: str | None, folder: Path) -> Access:
     return _write(target, _client(target, client), "", folder)
 
@@ -110,6 +129,10 @@ def access_for(target: Target, client: str | None, folder: Path) -> Access:
 def _client(target: Target, name: str | None) -> str:
     if not target.outputs.get("endpoints"):
         raise CommandError(f"{target.name} has no endpoints yet: run `pulumi up` to its end")
+    if name == ADMIN:
+        if not target.outputs.get("admin"):
+            raise CommandError("the stack has yet to keep that certificate: run `pulumi up` once")
+        return name
     names = sorted(target.outputs.get("clients") or ())
     if not names:
         raise CommandError(f"{target.name} has no clients: add a name to clients, and `pulumi up`")
@@ -133,7 +156,8 @@ def _no_pytorch(target: Target, folder: Path) -> str:
 
 
 def _write(target: Target, client: str, job: str, folder: Path) -> Access:
-    outputs, pair = target.outputs, target.outputs["clients"][client]
+    outputs = target.outputs
+    pair = outputs["admin"] if client == ADMIN else outputs["clients"][client]
     if not folder.exists():
         folder.mkdir(mode=0o700, parents=True)
         (folder / ".gitignore").write_text("*\n")

@@ -1,7 +1,7 @@
 """Look at and steer the etcd clusters in the current folder's Pulumi stack.
 
-It needs the stack's state and the cluster's store, and no route to the members,
-except for `restore --prefix`.
+It needs the stack's state and the cluster's store. Only `restore --prefix` needs a route to the
+members, and `status` uses one if there is.
 """
 
 from __future__ import annotations
@@ -16,11 +16,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats.settings import ADMIN
 from pulumi_etcd.arguments import values
 from pulumi_etcd.cli import (
     backups,
     deleted,
+    doctor,
     env,
+    history,
     orders,
     points,
     restore,
@@ -35,22 +38,30 @@ from pulumi_etcd.cli.target import Target, at_store
 
 T = TypeVar("T")
 _BACKUP = "any part of a backup's name that no other has, or `latest`"
+_STATUS_MODES = {
+    "--check": "exit with 0 if whole, 1 if degraded, and 2 with no quorum or no news",
+    "--wait": "return once every cluster is whole, and exit as --check does",
+    "--watch": "show it afresh every two seconds",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     given = parser().parse_args(argv, argparse.Namespace(stack=None, cluster=None, store=None))
+    judging = given.command == "status" and (given.check or given.wait)
     try:
-        _run(given, stack.choose(_targets(given), given.cluster))
+        code = _run(given)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return status.NOT_SERVING if judging else 0
     except (CommandError, AgentError, OSError) as error:
         say(f"pulumi-etcd: {error}")
-        return 1
+        return status.NOT_SERVING if judging else 1
     except KeyboardInterrupt:
-        say("\nInterrupted. An order that was given stands: see `pulumi-etcd status`.")
+        if given.command != "status":
+            say("\nInterrupted. An order that was given stands: see `pulumi-etcd status`.")
         return 130
-    return 0
+    return code
 
 
 def _targets(given: argparse.Namespace) -> list[Target]:
@@ -64,14 +75,30 @@ def _targets(given: argparse.Namespace) -> list[Target]:
     return [at_store(given.store)]
 
 
-def _run(given: argparse.Namespace, targets: list[Target]) -> None:
-    if given.command == "status":
-        status.show(targets, given.json)
-        return
-    target = stack.only(targets)
+def _run(given: argparse.Namespace) -> int:
+    if given.command == "doctor":
+        if given.store:
+            raise CommandError("doctor checks a stack's config, so it takes no --store")
+        return doctor.examine(given.stack, given.cluster)
+    targets = stack.choose(_targets(given), given.cluster)
+    if given.command != "status":
+        _run_on(stack.only(targets), given)
+        return 0
+    look = status.Look(targets, ask=not given.from_store, as_json=given.json)
+    if given.watch:
+        look.watch()
+    return look.wait(given.timeout) if given.wait else look.show(given.check)
+
+
+def _run_on(target: Target, given: argparse.Namespace) -> None:
     match given.command:
         case "env":
-            env.show(target, given.client, given.format, given.job, given.dir)
+            client = ADMIN if given.admin else given.client
+            env.show(target, client, given.format, given.job, given.dir)
+        case "history":
+            history.show(target, given.json)
+        case "logs":
+            history.logs(target, given.member)
         case "backups" if given.recover is not None:
             deleted.recover(target, given.recover, given.json)
         case "backups" if given.deleted:
@@ -133,8 +160,19 @@ def parser() -> argparse.ArgumentParser:
 
     showing = command("status", "show the members, and what each agent is doing")
     listing = command("backups", "list the backups, oldest first")
-    for each in (showing, listing):
+    timeline = command("history", "show what has happened to the cluster, oldest first")
+    for each in (showing, listing, timeline):
         each.add_argument("--json", action="store_true", help="print JSON")
+    modes = showing.add_mutually_exclusive_group()
+    for flag, meaning in _STATUS_MODES.items():
+        modes.add_argument(flag, action="store_true", help=meaning)
+    showing.add_argument(
+        "--timeout", type=_parsed(values.duration), default=1800.0, help="of --wait (default: 30m)"
+    )
+    showing.add_argument("--from-store", action="store_true", help="do not ask the members")
+    logs = command("logs", "show the recent log of a member's agent and etcd, from the store")
+    logs.add_argument("member", help="its name; it may be gone")
+    command("doctor", "check the stack's config against the account, and change nothing")
     kept = listing.add_mutually_exclusive_group()
     kept.add_argument(
         "--deleted",
@@ -144,7 +182,9 @@ def parser() -> argparse.ArgumentParser:
     kept.add_argument("--recover", metavar="NAME", help="put one of those back, or `all`")
 
     settings = command("env", "write a client's certificates, and print its settings")
-    settings.add_argument("client", nargs="?", help="default: the only one")
+    whose = settings.add_mutually_exclusive_group()
+    whose.add_argument("client", nargs="?", help="default: the only one")
+    whose.add_argument("--admin", action="store_true", help="the administrator's, with all rights")
     settings.add_argument("--format", choices=env.FORMATS, help="default: all, fit for `eval`")
     settings.add_argument("--dir", type=Path, help="default: .state/clients/STACK/CLUSTER/CLIENT")
     settings.add_argument("--job", type=_job, default="job", help="PyTorch's run ID (default: job)")

@@ -13,17 +13,19 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.formats.store_keys import ORDERS
+from etcd_bootstrap.stores import history
 from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target, fresh, voters
 
+_LASTING = 3.0
 _ATTEMPTS = 20
 SETTLE = 10.0
 """Seconds for which a failure must last. One from before the order may take a moment to clear."""
 
 
-def give(target: Target, amend: Callable[[Orders], Orders]) -> Orders:
-    """`amend` gets the standing orders, under their next serial."""
+def give(target: Target, what: str, amend: Callable[[Orders], Orders]) -> Orders:
+    """`amend` gets the standing orders, under their next serial. `what` is for the history."""
     # Were the orders lost from the store, a serial that agents have seen would look obeyed.
     latest = max(target.statuses(), key=lambda status: status.orders, default=None)
     seen = latest.orders if latest else 0
@@ -41,6 +43,7 @@ def give(target: Target, amend: Callable[[Orders], Orders]) -> Orders:
             continue
         except PlatformError as error:
             raise CommandError(f"the order may or may not have been given: {error}") from None
+        history.add_order(target.store, orders.serial, what)
         return orders
     raise CommandError("the order was not given, because others keep giving theirs: try again")
 
@@ -65,10 +68,11 @@ def follow(
 ) -> list[Status]:
     """The fresh statuses, once they satisfy `done` or `enough` seconds have passed.
 
-    Meanwhile it prints what the agents say.
+    Meanwhile it prints what an agent keeps saying. A passing step can read like a fault.
     """
     start = sound_at = time.monotonic()
     said: dict[str, str] = {}
+    heard: dict[tuple[str, str], float] = {}
 
     def tell(who: str, sentence: str) -> None:
         if said.get(who) != sentence:
@@ -84,9 +88,12 @@ def follow(
             statuses = []
             tell(target.name, str(error))
         else:
-            for status in statuses:
-                if status.orders >= orders.serial:
-                    tell(status.name, failure(status) or status.sentence)
+            obeying = (s for s in statuses if s.orders >= orders.serial)
+            lines = [(s.name, failure(s) or s.sentence) for s in obeying]
+            heard = {line: heard.get(line, time.monotonic()) for line in lines}
+            for line, since in heard.items():
+                if time.monotonic() - since >= _LASTING:
+                    tell(*line)
             late = ", ".join(unread(statuses, orders))
             if not statuses:
                 tell(target.name, "no agent is reporting; the order waits for them")

@@ -20,7 +20,8 @@ READING = 45.0
 
 
 def pause(target: Target, paused: bool, timeout: float | None) -> None:
-    orders = give(target, lambda standing: dataclasses.replace(standing, paused=paused))
+    what = "the agents to pause" if paused else "the agents to resume"
+    orders = give(target, what, lambda standing: dataclasses.replace(standing, paused=paused))
     published, readers = target.statuses(), []
     if timeout is not None and fresh(published, time.time()):
         statuses = follow(target, orders, timeout, lambda s: not unread(s, orders), enough=READING)
@@ -51,7 +52,9 @@ def backup(target: Target, timeout: float | None) -> None:
         listed = list_backups(target.store)
         return next((b for b in listed if answers(b) and b.time <= reported), None)
 
-    orders = give(target, lambda old: dataclasses.replace(_active(old), backup=old.serial))
+    orders = give(
+        target, "a backup", lambda old: dataclasses.replace(_active(old), backup=old.serial)
+    )
     if timeout is None:
         say(f"Ordered. The backup's name will end in manual-{orders.serial}.db.")
         return
@@ -83,7 +86,8 @@ def replace(target: Target, member: str, timeout: float | None) -> None:
         new = ids - {voter.member_id for voter in record.voters}
         return len(ids) >= len(record.voters) and new <= serving and order.member_id not in ids
 
-    orders = give(target, lambda old: dataclasses.replace(_active(old), replace=order))
+    what = f"the replacement of {member}"
+    orders = give(target, what, lambda old: dataclasses.replace(_active(old), replace=order))
     if timeout is None:
         say(f"Ordered. {member} leaves once the others can spare it.")
         return

@@ -15,11 +15,11 @@ from etcd_bootstrap.formats.orders import NEWEST, NOTHING, RestoreOrder
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import Settings
 from etcd_bootstrap.formats.status import Restored, Status
-from etcd_bootstrap.formats.store_keys import SETTINGS
-from etcd_bootstrap.rules.model.prose import duration
+from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
+from etcd_bootstrap.rules.model.prose import about_restore, duration
 from etcd_bootstrap.rules.recovery import strays, way_back
 from pulumi_etcd.arguments import seed
-from pulumi_etcd.cli import backups, points
+from pulumi_etcd.cli import backups, history, points
 from pulumi_etcd.cli.display import metered, moment, say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.ordering import confirm, follow, give
@@ -27,6 +27,8 @@ from pulumi_etcd.cli.target import Target, fresh
 from pulumi_etcd.store.archive import Archive
 
 _FILE = "file"
+_CONTEMPORARY = 3600.0
+"""Seconds. An older order belongs to an earlier restore."""
 
 
 def restore(
@@ -63,6 +65,7 @@ def _order(
     timeout: float | None,
 ) -> None:
     """`file` is to become `backup`."""
+    began = time.time()
     source = backup.key if backup else NOTHING if empty else NEWEST
     order = RestoreOrder(_generation(target), source, force)
     if source == NEWEST and not force and _serves(target):
@@ -77,8 +80,11 @@ def _order(
     if backup and file:
         _upload(target, backup, file)
     if _generation(target) != order.generation:
-        raise CommandError(f"{target.name} was restored meanwhile: see `pulumi-etcd status`")
-    orders = give(target, lambda standing: replace(standing, restore=order, paused=False))
+        record = target.record()
+        raise CommandError(_overtaken(target, record.restored if record else None, began))
+    orders = give(
+        target, _named(source), lambda standing: replace(standing, restore=order, paused=False)
+    )
     if timeout is None:
         say("Ordered. `pulumi-etcd status` shows how it goes.")
         return
@@ -94,13 +100,32 @@ def _order(
 
     restored = renewed(follow(target, orders, timeout, done, lambda s: s.failure))[0].restored
     if restored is None or source not in (NEWEST, restored.source):
-        raise CommandError(
-            f"{target.name} came back by itself before the order reached it: "
-            "see `pulumi-etcd status`, and order again if you still want this"
-        )
-    print(backups.about_restore(restored))
+        raise CommandError(_overtaken(target, restored, began))
+    print(about_restore(restored))
     print(_way_back(target, restored, record.generation if record else order.generation))
     print("Restart clients that keep a cache, such as kube-apiserver.")
+
+
+def _named(source: str) -> str:
+    known = {NEWEST: "a restore of the newest good data", NOTHING: "a restore with no data"}
+    return known.get(source) or f"a restore of {source.removeprefix(BACKUPS)}"
+
+
+def _overtaken(target: Target, restored: Restored | None, began: float) -> str:
+    """Who ordered what, and what the cluster has done in place of this."""
+    orders = [event for event in history.events_of(target) if " ordered a restore " in event.text]
+    standing = target.orders().restore
+    obeyed = restored and standing and standing.source in (NEWEST, restored.source)
+    winners = (e for e in reversed(orders) if restored and e.text.endswith(_named(restored.source)))
+    winner = next(winners, orders[-1] if orders and obeyed else None)
+    if restored is None or winner is None or winner.time < began - _CONTEMPORARY:
+        return (
+            f"{target.name} came back by itself before the order reached it: "
+            "see `pulumi-etcd history`, and order again if you still want this"
+        )
+    rivals = [event for event in orders if event.time >= min(began, winner.time)]
+    told = "".join(f"\n  {moment(e.time)}  {e.text}{' (won)' * (e is winner)}" for e in rivals)
+    return f"another order was carried out in place of yours:{told}\n{about_restore(restored)}"
 
 
 def _way_back(target: Target, restored: Restored, ended: int) -> str:
@@ -124,7 +149,7 @@ def cancel(target: Target) -> None:
         raise CommandError(
             "the restore has begun and cannot be withdrawn, but you can order another"
         )
-    give(target, lambda standing: replace(standing, restore=None))
+    give(target, "the restore to be withdrawn", lambda standing: replace(standing, restore=None))
     print("The order is withdrawn. An agent that has just read it may still carry it out.")
 
 
@@ -185,7 +210,7 @@ def _consequences(
         yield "The cluster restarts with that file's keys, users and roles, and no others."
     elif backup:
         yield f"The cluster restarts from {backups.name_of(backup)}."
-        yield f"Writes after {_when(backup)} are lost."
+        yield f"Any write after {_when(backup)} is lost."
     elif order.source == NOTHING:
         yield "The cluster restarts with NO DATA. Its backups stay in the store."
     else:

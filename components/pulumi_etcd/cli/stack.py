@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import subprocess
+from collections.abc import Mapping
 from typing import Any
 
 from pulumi_etcd.cli.errors import CommandError
@@ -48,15 +49,22 @@ def _names(targets: list[Target]) -> str:
     return ", ".join(target.name for target in targets)
 
 
-def _export(stack: str | None, secrets: bool) -> list[dict[str, Any]]:
-    command = ["pulumi", "stack", "export", "--non-interactive"]
-    command += [f"--stack={stack}"] * bool(stack) + ["--show-secrets"] * secrets
+def pulumi(
+    stack: str | None, *arguments: str, environment: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
+    command = ["pulumi", *arguments, "--non-interactive", *[f"--stack={stack}"] * bool(stack)]
     try:
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment
+        )
     except (FileNotFoundError, NotADirectoryError):
         raise CommandError(
             "pulumi is not on PATH: install it, or in a checkout run `. .tools/env`"
         ) from None
+
+
+def _export(stack: str | None, secrets: bool) -> list[dict[str, Any]]:
+    result = pulumi(stack, "stack", "export", *["--show-secrets"] * secrets)
     if result.returncode:
         raise CommandError(
             f"Pulumi cannot read the stack: {result.stderr.strip().removeprefix('error: ')}"

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import json
+import sys
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from typing import Any, NoReturn
 
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.status import Status
-from etcd_bootstrap.rules.model.prose import duration
+from etcd_bootstrap.rules.model.prose import about_restore, count, duration
 from pulumi_etcd.cli import backups, display
 from pulumi_etcd.cli.errors import CommandError
-from pulumi_etcd.cli.target import Target, fresh, voters
+from pulumi_etcd.cli.survey import DEGRADED, NOT_KNOWN, WHOLE, Survey
+from pulumi_etcd.cli.target import Target, fresh
 
+NOT_SERVING = 2
+"""The exit status for no quorum, and for no news."""
+_CLEAR = "\x1b[H\x1b[2J"
 _RENEW_WITHIN = 30 * 86400
 _RECENT_RESTORE = 7 * 86400
 _PAUSED = "the agents are paused, so nothing heals and no backup is taken"
@@ -23,23 +29,18 @@ _FIELDS = """name time state sentence serving version revision generation db_siz
 _PROOF = ("proved", "failed", "reason")
 
 
-class _Cluster:
-    def __init__(self, target: Target, now: float) -> None:
-        published = target.statuses()
-        heard, listed = fresh(published, now), voters(published)
-        members = {name: Status(name, 0, "silent", "it has published no status") for name in listed}
-        # Members that left long ago still have a status in the store.
-        for old in (status for status in published if status.name in listed or not listed):
-            sentence = f"silent for {duration(now - old.time)}, after: {old.sentence}"
-            members[old.name] = Status(old.name, old.time, "silent", sentence, version=old.version)
-        members.update({status.name: status for status in heard})
+class _Cluster(Survey):
+    def __init__(self, target: Target, ask: bool) -> None:
+        super().__init__(target, ask)
+        published = [*self.published, *self.asked.values()]
+        # Where only etcd has answered, the store has what its agent knows.
+        told = {s.name: s for s in fresh(self.published, self.now)}
+        told |= {s.name: s for s in self.asked.values() if s.settings}
+        heard = [told[member.name] for member in self.members if member.name in told]
         taken = filter(None, (status.last_backup for status in published))
         restores = filter(None, (status.restored for status in published))
-        self.name, self.voters = target.name, listed
-        self.members = [members[name] for name in sorted(members)]
-        self.serving = sum(member.serving for member in self.members)
-        leaders = sorted((m.time, m.name) for m in self.members if m.leader and m.serving)
-        self.leader = leaders[-1][1] if leaders else None
+        leaders = sorted((m.term, m.time, m.name) for m in self.serving if m.leader)
+        self.name, self.leader = target.name, leaders[-1][2] if leaders else None
         self.last_backup = max(taken, key=lambda backup: backup.time, default=None)
         self.restored = max(restores, key=lambda restored: restored.time, default=None)
         latest = sorted(heard, key=lambda status: -status.time)
@@ -47,23 +48,81 @@ class _Cluster:
         self.copy = next((status.copy for status in latest if status.copy), None)
         proofs = filter(None, (status.proof for status in latest))
         self.proof = max(proofs, key=lambda proof: max(proof.proved, proof.failed), default=None)
-        self.warnings = list(dict.fromkeys([*_warnings(heard, now), *_pending(target)]))
+        pending = () if self.error else _pending(target)
+        self.warnings = list(dict.fromkeys([*_warnings(heard, self.now), *pending]))
 
 
-def show(targets: Sequence[Target], as_json: bool) -> None:
-    """One cluster that cannot be read does not hide the others."""
-    now, clusters, failures = time.time(), [], []
-    for target in targets:
-        try:
-            clusters.append(_Cluster(target, now))
-        except (AgentError, CommandError) as error:
-            failures.append(f"{target.name}: {error}")
-    if as_json:
-        print(json.dumps({"format": 1, "clusters": list(map(_document, clusters))}, indent=2))
-    elif clusters:
-        print("\n\n".join("\n".join(_lines(cluster, now)) for cluster in clusters))
-    if failures:
-        raise CommandError("; ".join(failures))
+@dataclass(frozen=True)
+class Look:
+    targets: Sequence[Target]
+    ask: bool
+    as_json: bool
+
+    def show(self, check: bool) -> int:
+        clusters = self._clusters()
+        self._print(clusters)
+        if failures := _failures(clusters):
+            if not check:
+                raise CommandError(failures)
+            display.say(f"pulumi-etcd: {failures}")
+        return _code(clusters) if check else 0
+
+    def wait(self, timeout: float) -> int:
+        deadline, said = time.monotonic() + timeout, ""
+        while _code(clusters := self._clusters()) and time.monotonic() < deadline:
+            news = "; ".join(f"{c.name}: {c.verdict}, {_count(c)}" for c in clusters)
+            if news != said:
+                display.say(said := news)
+            time.sleep(1.0)
+        self._print(clusters)
+        return _code(clusters)
+
+    def watch(self) -> NoReturn:
+        while True:
+            clusters = self._clusters()
+            if not self.as_json:
+                print(_CLEAR * sys.stdout.isatty() + display.moment(time.time()))
+            self._print(clusters)
+            print(_failures(clusters), flush=True)
+            time.sleep(2.0)
+
+    def _clusters(self) -> list[_Cluster]:
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(lambda target: _Cluster(target, self.ask), self.targets))
+
+    def _print(self, clusters: list[_Cluster]) -> None:
+        """One cluster that cannot be read does not hide the others."""
+        known = [cluster for cluster in clusters if cluster.asked or not cluster.error]
+        if self.as_json:
+            print(json.dumps({"format": 1, "clusters": list(map(_document, known))}, indent=2))
+        elif known:
+            print("\n\n".join("\n".join(_lines(cluster, cluster.now)) for cluster in known))
+
+
+def _code(clusters: list[_Cluster]) -> int:
+    return max({WHOLE: 0, DEGRADED: 1}.get(cluster.verdict, NOT_SERVING) for cluster in clusters)
+
+
+def _failures(clusters: list[_Cluster]) -> str:
+    return "; ".join(f"{cluster.name}: {cluster.error}" for cluster in clusters if cluster.error)
+
+
+def _count(cluster: _Cluster) -> str:
+    how = "are known to serve" if cluster.verdict == NOT_KNOWN else "serve"
+    return f"{len(cluster.serving)} of {cluster.size} members {how}"
+
+
+def _headline(cluster: _Cluster) -> str:
+    if not cluster.members:
+        return f"{cluster.name}: {cluster.verdict}: no agent has published its status yet"
+    text = f"{cluster.name}: {cluster.verdict}: {_count(cluster)}"
+    if not cluster.serving:
+        return text
+    spare = count(cluster.survives, "more failure") if cluster.survives else "no more failures"
+    text += f", and it survives {spare}"
+    text += "".join(f"; {alarm} refuses writes" for alarm in cluster.alarms)
+    ages = [cluster.age(m) or 0.0 for m in cluster.serving if m.name not in cluster.asked]
+    return text + (f" (as of {duration(max(ages))} ago)" if ages else "")
 
 
 def _warnings(statuses: Sequence[Status], now: float) -> Iterator[str]:
@@ -97,12 +156,9 @@ def _pending(target: Target) -> Iterator[str]:
 
 
 def _lines(cluster: _Cluster, now: float) -> Iterator[str]:
-    if not cluster.members:
-        yield f"{cluster.name}: no agent has published its status yet"
-    else:
-        count = len(cluster.voters or cluster.members)
-        yield f"{cluster.name}: {cluster.serving} of {count} members serve"
-        header = ("MEMBER", "ROLE", "VERSION", "REVISION", "SIZE", "IN USE", "AGENT")
+    yield _headline(cluster)
+    if cluster.members:
+        header = ("MEMBER", "ROLE", "VERSION", "REVISION", "SIZE", "IN USE", "AGE", "AGENT")
         yield display.table([header, *(_row(member, cluster) for member in cluster.members)])
     if backup := cluster.last_backup:
         age = duration(max(0, now - backup.time))
@@ -117,7 +173,7 @@ def _lines(cluster: _Cluster, now: float) -> Iterator[str]:
         last = "the last drill failed" if proof.failed else "no drill could be made"
         yield f"Restore proved: {passed}" + f"; {last}: {proof.reason}" * bool(proof.reason)
     if cluster.restored and now - cluster.restored.time < _RECENT_RESTORE:
-        yield backups.about_restore(cluster.restored)
+        yield about_restore(cluster.restored)
     yield from (f"Warning: {warning}" for warning in cluster.warnings)
 
 
@@ -125,16 +181,23 @@ def _row(member: Status, cluster: _Cluster) -> tuple[str, ...]:
     role = "leader" if member.name == cluster.leader else "follower" if member.serving else "-"
     figures = (str(member.revision), display.size(member.db_size), display.size(member.db_in_use))
     shown = figures if member.db_size else ("-",) * 3
-    return (member.name, role, member.version or "-", *shown, member.sentence)
+    age = cluster.age(member)
+    heard = "live" if member.name in cluster.asked else "never" if age is None else duration(age)
+    return (member.name, role, member.version or "-", *shown, heard, member.sentence)
 
 
 def _document(cluster: _Cluster) -> dict[str, Any]:
     return {
         "name": cluster.name,
+        "verdict": cluster.verdict,
+        "size": cluster.size,
+        "serving": len(cluster.serving),
+        "survives": cluster.survives,
         "leader": cluster.leader,
         "members": [
             # As etcdctl prints it. Many JSON readers would round the number.
-            {"id": f"{m.member_id:x}", **{key: getattr(m, key) for key in _FIELDS.split()}}
+            {"id": f"{m.member_id:x}", "age": cluster.age(m), "live": m.name in cluster.asked}
+            | {key: getattr(m, key) for key in _FIELDS.split()}
             for m in cluster.members
         ],
         "last_backup": cluster.last_backup and backups.document(cluster.last_backup),

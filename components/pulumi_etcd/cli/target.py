@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from etcd_bootstrap.errors import FormatError, NewerFormat
+from etcd_bootstrap.errors import FormatError, NewerFormat, PlatformError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Ports
 from etcd_bootstrap.formats.orders import Orders
@@ -21,6 +22,7 @@ from etcd_bootstrap.stores.directory import DirectoryStore
 from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.resources.statuses import StoreReader
+from pulumi_etcd.store import logins
 from pulumi_etcd.store.urls import open_store
 
 T = TypeVar("T")
@@ -52,11 +54,20 @@ class Target:
         return str(self.outputs.get("store_url") or self.address.get("url") or "")
 
     @functools.cached_property
+    def login(self) -> Mapping[str, Any]:
+        """The provider's, unless they fail here: its keys expire, and its role may be CI's."""
+        if self.address.keys() & {*logins.AWS, *logins.GCP}:
+            with contextlib.suppress(PlatformError):
+                open_store(self.store_url, self.address).read(SETTINGS)
+                return self.address
+        return {}
+
+    @functools.cached_property
     def store(self) -> Store:
         elsewhere = "To give its agents an order, run `etcd-bootstrap order` on one of its machines"
         if not self.store_url:
             raise CommandError(f"{self.name} has no store, and so no backups. {elsewhere}")
-        store = open_store(self.store_url, self.address.get("aws_profile"))
+        store = open_store(self.store_url, self.login)
         # A folder of the same name on this computer would take orders that nobody reads.
         shared = self.platform not in ("", "local")
         if isinstance(store, DirectoryStore) and shared and not (store.path / RECORD).exists():
@@ -76,7 +87,7 @@ class Target:
                 "with no store, each agent's status is only on its own machine: "
                 f"read http://MACHINE:{Ports().health}/status"
             )
-        return StoreReader().read({**self.address, "url": self.store_url})
+        return StoreReader().read({**self.login, "url": self.store_url})
 
     def record(self) -> Record | None:
         return self.load(Record, RECORD)

@@ -26,7 +26,7 @@ from tools.folder import ROOT
 
 NAMES = ("main-0", "main-1", "main-2")
 CONFIG = EtcdConfig("3.5.30")
-SEATS = tuple(Seat(Machine(name, name), name, number) for number, name in enumerate(NAMES, 1))
+SEATS = tuple(Seat(Machine(name, ""), name, number) for number, name in enumerate(NAMES, 1))
 SNAPSHOT = b"data" + hashlib.sha256(b"data").digest()
 
 
@@ -203,7 +203,7 @@ def test_orders_given_at_once_all_count(world):
 
     target = at_store(world.path.as_uri())
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: ordering.give(target, count), range(12)))
+        list(pool.map(lambda _: ordering.give(target, "it", count), range(12)))
     assert world.orders == Orders(12, backup=12)
 
 

@@ -15,5 +15,5 @@ def test_an_order_on_a_store_that_went_back_repeats_none_of_the_old_ones(tmp_pat
     )
     target.store.write("orders.json", documents.dump(old))
     target.store.write("status/a.json", documents.dump(status))
-    give(target, lambda orders: replace(orders, backup=orders.serial))
+    give(target, "a backup", lambda orders: replace(orders, backup=orders.serial))
     assert target.orders() == Orders(8, paused=True, backup=8)

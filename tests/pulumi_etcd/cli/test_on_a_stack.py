@@ -121,7 +121,7 @@ def test_two_pytorch_workers_meet(v2_cluster, cli, tmp_path):
 
 
 def test_status_shows_the_members_and_their_leader(cluster, cli, direct):
-    lines = status_saying(cluster, cli, "main: 3 of 3 members serve").splitlines()
+    lines = status_saying(cluster, cli, "main: whole: 3 of 3 members serve").splitlines()
     assert [line.split()[0] for line in lines[1:5]] == ["MEMBER", "main-0", "main-1", "main-2"]
 
     def shown():
@@ -164,7 +164,7 @@ def test_a_backup_is_listed_downloaded_and_restored(cluster, direct, tmp_path):
         file = Path(direct("download", name, "-o", tmp_path).out.strip())
         assert snapshot.revision(etcd.etcd(), file) == revision
         ran = direct("restore", name, "--timeout=3m", typed="main\n")
-        assert "are lost" in ran.err and f"Restored from {name}" in ran.out
+        assert "is lost" in ran.err and f"Restored from {name}" in ran.out
         found = {kv.key for kv in cluster.wait(lambda: client.get_prefix(""))}
         assert b"kept" in found and b"lost" not in found
         assert client.status().revision > latest or not versions.can_bump(etcd.etcd().name)

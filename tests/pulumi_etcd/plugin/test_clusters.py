@@ -18,7 +18,7 @@ from tests.support.vcenter.stack import PLACE, PROGRAM, vsphere_stack
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 STATIC = """
-cloud_init = pulumi.Output.secret("#cloud-config\\nhostname: hush\\n")
+cloud_init = pulumi.Output.secret("#cloud-config\\nhostname: hush-hush\\n")
 cluster = Remote("static", "main", {**args, "machines": None, "cloudInit": cloud_init})
 pulumi.export("machines", cluster.machines)
 """
@@ -42,9 +42,9 @@ def test_static_gives_each_machine_its_files_as_a_secret(tmp_path):
     stack = plugin.add_plugin(Stack(tmp_path / "stack", plugin.PROGRAM + STATIC, path=path))
     stack.up({"members": {"a": "10.0.0.11"}, "store": False})
     files = stack.outputs()["machines"]["a"]
-    assert set(files) == {"userData", "script", "secrets"} and "hush" in files["userData"]
+    assert set(files) == {"userData", "script", "secrets"} and "hush-hush" in files["userData"]
     state = json.dumps(stack.resources())
-    assert "hush" not in state and "PRIVATE KEY" not in state
+    assert "hush-hush" not in state and "PRIVATE KEY" not in state
 
 
 def test_a_warning_on_aws_spells_the_setting_as_the_caller_does(tmp_path):

@@ -1,0 +1,150 @@
+"""All that is known of each member just now, and the verdict that it allows."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple, replace
+from urllib.parse import urlsplit
+
+from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats.machine import Machine, Ports
+from etcd_bootstrap.formats.record import Record
+from etcd_bootstrap.formats.settings import Settings
+from etcd_bootstrap.formats.status import HEARTBEAT, Status
+from etcd_bootstrap.formats.store_keys import SETTINGS
+from etcd_bootstrap.rules.model.prose import duration
+from pulumi_etcd.cli import asking, env
+from pulumi_etcd.cli.errors import CommandError
+from pulumi_etcd.cli.target import Target, voters
+
+WHOLE, DEGRADED, NO_QUORUM, NOT_KNOWN = "whole", "degraded", "no quorum", "not known"
+_OVERDUE = HEARTBEAT + 15
+"""Seconds after which an agent that is alive has published again."""
+_SILENT = "silent"
+
+
+class Survey:
+    def __init__(self, target: Target, ask: bool) -> None:
+        self.target, self.error = target, ""
+        self.record: Record | None = None
+        self.published: list[Status] = []
+        settings = None
+        try:
+            self.published = target.statuses()
+        except (AgentError, CommandError) as error:
+            self.error = str(error)
+        with contextlib.suppress(AgentError, CommandError):
+            if not self.error:
+                self.record, settings = target.record(), target.load(Settings, SETTINGS)
+        known = {status.name: status for status in self.published}
+        machines = self._machines(settings)
+        self.asked = _ask(target, machines.values(), known, self.record) if ask else {}
+        self.now = time.time()
+        known |= self.asked
+        seated = [seat.name for seat in self.record.voters] if self.record else []
+        newest = max((s for s in known.values() if s.voters), key=lambda s: s.time, default=None)
+        listed = newest.voters if newest and self._is_recent(newest) else ()
+        self.voters = listed or tuple(seated) or voters(self.published) or tuple(machines)
+        # Members that left long ago still have a status in the store.
+        joining = (n for n, s in known.items() if self._is_recent(s) and not s.serving)
+        names = sorted({*self.voters, *machines, *joining} or known)
+        self.members = [self._believed(name, known) for name in names]
+        sizes = [status.size for status in sorted(known.values(), key=lambda s: -s.time)]
+        declared = len(target.outputs.get("members") or ())
+        self.size = (
+            settings.size if settings else next(filter(None, [*sizes, declared]), len(names))
+        )
+        self.serving = [m for m in self.members if m.serving and m.name in self.voters]
+
+    def _machines(self, settings: Settings | None) -> dict[str, Machine]:
+        found = {}
+        for member in self.target.outputs.get("members") or () if settings is None else ():
+            at = urlsplit(member["client_url"])
+            ports = Ports(*(port - Ports.client + at.port for port in astuple(Ports())))
+            found[member["name"]] = Machine(member["name"], at.hostname, ports=ports)
+        seated = [seat.machine for seat in self.record.seats] if self.record else []
+        return found | {m.name: m for m in (*(settings.members if settings else ()), *seated)}
+
+    def age(self, status: Status) -> float | None:
+        return max(0.0, self.now - status.time) if status.time else None
+
+    def _is_recent(self, status: Status) -> bool:
+        """One from the future is as doubtful as an old one."""
+        return abs(self.now - status.time) < _OVERDUE
+
+    def _believed(self, name: str, known: dict[str, Status]) -> Status:
+        status = known.get(name)
+        if status is None:
+            return Status(name, 0, _SILENT, "it has published no status")
+        if name in self.asked:
+            return status
+        # Both sides of a split miss each other, and each knows best whether it serves.
+        missing = [
+            other.name
+            for other in known.values()
+            if name in other.silent and other.time > status.time and other.name not in status.silent
+        ]
+        if not self._is_recent(status):
+            why = f"silent for {duration(max(0, self.now - status.time))}"
+        elif missing:
+            why = f"{min(missing)} gets no answer from it"
+        elif status.serving and self.record and status.generation < self.record.generation:
+            why = "silent since the restore"
+        else:
+            return status
+        sentence = f"{why}, after: {status.sentence}"
+        return Status(name, status.time, _SILENT, sentence, version=status.version)
+
+    @property
+    def _quorum(self) -> int:
+        return len(self.voters or self.members) // 2 + 1
+
+    @property
+    def survives(self) -> int:
+        """How many more members may fail."""
+        return max(0, len(self.serving) - self._quorum)
+
+    @property
+    def alarms(self) -> list[str]:
+        return sorted({alarm for member in self.serving for alarm in member.alarms})
+
+    @property
+    def verdict(self) -> str:
+        if self.serving:
+            whole = len(self.serving) >= max(self.size, len(self.voters)) and not self.alarms
+            return WHOLE if whole else DEGRADED
+        unheard = [m for m in self.members if m.state == _SILENT and m.name in self.voters]
+        heard = len(unheard) < min(self._quorum, len(self.members))
+        return NO_QUORUM if heard else NOT_KNOWN
+
+
+def _ask(
+    target: Target, machines: Iterable[Machine], stored: dict[str, Status], record: Record | None
+) -> dict[str, Status]:
+    lock, load = threading.Lock(), functools.cache(lambda: env.admin_context(target))
+    ids = {status.member_id for status in stored.values()}
+    ids |= {seat.member_id for seat in (record.seats if record else ())}
+
+    def keys() -> asking.Context:
+        with lock:
+            return load()
+
+    def one(machine: Machine) -> Status | None:
+        last = stored.get(machine.name) or Status(machine.name, 0, "", "")
+        answer = asking.ask(replace(machine, address=machine.address or last.address), last, keys)
+        # A private address may be another cluster's, on the network where this runs.
+        ours = (
+            answer
+            and answer.name == machine.name
+            and (not answer.serving or answer.member_id in ids or not ids)
+        )
+        return answer if ours else None
+
+    reachable: Sequence[Machine] = [machine for machine in machines if machine.host]
+    with ThreadPoolExecutor(max(1, len(reachable))) as pool:
+        return {answer.name: answer for answer in pool.map(one, reachable) if answer}
