@@ -20,7 +20,7 @@ def provider_settings(
     found: dict[str, pulumi.Input[Any]] = {}
     for name, key in keys.items():
         if provider is not None:
-            value = vars(provider).get(re.sub("([A-Z])", r"_\1", key).lower())
+            value = _setting(provider, package, key)
         elif key in SECRET or is_config_secret(config.full_key(key)):
             value = config.get_secret(key)
         else:
@@ -28,3 +28,16 @@ def provider_settings(
         if value is not None:
             found[name] = pulumi.Output.secret(value) if key in SECRET else value
     return found
+
+
+def _setting(provider: pulumi.ProviderResource, package: str, key: str) -> Any:
+    """The SDKs give a provider's settings back only if they are text. The engine has the rest."""
+    attribute = re.sub("([A-Z])", r"_\1", key).lower()
+    if hasattr(type(provider), attribute):
+        return getattr(provider, attribute)
+
+    def stored(urn: str) -> Any:
+        existing = pulumi.ResourceOptions(urn=urn)
+        return vars(pulumi.ProviderResource(package, key, {key: None}, existing))[key]
+
+    return provider.urn.apply(stored)
