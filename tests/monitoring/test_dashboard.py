@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 
-from etcd_bootstrap.formats.settings import BackupPolicy
+from etcd_bootstrap.formats.settings import BackupPolicy, Timeouts
 from tests.monitoring.test_alerts import ALERTS
 from tests.support.accidents import put
 from tests.support.cluster import Cluster
@@ -42,7 +42,8 @@ def test_every_query_gives_numbers(tmp_path):
             return []
         return [float(one["value"][1]) for one in found if one["value"][1] != "NaN"]
 
-    with Cluster(tmp_path, backups=BackupPolicy(continuous=True)).form() as cluster:
+    settings = {"backups": BackupPolicy(continuous=True), "patience": Timeouts(drill=2)}
+    with Cluster(tmp_path, **settings).form() as cluster:
         ports = [
             p for n in cluster.nodes for p in (n.machine.ports.metrics, n.machine.ports.health)
         ]

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+import time
 
 import pytest
 
@@ -218,7 +219,8 @@ class Ending:
 
     def test_no_call_was_denied_and_destroy_leaves_nothing(self, cluster):
         assert cluster.cloud.endpoints.denied == []
-        cluster.stack.destroy()
+        with cluster.cloud.watching_shutdowns(lambda _: time.sleep(10)):  # As real ones take time.
+            cluster.stack.destroy()
         cluster.wait(lambda: not any(machine.running for machine in cluster.lab.machines))
         cluster.wait(lambda: not cluster.cloud.disks)
         left = {bucket["Name"] for bucket in cluster.s3.list_buckets()["Buckets"]}

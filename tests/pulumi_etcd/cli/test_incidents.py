@@ -33,7 +33,7 @@ def run(cli, cluster):
 
 def test_members_that_can_be_reached_are_believed_over_the_store(cluster, run):
     def says(code, words):
-        assert run("status", "--check", code=code).out.startswith(f"test: {words}")
+        assert run("status", "--check", code=code).out.startswith(f"etcd: {words}")
 
     says(0, "whole: 3 of 3 members serve, and it survives 1 more failure\n")
     first, second = cluster.followers
@@ -115,7 +115,7 @@ def test_a_cluster_that_took_no_writes_since_its_backup_is_said_to_have_lost_non
 def test_with_auth_on_the_administrator_gets_in_and_can_ask_through_the_client_port(
     tmp_path, cli, monkeypatch
 ):
-    with LocalCluster(tmp_path, auth={"app": {"prefixes": ["/app/"]}}) as cluster:
+    with LocalCluster(tmp_path, auth={"app": {"write": ["/app/"]}}) as cluster:
         calm = cluster.up().text + cluster.up(etcd_settings={"snapshot-count": 5000}).text
         assert not re.search("waiting|does not|no quorum|fail|error|cannot", calm), calm
         assert re.findall(r"\d of 3 members \w+", calm)[-1:] in ([], ["3 of 3 members serve"])

@@ -4,6 +4,7 @@ import functools
 import json
 from xml.etree import ElementTree
 
+from moto.autoscaling.models import AutoScalingBackend
 from moto.ec2.models.elastic_block_store import EBSBackend
 from moto.ec2.models.launch_templates import LaunchTemplate
 from moto.ec2.utils import parse_user_data
@@ -11,6 +12,7 @@ from moto.iam.access_control import IAMPolicy, PermissionResult
 from moto.s3.models import FakeBucket
 from moto.s3.responses import S3Response
 
+_set_protection = AutoScalingBackend.set_instance_protection
 _create_version = LaunchTemplate.create_version
 _create_volume = EBSBackend.create_volume
 _put_bucket = S3Response._bucket_response_put
@@ -19,10 +21,18 @@ _put_bucket = S3Response._bucket_response_put
 @functools.cache
 def correct():
     """Call it in the process that runs moto."""
+    AutoScalingBackend.set_instance_protection = _protect_or_drain
     FakeBucket.get_permission = _permission
     EBSBackend.create_volume = _create_sized_volume
     LaunchTemplate.create_version = _create_usable_version
     S3Response._bucket_response_put = _put_bucket_with_tags
+
+
+def _protect_or_drain(backend, group_name, *more, **named):
+    """A group that is being emptied ends an instance once that is no longer protected."""
+    _set_protection(backend, group_name, *more, **named)
+    if not (group := backend.autoscaling_groups[group_name]).desired_capacity:
+        group.set_desired_capacity(0)
 
 
 def _permission(bucket, action, resource):
