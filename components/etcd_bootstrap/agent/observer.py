@@ -95,6 +95,7 @@ class Observer:
             backups=reading.backups,
             chunks=reading.chunks,
             statuses=reading.statuses,
+            statuses_at=reading.statuses_at,
             disowned=reading.disowned,
             founded=reading.founded,
             errors=errors,

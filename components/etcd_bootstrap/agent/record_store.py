@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -37,6 +38,7 @@ class Reading:
     orders: Orders | None = None
     """Read afresh where the record cites an order."""
     statuses: tuple[Status, ...] | None = None
+    statuses_at: float = math.inf
     disowned: bool = False
     chunks: tuple[Chunk, ...] = ()
 
@@ -98,7 +100,8 @@ class RecordStore:
             lineage = _lineage(record, reading.backups or ())
             chunks = tuple(list_chunks(store, lineage)) if record.ending else ()
             self._heard = question, now, statuses, chunks
-        return replace(reading, statuses=self._heard[2], chunks=self._heard[3])
+        _, at, statuses, chunks = self._heard
+        return replace(reading, statuses=statuses, statuses_at=at, chunks=chunks)
 
 
 def _read(store: Store, copy: Record | None, member_id: int, orders: Orders) -> Reading:

@@ -70,7 +70,8 @@ class Absences:
             absence = self._absences.get(seat.machine.holder)
             if absence and view.report_of(seat):
                 del self._absences[seat.machine.holder]
-            elif absence and can_hear:
+            # An earlier reading may lack the last status that a member wrote before it died.
+            elif absence and can_hear and view.statuses_at >= absence.since:
                 stamp = _stamp(view, seat)
                 if absence.stamp is not None and stamp and stamp != absence.stamp:
                     absence.alive, absence.silence = True, 0.0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -100,6 +101,8 @@ class View:
     """The shipped log. It is listed with the statuses, and only for a restore."""
     statuses: tuple[Status, ...] | None = None
     """What the agents have published, None unless this member or another is down."""
+    statuses_at: float = math.inf
+    """When they were read, by the clock of `Memory`."""
     disowned: bool = False
     """The store's record has an ending that cites no order there is. `record` leaves it out."""
     founded: Record | None = None
