@@ -12,8 +12,10 @@ from pathlib import Path
 
 from etcd_bootstrap.backup.rebuilding import Goal, Rebuilt
 from etcd_bootstrap.formats.settings import Downloads, Settings
+from etcd_bootstrap.formats.status import furthest
 from etcd_bootstrap.formats.store_keys import SETTINGS
 from etcd_bootstrap.stores.directory import DirectoryStore
+from etcd_bootstrap.stores.statuses import read_statuses
 from pulumi_etcd.arguments import values
 from pulumi_etcd.cli.display import moment, say
 from pulumi_etcd.cli.target import Target
@@ -61,7 +63,9 @@ def scratch(within: Path | None = None) -> Iterator[Path]:
 
 def make(target: Target, goal: Goal, file: Path) -> Rebuilt:
     say("Replaying the log")
+    # Before the log is listed, so that they are no newer than it.
+    known = list(filter(None, map(furthest, read_statuses(target.store))))
     archive = Archive.read(target.store, target.record())
-    rebuilt = archive.make(goal, tools_of(target), file)
+    rebuilt = archive.make(goal, tools_of(target), file, known)
     say(f"That is revision {rebuilt.backup.revision}, last changed by {moment(rebuilt.time)}.")
     return rebuilt

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from etcd_bootstrap.formats.backup import Backup, tag
 from etcd_bootstrap.formats.chains import Range
 from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.record import Record
+from etcd_bootstrap.formats.status import Reached
 from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.prose import moment
 from etcd_bootstrap.rules.recovery import strays
@@ -54,9 +55,21 @@ class Archive:
     def ranges(self) -> list[Range]:
         return chains.ranges(self.backups, self.chunks)
 
-    def make(self, goal: Goal, tools: Tools, target: Path) -> Rebuilt:
-        """Put exactly that point in `target`, or say why not."""
+    def make(
+        self, goal: Goal, tools: Tools, target: Path, known: Iterable[Reached] = ()
+    ) -> Rebuilt:
+        """Put exactly that point in `target`, or say why not.
+
+        A log ends early both when the cluster is idle and when it is not shipped. `known` tells.
+        """
         bases, around = self._bases(goal)
+        end = around.generation, around.revision
+        unshipped = [far.revision for far in known if (far.generation, far.revision) > end]
+        if unshipped and not goal.revision and goal.time > math.ceil(around.time):
+            raise Unreachable(
+                f"{moment(goal.time)} cannot be restored: the cluster reached revision "
+                f"{max(unshipped)}, and the store covers only {describe(around)}"
+            )
         rebuilt = self._from_one_of(bases, goal, tools, target)
         reached = rebuilt.backup.revision
         known = max(math.ceil(rebuilt.time), chains.usable_from(rebuilt.backup))

@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from types import SimpleNamespace
 
@@ -12,8 +13,9 @@ from etcd_bootstrap.backup import proving
 from etcd_bootstrap.backup.taking import list_backups
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import BackupPolicy, Timeouts
-from etcd_bootstrap.formats.store_keys import PROOF, SETTINGS
+from etcd_bootstrap.formats.store_keys import PROOF, SETTINGS, STATUSES
 from etcd_bootstrap.stores.directory import DirectoryStore
+from etcd_bootstrap.stores.statuses import read_statuses
 from pulumi_etcd.cli import differences, points
 from tests.support.accidents import chunks_of, flip_a_bit, has, put, shipped
 from tests.support.cluster import Cluster
@@ -97,6 +99,16 @@ def test_a_point_that_the_store_lacks_is_refused_with_what_it_has(past, run, sto
     store.delete(past.chunks[-2].key)
     assert "the log lacks entries" in refusal("--at", past.times["c"])
     assert not list(tmp_path.glob("*got*")) and not list(tmp_path.glob(".pulumi-etcd-*"))
+
+
+def test_a_moment_past_the_end_of_a_log_that_stalled_is_refused(past, run, store, keys, tmp_path):
+    (status,) = read_statuses(store)
+    later = replace(status, revision=past.revisions["c"] + 5)
+    store.write(f"{STATUSES}{status.name}.json", documents.dump(later))
+    refusal = run("download", "--at", now(), "-o", tmp_path / "got.db", code=1).err
+    assert f"reached revision {later.revision}, and the store covers only" in refusal
+    assert keys("--at", past.times["b"]) == "ab"
+    assert keys("--revision", past.revisions["c"]) == "abc"
 
 
 def test_verify_compares_the_hash_and_fails_for_each_kind_of_harm(past, run, store):
