@@ -128,7 +128,7 @@ def test_a_stable_machine_mounts_its_disk_while_the_apis_are_down(platform, stab
 @pytest.mark.parametrize("status", ["STOPPING", "TERMINATED", "SUSPENDED", "REPAIRING"])
 def test_an_instance_that_is_off_may_come_back(platform, group, gcp, status):
     me = platform.me(ELASTIC)
-    gcp.caller["status"] = status
+    gcp.caller["status"], gcp.repairs = status, False
     assert dataclasses.replace(me, phase=Phase.STOPPED) in platform.machines(ELASTIC)
     assert platform.look_up(ELASTIC, [me.holder]) == {me.holder: Existence.EXISTS}
 
