@@ -26,7 +26,7 @@ from etcd_bootstrap.rules.recovery import way_back
 from etcd_bootstrap.rules.trial import installed
 
 _REPLAY = 2.0
-_ANNOUNCING, _QUICK_START = 0.1, 3.0
+_ANNOUNCING, _QUICK_START = 0.1, 5.5
 
 
 def tend(view: View, ledger: Ledger) -> Step | None:
@@ -167,7 +167,7 @@ def _announce_again(view: View, ledger: Ledger, claim: Claim) -> Step | None:
     """A new member announces itself through raft, and serves once it has applied that entry.
 
     If the entry reaches it inside a snapshot, etcd overlooks it, and tries again only after 7 s.
-    A restart is quicker, unless the start was slow.
+    A restart only loads the database, and is quicker unless those seconds are nearly over.
     """
     seat = seat_of(view.record.seats, ledger.nonce) if view.record else None
     action = Restart(claim.member_id)

@@ -35,7 +35,7 @@ def test_a_learner_that_missed_its_own_announcement_restarts_once():
 
 @pytest.mark.parametrize(
     ("view", "later"),
-    [(starting(Role.PROMOTING), 0.5), (starting(name=""), 0.5), (starting(), 4)],
+    [(starting(Role.PROMOTING), 0.5), (starting(name=""), 0.5), (starting(), 6)],
     ids=["it may vote", "it is catching up", "it starts slowly"],
 )
 def test_no_other_starting_member_is_restarted(view, later):
