@@ -13,8 +13,8 @@ from pathlib import Path
 
 from bench import (
     api_calls,
-    backup_size,
     command,
+    full_size,
     healing,
     help_time,
     overhead,
@@ -36,7 +36,8 @@ ROWS: dict[str, Callable[[int], Iterator[Figure | str]]] = {
     "up": overhead.up,
     "help": help_time.measure,
     "command": command.measure,
-    "backup": backup_size.compare,
+    "backup": full_size.backups,
+    "repairs": full_size.repairs,
     "loss": shipping.loss,
     "shipping": shipping.cost,
     "replay": replaying.restore,

@@ -64,9 +64,8 @@ class Floor(Side):
         with ThreadPoolExecutor(len(self.members)) as pool:
             list(pool.map(restore, self.members))
 
-    def roll(self, tools: Path) -> None:
+    def roll(self) -> None:
         """`kill` each member in turn, start it again, and wait until it serves."""
-        self.tools = tools
         for member in self.members:
             member.etcd.stop()
             self.restart(member)
@@ -88,7 +87,7 @@ class Floor(Side):
         insist(lambda: client.promote(learner))
 
     def _missed_its_announcement(self, member: Member) -> bool:
-        """The floor takes the agent's way round etcd's wait of 7 s: see `own._announce_again`."""
+        """With a small database, the floor takes the agent's way round etcd's wait of 7 s."""
         machine, context, began = member.machine, self._tls.peer_context(False), time.monotonic()
         peer_port = machine.host, machine.ports.peer, context
         until(lambda: any(machine.client_url in m.client_urls for m in peer_members(*peer_port)))
@@ -100,7 +99,7 @@ class Floor(Side):
 
     def _start(self, member: Member, members: list[Member], new: bool = False) -> None:
         arguments = flags.arguments(
-            config=EtcdConfig(self.tools.name),
+            config=EtcdConfig(self.tools.name, self.flags),
             me=member.machine,
             listen=[member.machine.host],
             data_dir=member.disk / "etcd",

@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import median
 
 from bench.figure import Figure, times, within
 from bench.floor import Floor
@@ -17,11 +16,8 @@ from bench.side import STEADY, Side, pki
 from etcd_bootstrap.formats.backup import Backup
 from tests.support import etcd as bare
 from tests.support.writer import Writer
-from tools.etcd import MAIN, etcd
 
 _VALUE = 100_000
-_PATCHES = ("3.5.30", "3.5")
-"""Only of 3.5 can two releases be had."""
 Runs = tuple[list[float], list[float]]
 
 
@@ -56,14 +52,14 @@ def kill(runs: int) -> Iterator[Figure]:
 
 def small(runs: int) -> Iterator[Figure]:
     restores, rejoins = _lose_data(1, runs)
-    yield within("a wiped member, to full strength", *rejoins, 1)
-    yield within("all data lost, to full strength", *restores, 2)
+    yield within("a wiped member, to full strength", *rejoins, 0.4)
+    yield within("all data lost, to full strength", *restores, 0.5)
 
 
 def large(runs: int) -> Iterator[Figure]:
     restores, rejoins = _lose_data(1000, runs)
-    yield times("a wiped member, with 1 GB", *rejoins, 1.2)
-    yield times("all data lost, with 1 GB", *restores, 1.2)
+    yield Figure("a wiped member, with 1 GB", "s", *rejoins, "half of etcd's 7 s", 3.55)
+    yield times("all data lost, with 1 GB", *restores, 1)
 
 
 def grow(runs: int) -> Iterator[Figure]:
@@ -77,27 +73,32 @@ def grow(runs: int) -> Iterator[Figure]:
         with _formed() as sides:
             more = _compare(sides, run, 1, STEADY)
         ours, floor = ours + more[0], floor + more[1]
-    yield within("3 to 5 members", ours, floor, 2)
+    yield within("3 to 5 members", ours, floor, 1)
 
 
 def roll(runs: int) -> Iterator[Figure]:
-    """Between two patch releases, there and back."""
-    releases = set(map(etcd, _PATCHES))
+    """Of a setting, under a client that writes every 5 ms."""
+    elections: dict[type, list[float]] = {Ours: [], Floor: []}
 
     def run(side: Side) -> float:
         urls = [member.machine.client_url for member in side.members]
+        term = side.members[0].client.status().term
+        side.flags["snapshot-count"] = str(10_000 + len(elections[type(side)]))
         with Writer(urls, pki().context("app"), interval=0.005) as writer:
             writer.wait()
-            side.roll(*releases - {side.tools})
+            side.roll()
             side.wait()
             writer.wait()
         writer.assert_nothing_lost()
+        elections[type(side)].append(side.members[0].client.status().term - term)
         return 1000 * float(writer.longest_pause)
 
-    with _formed(_PATCHES[0]) as sides:
-        ours, floor = _compare(sides, run, runs, 1)
-    label, limit = "longest pause in writes, in a rolling upgrade", max(median(floor) / 4, 200)
-    yield Figure(label, "ms", ours, floor, "floor / 4, or 200 ms", limit)
+    with _formed() as sides:
+        pauses = _compare(sides, run, runs, 1)
+    label = "longest pause in writes, in a roll"
+    yield Figure(label, "ms", *pauses, "100 ms each time", 100, every_run=True)
+    label = "changes of leader, in a roll"
+    yield Figure(label, "", elections[Ours], elections[Floor], "1 each time", 1, every_run=True)
 
 
 def _lose_data(megabytes: int, runs: int) -> tuple[Runs, Runs]:
@@ -141,9 +142,8 @@ def snapshot_of(megabytes: int) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _formed(version: str = MAIN) -> Iterator[tuple[Ours, Floor]]:
+def _formed() -> Iterator[tuple[Ours, Floor]]:
     with Ours(3) as ours, Floor(3) as floor:
-        ours.tools = floor.tools = etcd(version)
         ours.form()
         floor.form()
         ours.wait()

@@ -6,15 +6,18 @@ import functools
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from bench.side import Member, Side, pki, until
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import BackupPolicy, Boot, EtcdConfig, Settings
+from etcd_bootstrap.formats.status import progress
 from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
 from etcd_bootstrap.platforms import local
 from etcd_bootstrap.stores.directory import DirectoryStore
+from etcd_bootstrap.stores.statuses import read_statuses
 from pulumi_etcd.userdata import bundle
 from tools.python39 import python39
 
@@ -39,8 +42,7 @@ class Ours(Side):
     def __exit__(self, failure: object, *_: object) -> None:
         """BENCH_LOGS=1 shows where the time went."""
         if failure or os.environ.get("BENCH_LOGS"):
-            logs = (path.read_text().splitlines() for path in self.root.glob("*/home/agent.log"))
-            print(*sorted(line for log in logs for line in log), sep="\n", file=sys.stderr)
+            print(*self.log, sep="\n", file=sys.stderr)
         super().__exit__(failure)
 
     def add(self, name: str = "") -> Member:
@@ -79,16 +81,23 @@ class Ours(Side):
         for member in self.members:
             self.start(member)
 
-    def roll(self, tools: Path) -> None:
-        self.tools = tools
+    def roll(self) -> None:
         self.publish()
-        until(lambda: all(m.client.status().version == tools.name for m in self.members))
+        stored = self.store.read(SETTINGS)
+        assert stored
+        wanted = documents.fingerprint(stored.data), len(self.members)
+        until(lambda: progress(read_statuses(self.store), *wanted, time.time()).done)
+
+    @property
+    def log(self) -> list[str]:
+        logs = (path.read_text().splitlines() for path in self.root.glob("*/home/agent.log"))
+        return sorted(line for log in logs for line in log)
 
     def publish(self) -> None:
         settings = Settings(
             "bench",
             len(self.members),
-            EtcdConfig(self.tools.name),
+            EtcdConfig(self.tools.name, self.flags),
             members=tuple(member.machine for member in self.members),
             backups=self.backups,
         )

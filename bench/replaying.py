@@ -18,8 +18,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 
-from bench.backup_size import peak_megabytes
 from bench.figure import Figure, within
+from bench.full_size import peak_megabytes
 from bench.healing import snapshot_of
 from bench.ours import Ours
 from etcd_bootstrap.backup import bolt, chunks, merging, rebuilding

@@ -12,8 +12,8 @@ from statistics import median
 
 import psutil
 
-from bench.backup_size import peak_megabytes
 from bench.figure import Figure
+from bench.full_size import peak_megabytes
 from bench.ours import SHIPPED, Ours
 from bench.overhead import write_rate
 from bench.side import STEADY, pki, until

@@ -25,7 +25,7 @@ from tests.support.ports import free_ports
 from tools.etcd import etcd
 
 S = TypeVar("S", bound="Side")
-PATIENCE = 300.0
+PATIENCE = 900.0
 STEADY = 6.0
 """etcd refuses a new member until its peers have been connected for 5 s."""
 
@@ -80,7 +80,7 @@ class Side(abc.ABC):
 
     def __init__(self, size: int):
         self.root = Path(tempfile.mkdtemp(prefix="bench-"))
-        self.tools = etcd()
+        self.tools, self.flags = etcd(), {"quota-backend-bytes": str(9 << 30)}
         self.members: list[Member] = []
         for _ in range(size):
             self.add()
@@ -108,7 +108,8 @@ class Side(abc.ABC):
     def restore(self, backup: Path) -> None: ...
 
     @abc.abstractmethod
-    def roll(self, tools: Path) -> None: ...
+    def roll(self) -> None:
+        """Restart each member, with the present `flags`."""
 
     def add(self, name: str = "") -> Member:
         name = name or f"bench-{len(self.members)}"
