@@ -54,8 +54,8 @@ lab: dev ## Boot each platform's machines under systemd-nspawn (Linux, as root)
 	$(PYTHON) $(PYTEST) -m 'long or not long' $(SLOW_LABS) \
 		$(filter-out $(SLOW_LABS),$(wildcard tests/lab/*/test_*.py tests/lab/test_*.py))
 
-campaign: dev ## Run seeded faults against lab clusters; SEEDS="3 4" repeats those
-	$(PYTHON) -m tests.lab.campaign $(SEEDS)
+campaign: dev ## Run seeded faults against clusters ON=local, gcp or aws; SEEDS="3 4" repeats those
+	$(PYTHON) -m tests.campaign $(or $(ON),local) $(SEEDS)
 
 accept: dev ## Prove it on your own account, with a throwaway cluster like STACK=aws
 	@$(PYTHON) -m tools.accept $(STACK)

@@ -20,6 +20,10 @@ class Cloud:
         self.lab = lab
         self.machines, self.disks = {}, {}
         """By instance ID and by volume ID."""
+        self.ended = set()
+        """The instances that no longer run."""
+        self.lock = threading.RLock()
+        """Hold it to keep the machines as they are."""
         self.reverse_dns = True
         self.xfs_disks = 0
         """So many of the next new volumes come with an XFS on them."""
@@ -68,6 +72,7 @@ class Cloud:
         """The hardware fails. The groups notice and launch successors."""
         for key in ids:
             self.machines[key].power_off()
+        self.ended.update(ids)
         with self.simulator.lock:
             for instance in map(self.simulator.ec2.get_instance, ids):
                 for mapping in instance.block_device_mapping.values():
@@ -98,7 +103,8 @@ class Cloud:
                 self._keep_groups()
                 self._keep_firewall()
                 self._published = self.records()
-                self._keep_machines()
+                with self.lock:
+                    self._keep_machines()
                 self._keep_disks()
                 self._keep_balancers()
         except BaseException as error:
@@ -129,6 +135,7 @@ class Cloud:
     def _keep_machines(self):
         for instance in self.instances("shutting-down"):
             machine = self.machines.get(instance.id)
+            self.ended.add(instance.id)
             if machine and instance.id not in self._stopping:
                 self._stopping[instance.id] = self._threads.submit(self._stop, machine)
             elif not machine or self._stopping[instance.id].done():

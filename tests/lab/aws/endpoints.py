@@ -35,12 +35,12 @@ class Endpoints:
 
     @contextlib.contextmanager
     def failing(self, fault=lambda request: True):
-        """Answer such requests to the API with status 503."""
-        self._faults = [fault]
+        """Answer such requests to the API with status 503, or with the `Response` it gives."""
+        self._faults = [*self._faults, fault]
         try:
             yield
         finally:
-            self._faults = []
+            self._faults = [other for other in self._faults if other is not fault]
 
     def expire_credentials(self):
         self._tokens, self._roles = set(), {}
@@ -61,8 +61,8 @@ class Endpoints:
             if time.monotonic() - arrived > _LONGEST_QUEUE:
                 return _error(503, "RequestLimitExceeded")
             call = calls.read(self._simulator, request, body)
-            if any(fault(request) for fault in self._faults):
-                return _error(503, "ServiceUnavailable")
+            for said in filter(None, (fault(request) for fault in self._faults)):
+                return said if isinstance(said, Response) else _error(503, "ServiceUnavailable")
             policy = iam.statements(self._simulator, role)
             for one in (call, *calls.implied(self._simulator, call)):
                 if not iam.allows(policy, one):

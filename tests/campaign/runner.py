@@ -1,6 +1,7 @@
 """Playing one seed's rounds against a fresh cluster."""
 
 import math
+import pickle
 import random
 import sched
 import time
@@ -8,15 +9,14 @@ import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tests.lab.campaign import checker, schedule
-from tests.lab.campaign.changes import Changes
-from tests.lab.campaign.deployment import PATCHES
-from tests.lab.campaign.faults import Faults, Missed
-from tests.lab.campaign.scene import Scene, Stuck
-from tools.folder import TOOLS
+from tests.campaign import checker, schedule
+from tests.campaign.changes import Changes
+from tests.campaign.faults import Faults
+from tests.campaign.grounds.base import Missed
+from tests.campaign.scene import Broken, Scene, Stuck
 
-LOGS = TOOLS / "campaign"
-STUCK, CRASH, BROKEN = "stuck", "agent crashed", "the campaign itself failed"
+STUCK, CRASH, BROKEN = "stuck", "agent crashed", "broken promise"
+FAILED = "the campaign itself failed"
 
 
 @dataclass
@@ -34,50 +34,60 @@ class Outcome:
 class Runner:
     def __init__(self, scene):
         self.outcome = Outcome()
-        self._scene, self._faults = scene, Faults(scene)
+        self._scene, self._ground, self._faults = scene, scene.ground, Faults(scene)
         self._changes = Changes(scene, self._faults)
 
     def play(self, round):
-        scene = self._scene
-        generation = scene.deployment.record().generation
+        scene, agenda, rest = self._scene, sched.scheduler(), None
+        generation = self._ground.record().generation + (round.change in schedule.RESTORES)
+        with self._ground.lock:
+            self._faults.snapshot_disks()
+        # Harm to the log matters only if it comes before the restore.
+        first = [
+            f for f in round.faults if f.kind in schedule.CHUNKS and round.change == "lose_all"
+        ]
+        for fault in first:
+            self._strike(fault, "", agenda)
         if round.change:
             scene.note(round.change)
-            getattr(self._changes, round.change)(round, random.Random(round.dice))
+            rest = getattr(self._changes, round.change)(round, random.Random(round.dice))
             scene.note(f"{round.change} has begun")
-            generation += round.change in (*schedule.DISASTERS, "order_restore")
         if round.change in schedule.DISASTERS:
             self.outcome.faults[round.change] += 1
-        agenda = sched.scheduler()
-        for fault in round.faults:
-            agenda.enter(fault.after, 0, self._strike, (fault, round.change, agenda))
+        for fault in (fault for fault in round.faults if fault not in first):
+            after = fault.after * self._ground.pace
+            agenda.enter(after, 0, self._strike, (fault, round.change, agenda))
         agenda.run()
         ended = time.monotonic()
-        scene.settle(generation)
+        scene.settle(rest() if rest else generation)
         self.outcome.recoveries.append(time.monotonic() - ended)
         scene.note("full strength")
 
-    def judge(self):
+    def judge(self, page=None):
         history = self._scene.clients.history
-        verdict = checker.check(history)
+        verdict = checker.check(history, page)
         self.outcome.violations += verdict.violations
         self.outcome.violations += [checker.Violation(CRASH, t) for t in self._scene.tracebacks()]
         replies = [call.reply for call in history.calls if call.reply]
-        self.outcome.figures.update(
+        self.outcome.figures = self._scene.seen + Counter(
             {
                 "answered calls": len(replies),
                 "acknowledged writes": sum(reply.wrote for reply in replies),
-                "halted rolls resumed": self._scene.resumed,
+                "events watched": sum(len(watch.events) for watch in history.watches),
+                "leases revoked": len(history.revocations),
+                "leases expired": len(history.expiries),
                 "audits": len(history.audits),
                 "restores": len({reply.cluster for reply in replies}) - 1,
+                "restores undone": len(history.undone),
                 "writes lost with a majority of the disks": verdict.forgiven,
             }
         )
 
     def _strike(self, fault, change, agenda):
         scene, dice = self._scene, random.Random(fault.dice)
-        record = scene.deployment.record()
-        unfinished = (record and record.ending) or not scene.deployment.progress().done
-        with scene.fleet.lock:
+        record = self._ground.record()
+        unfinished = (record and record.ending) or not self._ground.progress().done
+        with self._ground.lock:
             for machine in scene.targets(fault.target, dice):
                 try:
                     course = getattr(self._faults, fault.kind)(machine, random.Random(fault.dice))
@@ -88,26 +98,26 @@ class Runner:
                 self.outcome.faults[fault.kind] += 1
                 if change and unfinished:
                     self.outcome.during[change] += 1
-                agenda.enter(fault.lasts, 0, self._end, (fault, course))
+                agenda.enter(fault.lasts * self._ground.pace, 0, self._end, (fault, course))
                 return
         scene.note(f"{fault} found no target, and is not counted")
 
     def _end(self, fault, course):
-        with self._scene.fleet.lock:
+        with self._ground.lock:
             next(course, None)
         self._scene.do_chores()
         self._scene.note(f"{fault.kind} ends")
 
 
-def run(seed, rounds, logs=LOGS, deadline=math.inf):
+def run(ground, plan, logs, deadline=math.inf):
     """It stops at the first round from which the cluster does not come back, or at the deadline."""
-    topology = schedule.topology_of(seed)
-    rolls = any(round.change == "roll_version" for round in rounds)
-    with Scene(topology, PATCHES) if rolls else Scene(topology) as scene:
-        runner, name = Runner(scene), f"seed {seed} ({topology.value})"
+    logs.mkdir(parents=True, exist_ok=True)
+    with Scene(ground(plan.topology, plan.versions)) as scene:
+        runner = Runner(scene)
+        name = f"{logs.name} ({plan.topology.value}, etcd {scene.ground.versions[0]})"
         try:
-            scene.settle()
-            for number, round in enumerate(rounds, 1):
+            scene.form()
+            for number, round in enumerate(plan.rounds, 1):
                 if time.monotonic() > deadline:
                     break
                 runner.play(round)
@@ -115,11 +125,15 @@ def run(seed, rounds, logs=LOGS, deadline=math.inf):
                 what = f"{round.change}: {kinds}" if round.change else kinds
                 took = runner.outcome.recoveries[-1]
                 print(f"{name}, round {number}: {what}; whole {took:.0f} s later", flush=True)
-        except Stuck as error:
-            runner.outcome.violations.append(checker.Violation(STUCK, str(error)))
+            scene.finish()
+        except (Stuck, Broken) as error:
+            kind = STUCK if isinstance(error, Stuck) else BROKEN
+            runner.outcome.violations.append(checker.Violation(kind, str(error)))
         except Exception:  # The history so far, and the other seeds, are still worth judging.
-            runner.outcome.violations.append(checker.Violation(BROKEN, traceback.format_exc()))
+            runner.outcome.violations.append(checker.Violation(FAILED, traceback.format_exc()))
         finally:
-            scene.keep_logs(logs / f"seed-{seed}")
-        runner.judge()
+            scene.keep_logs(logs)
+        scene.clients.stop()
+        (logs / "history.pickle").write_bytes(pickle.dumps(scene.clients.history))
+        runner.judge(logs / "porcupine.html")
     return runner.outcome

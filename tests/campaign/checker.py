@@ -1,17 +1,18 @@
-"""Judging a history. It does no I/O, and believes nothing that an agent says.
+"""Judging a history. It believes nothing that an agent says.
 
-etcd names the place of every call in its one order, the revision, and the receipts give the place
-of writes whose replies were lost. So linearizability needs no search: that order must agree with
-the clock, and each call must see the last write before it.
+porcupine judges whether the calls are linearizable. The other checks go by etcd's revisions and the
+receipts: they name the call that is at fault, and cover restores, watches and leases.
 """
 
 import bisect
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tests.lab.campaign.history import READ, SWAP
+from tests.campaign import linearizable
+from tests.campaign.history import LEASED, READ, SWAP, Fact
 
+NOT_LINEARIZABLE = "not linearizable"
 LOST_WRITE = "lost write"
 STALE_READ = "stale read"
 PHANTOM = "phantom write"
@@ -20,6 +21,9 @@ TWO_CLUSTERS = "two clusters"
 WENT_BACK = "revision went back"
 NEEDLESS_RESTORE = "needless restore"
 WEAK = "not at full strength"
+MISSED_EVENT = "missed event"
+DISORDER = "event repeated or out of order"
+EARLY_EXPIRY = "lease expired early"
 
 
 @dataclass(frozen=True)
@@ -35,20 +39,16 @@ class Verdict:
     """Writes that a licensed restore lost."""
 
 
-@dataclass(frozen=True)
-class _Fact:
-    """Somebody was told that `value` was written at `revision`."""
-
-    value: str
-    revision: int
-    cluster: int
-    time: float
-
-
-def check(history):
+def check(history, page=None):
+    """`page` is where porcupine draws a history that is not linearizable."""
+    history = replace(
+        history,
+        calls=[c for c in history.calls if not (c.reply and c.reply.cluster in history.undone)],
+        watches=[watch for watch in history.watches if watch.cluster not in history.undone],
+    )
     answered = [call for call in history.calls if call.reply]
     asked = {call.value: call for call in history.calls if call.kind != READ}
-    facts = sorted(_facts(answered, history.audits), key=lambda fact: fact.time)
+    facts = sorted(_facts(answered, history), key=lambda fact: fact.time)
     first = {}
     for fact in facts:
         first.setdefault((fact.value, fact.revision), fact)
@@ -60,24 +60,31 @@ def check(history):
         *_only_what_was_asked_is_written(facts, asked),
         *_nothing_is_lost(history, facts, forgiven),
         *_calls_see_the_last_write(answered, facts, asked, forgiven),
+        *_watchers_see_each_event_once(history.watches, facts),
         *_full_strength(history.audits),
+        *(Violation(EARLY_EXPIRY, str(e)) for e in history.expiries if e.seconds < e.promised),
     ]
+    if (found := linearizable.verdict(history, facts, forgiven, page)) != linearizable.OK:
+        violations.append(Violation(NOT_LINEARIZABLE, f"porcupine says {found}: see {page}"))
     return Verdict(violations, len(forgiven))
 
 
-def _facts(answered, audits):
+def _facts(answered, history):
     for call in answered:
         reply = call.reply
         if reply.wrote:
-            yield _Fact(call.value, reply.revision, reply.cluster, call.end)
-        elif reply.value:
-            yield _Fact(reply.value, reply.changed, reply.cluster, call.end)
+            yield Fact(call.value, reply.revision, reply.cluster, call.end)
+        else:
+            yield from (Fact(*held, reply.cluster, call.end) for held in reply.found.values())
+    for watch in history.watches:
+        for revision, value, time in watch.events:
+            yield Fact(value, revision, watch.cluster, time)
     seen = set()
-    for audit in audits:
+    for audit in history.audits:
         for copy in audit.copies:
             # A receipt may be younger than the audit's start, so only later audits must have it.
             for value, revision in copy.receipts.items() - seen:
-                yield _Fact(value, revision, copy.cluster, math.nextafter(audit.start, math.inf))
+                yield Fact(value, revision, copy.cluster, math.nextafter(audit.start, math.inf))
             seen |= copy.receipts.items()
 
 
@@ -160,12 +167,12 @@ def _nothing_is_lost(history, facts, forgiven):
 def _calls_see_the_last_write(answered, facts, asked, forgiven):
     writes = defaultdict(list)
     for fact in sorted(facts, key=lambda fact: fact.revision):
-        if fact.value in asked:
-            writes[asked[fact.value].key].append(fact)
+        for key in asked[fact.value].keys if fact.value in asked else ():
+            writes[key].append(fact)
 
-    def between(call, low, high):
-        """The writes to the call's key after revision `low`, up to `high`."""
-        known = writes[call.key]
+    def between(call, key, low, high):
+        """The writes to the key after revision `low`, up to `high`."""
+        known = writes[key]
         start, end = (bisect.bisect(known, r, key=lambda f: f.revision) for r in (low, high))
         return [f for f in known[start:end] if call.end < forgiven.get(f.value, math.inf)]
 
@@ -173,18 +180,35 @@ def _calls_see_the_last_write(answered, facts, asked, forgiven):
         reply = call.reply
         if reply.wrote:
             continue
-        if missed := between(call, reply.changed, reply.revision):
-            yield Violation(STALE_READ, f"{call} found {reply.value!r}, not {missed[-1].value}")
-        writer = asked.get(reply.value)
-        if writer and (writer.key != call.key or writer.start > call.end):
-            yield Violation(PHANTOM, f"{call} found the value of {writer}")
-        if call.kind == SWAP and reply.changed == call.expected:
+        for key in writes.keys() - {LEASED}:  # That one is porcupine's alone.
+            value, changed = reply.held(key)
+            if missed := between(call, key, changed, reply.revision):
+                yield Violation(STALE_READ, f"{call} found {value!r}, not {missed[-1].value}")
+            writer = asked.get(value)
+            if writer and (key not in writer.keys or writer.start > call.end):
+                yield Violation(PHANTOM, f"{call} found the value of {writer}")
+        if call.kind == SWAP and reply.held(call.keys[0])[1] == call.expected:
             yield Violation(BAD_SWAP, f"{call} was refused, though nothing had changed")
     for fact in facts:
         call = asked.get(fact.value)
         swapped = call is not None and call.kind == SWAP
-        if swapped and (missed := between(call, call.expected, fact.revision - 1)):
+        if swapped and (missed := between(call, call.keys[0], call.expected, fact.revision - 1)):
             yield Violation(BAD_SWAP, f"{call} overwrote {missed[-1].value}, unseen")
+
+
+def _watchers_see_each_event_once(watches, facts):
+    """A watch that is answered with a compaction error has no events."""
+    written = sorted((fact.revision, fact.value) for fact in facts)
+    for watch in filter(lambda watch: watch.events, watches):
+        seen = [(revision, value) for revision, value, _ in watch.events]
+        what = f"the watch on {watch.machine} from revision {watch.first}"
+        if seen != sorted(set(seen)) or seen[0][0] < watch.first:
+            yield Violation(DISORDER, f"{what} gave {seen}")
+        start, end = (bisect.bisect(written, (r, "")) for r in (watch.first, max(seen)[0]))
+        if missed := sorted(set(written[start:end]) - set(seen)):
+            yield Violation(MISSED_EVENT, f"{what} never gave {missed[0]}")
+        if watch.since != watch.cluster:
+            yield Violation(MISSED_EVENT, f"{what} went on across a restore, with no error")
 
 
 def _full_strength(audits):

@@ -1,59 +1,48 @@
-"""Pulumi's part, played directly: the resources that the agent uses, its settings, the gate."""
+"""GCP in a lab. It declares the resources that the agent uses directly, without Pulumi."""
 
 import base64
-import time
 from dataclasses import replace
 
-from etcd_bootstrap.formats import documents, status
-from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Machine
-from etcd_bootstrap.formats.orders import Orders
-from etcd_bootstrap.formats.record import Record
-from etcd_bootstrap.formats.settings import (
-    BackupPolicy,
-    Boot,
-    Downloads,
-    EtcdConfig,
-    Settings,
-    Timeouts,
-    Topology,
-)
-from etcd_bootstrap.formats.store_keys import BACKUPS, ORDERS, RECORD, SETTINGS, STATUSES
+from etcd_bootstrap.formats.settings import Boot, EtcdConfig, Settings
 from etcd_bootstrap.platforms.gcp import options
 from pulumi_etcd.gcp.spec import CARRIER as GCP
-from pulumi_etcd.userdata import bundle
 from pulumi_etcd.userdata.carriers import UserData
-from tests.lab import mirror
-from tests.lab.campaign.cloud import BUCKET
+from tests.campaign.grounds.base import BACKUP_POLICY, NAME, PATIENCE, Missed
+from tests.campaign.grounds.gcp_cloud import BUCKET, Cloud, Fleet
+from tests.campaign.grounds.lab import InLab
+from tests.lab.lab import Lab
 from tests.support.gcp import compute, secrets
 from tests.support.gcp.compute import HOME, path_of
-from tests.support.gcp.world import PROJECT, REGION, ZONES
+from tests.support.gcp.simulator import CUT, DROP, LOSE_REPLY
+from tests.support.gcp.world import PROJECT, REGION, ZONES, Refusal
 from tests.support.pki import Pki
-from tools.etcd import etcd
 
-NAME = "main"
-PATCHES = ("3.5.30", "3.5")
-"""A roll goes back and forth between these. Only of 3.5 can two releases be had."""
-PATIENCE = Timeouts(not_found=3, learner=45, gather=6, trial=90, broken=150)
-"""`broken` must outlast a boot on a busy host, or each successor is replaced in its turn."""
 _ZONES, _DISK_SIZE = ZONES[:3], "4"
 _REGIONAL = f"{HOME}/regions/{REGION}"
 
 
-class Deployment:
-    def __init__(self, lab, gcp, topology, versions):
-        self.pki, self.agent = Pki(), bundle.agent()
-        self.versions, self._orders = [etcd(wanted).name for wanted in versions], Orders()
-        self.stable = topology is Topology.STABLE
-        self._lab, self._gcp, self._declared = lab, gcp, {}
+class Gcp(InLab):
+    @staticmethod
+    def lacks(topology):
+        return set()
+
+    def start(self, stack):
+        self._gcp = gcp = stack.enter_context(Cloud())
+        self.lab = stack.enter_context(Lab())
+        self._fleet = stack.enter_context(Fleet(self.lab, gcp))
+        self.lock, self.check = self._fleet.lock, self._fleet.check
+        self.pki, self._declared, self._repairs_held = Pki(), {}, 0
+        self.serve_clients(self.lab.client("clients", "10.0.1.5"), self.pki.context("app"))
         self.settings = Settings(
             NAME,
             3,
             EtcdConfig(self.versions[0]),
-            topology,
-            downloads=Downloads(mirror.URL, mirror.checksums(*self.versions)),
+            self.topology,
+            downloads=self.downloads,
             template="first",
-            backups=BackupPolicy(interval=30),
+            backups=BACKUP_POLICY,
             patience=PATIENCE,
             options={options.ZONES: ",".join(_ZONES)},
         )
@@ -74,21 +63,23 @@ class Deployment:
                 self._keep_keys(options.SHARED, names)
             self.up()
 
+    @property
+    def machines(self):
+        return sorted(self._fleet.machines.values(), key=lambda machine: machine.name)
+
     def up(self, **changes):
-        """As `pulumi up --refresh` does, up to its gate."""
-        settings = replace(self.settings, agent=self.agent.sha256, **changes)
-        properties = self._properties(settings)
         with self._gcp.lock:
-            self._template["properties"] = properties
-            if self.stable:
-                settings = replace(settings, members=tuple(map(self._member, range(settings.size))))
-                self._group["targetSize"] = len(self._places)
-            self._gcp.write(options.bundle_key(self.agent.sha256), self.agent.packed.encode())
-            self._gcp.write(SETTINGS, documents.dump(settings))
-            self.settings = settings
+            super().up(**changes)
+
+    def declare(self, settings):
+        self._template["properties"] = self._properties(settings)
+        if self.stable:
+            settings = replace(settings, members=tuple(map(self._member, range(settings.size))))
+            self._group["targetSize"] = len(self._places)
+        self.write(options.bundle_key(self.agent.sha256), self.agent.packed.encode())
+        return settings
 
     def drop_leavers(self):
-        """What `pulumi up` does once its gate has passed. Their disks are retained."""
         with self._gcp.lock:
             for name in self._declared.keys() - {m.name for m in self.settings.members}:
                 path = f"{HOME}/zones/{self._declared.pop(name).zone}/instances/{name}"
@@ -96,26 +87,58 @@ class Deployment:
                 self._group["targetSize"] -= 1
                 self._gcp.resources.pop(path, None)
 
-    def order(self, **changes):
-        self._orders = replace(self._orders, serial=self._orders.serial + 1, **changes)
-        self._gcp.write(ORDERS, documents.dump(self._orders))
+    def destroy(self, machines, disks_too):
+        """Their successors come when the fault ends."""
+        gcp = self._gcp
+        with gcp.lock:
+            paths = [path_of(machine.instance["selfLink"]) for machine in machines]
+            if [gcp.resources.get(path) for path in paths] != [m.instance for m in machines]:
+                raise Missed
+            gcp.repairs, self._repairs_held = False, self._repairs_held + 1
+            for machine, path in zip(machines, paths, strict=True):
+                compute.remove_instance(gcp, path)
+                for disk in machine.instance["disks"] if disks_too else ():
+                    gcp.resources.pop(path_of(disk["source"]), None)
+        self._fleet.follow()
+        yield
+        self._repairs_held -= 1
+        gcp.repairs = not self._repairs_held
+        if disks_too:
+            self.up()
 
-    def halted(self):
-        return any(s.state == "halted" and s.orders == self._orders.serial for s in self.statuses())
+    def outage(self, service):
+        self._gcp.broken.append(service)
+        yield
+        self._gcp.broken.remove(service)
 
-    def progress(self):
-        fingerprint = documents.digest(self.settings)
-        return status.progress(self.statuses(), fingerprint, self.settings.size, time.time())
+    def deny(self, machines):
+        disks = (
+            self._gcp.resources.get(path_of(m.instance["disks"][0]["source"])) for m in machines
+        )
+        self._gcp.denied = [one["id"] for one in (*(m.instance for m in machines), *disks) if one]
+        yield
+        self._gcp.denied = []
 
-    def statuses(self):
-        return [documents.load(status.Status, data) for data in self._gcp.read(STATUSES).values()]
+    def flake(self, dice):
+        outcomes = (None, None, None, DROP, CUT, LOSE_REPLY, LOSE_REPLY, Refusal(429, "Slow down"))
+        self._gcp.faults = dice.choices(outcomes, k=5000)
+        yield
+        with self._gcp.lock:
+            self._gcp.faults = []
 
-    def record(self):
-        data = self._gcp.read(RECORD).get(RECORD)
-        return documents.load(Record, data) if data else None
+    def keys(self, prefix):
+        with self._gcp.lock:
+            return [key for _, key in self._gcp.objects if key.startswith(prefix)]
 
-    def backups(self):
-        return list(filter(None, map(Backup.parse, self._gcp.read(BACKUPS))))
+    def read(self, key):
+        return self._gcp.objects.get((BUCKET, key), (0, None))[1]
+
+    def write(self, key, data):
+        self._gcp.write(key, data)
+
+    def delete(self, key):
+        with self._gcp.lock:
+            self._gcp.objects.pop((BUCKET, key), None)
 
     def _add(self, collection, name, **fields):
         return compute.add(self._gcp, f"{_REGIONAL}/{collection}", {"name": name, **fields})
@@ -150,7 +173,7 @@ class Deployment:
             state = {"internalIPs": {"nic0": {"ipAddress": {"address": reserved["selfLink"]}}}}
             self._places[name] = {"zone": zone, "config": {"preservedState": state}}
             self._declared[name] = Machine(name, f"{name}.etcd.test", address=address, zone=zone)
-            self._lab.dns.add_host(self._declared[name].host, address, ptr=False)
+            self.lab.dns.add_host(self._declared[name].host, address, ptr=False)
             self._keep_keys(name, [self._declared[name].host, address])
         state = self._places[name]["config"]["preservedState"]
         link = state.get("disks", {}).get(options.DATA_DEVICE, {}).get("source")

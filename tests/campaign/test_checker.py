@@ -4,8 +4,22 @@ from dataclasses import replace
 
 import pytest
 
-from tests.lab.campaign import checker
-from tests.lab.campaign.history import READ, SWAP, WRITE, Audit, Call, Copy, History, Licence, Reply
+from tests.campaign import checker
+from tests.campaign.history import (
+    LEASED,
+    READ,
+    SWAP,
+    WRITE,
+    Audit,
+    Call,
+    Copy,
+    Expiry,
+    History,
+    Licence,
+    Reply,
+    Revocation,
+    Watch,
+)
 
 STEP = 10**12
 
@@ -23,17 +37,17 @@ class Story:
     def last(self, key):
         return next(((r, value) for r, k, value in reversed(self.log) if k == key), (0, ""))
 
-    def call(self, kind, key="a", expected=0, answered=True, applied=True):
+    def call(self, kind, key="a", expected=0, answered=True, applied=True, also=()):
         self.now += 1
         value = "" if kind == READ else f"v{self.now:.0f}"
-        changed, found = self.last(key)
-        reply = Reply(self.cluster, self.revision, False, found, changed)
-        if applied and (kind == WRITE or (kind == SWAP and expected == changed)):
+        keys, found = (key, *also), {k: (value, revision) for revision, k, value in self.log}
+        reply = Reply(self.cluster, self.revision, found)
+        if applied and (kind == WRITE or (kind == SWAP and expected == self.last(key)[0])):
             self.revision += 1
-            self.log.append((self.revision, key, value))
-            reply = Reply(self.cluster, self.revision, wrote=True)
+            self.log += [(self.revision, key, value) for key in keys]
+            reply = Reply(self.cluster, self.revision)
         call = Call(
-            kind, key, self.now, self.now + 0.5, reply if answered else None, value, expected
+            kind, keys, self.now, self.now + 0.5, reply if answered else None, value, expected
         )
         self.history.calls.append(call)
         return call
@@ -53,6 +67,10 @@ class Story:
     def restore(self, writes, bump=STEP):
         del self.log[writes:]
         self.cluster, self.revision = self.cluster + 1, self.log[-1][0] + bump * (self.cluster - 9)
+
+    def watch(self, writes, first=2, since=None):
+        events = [(write.reply.revision, write.value, self.now) for write in writes]
+        self.history.watches.append(Watch("m0", self.cluster, first, since or self.cluster, events))
 
     def audit(self, members=3, voters=3, **first):
         self.now += 1
@@ -164,14 +182,14 @@ def test_a_restore_that_does_not_bump_takes_revisions_back(story):
     story.license()
     story.restore(1, bump=0)
     story.call(READ)
-    assert story.verdict() == {checker.WENT_BACK}
+    assert story.verdict() == {checker.WENT_BACK, checker.NOT_LINEARIZABLE}
 
 
 def test_a_read_from_a_member_that_lags_is_stale(story):
     old, _ = story.writes(2)
     story.call(READ)
-    story.lie(revision=old.reply.revision, value=old.value, changed=old.reply.revision)
-    assert story.verdict() == {checker.STALE_READ}
+    story.lie(revision=old.reply.revision, found={"a": (old.value, old.reply.revision)})
+    assert story.verdict() == {checker.STALE_READ, checker.NOT_LINEARIZABLE}
 
 
 @pytest.mark.parametrize("answered", [True, False])
@@ -179,15 +197,15 @@ def test_an_old_value_under_a_current_revision_is_stale(story, answered):
     old = story.call(WRITE)
     story.call(WRITE, answered=answered)
     story.call(READ)
-    story.lie(value=old.value, changed=old.reply.revision)
-    assert story.verdict() == {checker.STALE_READ}
+    story.lie(found={"a": (old.value, old.reply.revision)})
+    assert story.verdict() == {checker.STALE_READ, checker.NOT_LINEARIZABLE}
 
 
 def test_a_swap_that_overwrites_an_unseen_write_is_bad(story):
     old, new = story.writes(2)
     swap = story.call(SWAP, expected=new.reply.revision)
     story.history.calls[-1] = replace(swap, expected=old.reply.revision)
-    assert story.verdict() == {checker.BAD_SWAP}
+    assert story.verdict() == {checker.BAD_SWAP, checker.NOT_LINEARIZABLE}
 
 
 def test_a_swap_that_is_refused_for_nothing_is_bad(story):
@@ -223,6 +241,72 @@ def test_one_revision_given_twice_is_a_second_cluster_under_the_same_id(story):
     story.revision -= 1
     story.call(WRITE, "b")
     assert story.verdict() == {checker.TWO_CLUSTERS, checker.WENT_BACK}
+
+
+def test_half_of_a_transaction_is_not_linearizable(story):
+    both = story.call(WRITE, "a", also="b")
+    story.call(READ)
+    assert story.verdict() == set()
+    story.lie(found={"a": (both.value, both.reply.revision)})
+    assert checker.NOT_LINEARIZABLE in story.verdict()
+
+
+@pytest.mark.parametrize(("revoked", "gone"), [(1, 1), (0, 0), (1, 0), (0, 1)])
+def test_a_leased_key_goes_when_its_lease_is_revoked_and_only_then(story, revoked, gone):
+    write = story.call(WRITE, LEASED)
+    story.history.revocations += [
+        Revocation(write.value, write.end + 0.1, write.end + 0.2)
+    ] * revoked
+    story.call(READ)
+    if gone:
+        story.lie(found={})
+    assert story.verdict() == (set() if revoked == gone else {checker.NOT_LINEARIZABLE})
+
+
+@pytest.mark.parametrize(("seconds", "verdict"), [(4.1, set()), (3.9, {checker.EARLY_EXPIRY})])
+def test_a_lease_lasts_as_long_as_was_asked(story, seconds, verdict):
+    story.history.expiries.append(Expiry(seconds, 4))
+    assert story.verdict() == verdict
+
+
+@pytest.mark.parametrize(
+    ("seen", "verdict"),
+    [
+        ("012", set()),
+        ("01", set()),
+        ("02", {checker.MISSED_EVENT}),
+        ("12", {checker.MISSED_EVENT}),
+        ("0112", {checker.DISORDER}),
+        ("021", {checker.DISORDER}),
+    ],
+)
+def test_a_watcher_sees_each_event_once_and_in_order(story, seen, verdict):
+    writes = story.writes(3)
+    story.watch([writes[int(place)] for place in seen])
+    assert story.verdict() == verdict
+
+
+def test_a_watcher_must_be_told_of_a_restore(story):
+    seen = story.writes(2)
+    story.watch(seen)
+    story.license()
+    story.restore(1)
+    story.watch(story.writes(1), first=seen[-1].reply.revision + 1, since=0xA)
+    assert story.verdict() == {checker.MISSED_EVENT}
+
+
+@pytest.mark.parametrize(("brought_back", "sound"), [(3, True), (2, False)])
+def test_undoing_a_restore_must_bring_every_write_back(story, brought_back, sound):
+    story.writes(3)
+    log = list(story.log)
+    story.license(math.inf)
+    story.restore(1)
+    story.history.undone.add(story.cluster)
+    story.writes(1)
+    story.log = log
+    story.restore(brought_back)
+    story.call(READ)
+    assert (story.verdict() == set()) == sound
 
 
 @pytest.mark.parametrize("found", [{"members": 2}, {"members": 0}, {"voters": 2}, {"voters": 4}])

@@ -1,7 +1,8 @@
-"""`python -m tests.lab.campaign [SEED ...]`: docs/faults.md describes it."""
+"""`python -m tests.campaign GROUND [SEED ...]`: docs/faults.md describes it."""
 
 import argparse
 import functools
+import importlib
 import math
 import statistics
 import sys
@@ -10,19 +11,23 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from pulumi_etcd.userdata import bundle
-from tests.lab.campaign import runner, schedule
+from tests.campaign import runner, schedule
+from tests.support.no_cloud import no_real_cloud
+from tools.folder import TOOLS
 
 _SHOWN = 10
+_LOGS = TOOLS / "campaign"
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.lab.campaign")
+    parser = argparse.ArgumentParser(prog="python -m tests.campaign")
+    parser.add_argument("ground", choices=("local", "gcp", "aws"), help="the last two need root")
     parser.add_argument(
         "seeds",
         nargs="*",
         type=int,
         default=range(1, 7),
-        help="each gets a cluster: odd seeds a stable one, even seeds an elastic one (1 to 6)",
+        help="each gets a cluster; six in a row cover each topology and version (1 to 6)",
     )
     parser.add_argument("--faults", type=int, default=40, help="for each seed, at least (40)")
     parser.add_argument("--jobs", type=int, default=2, help="clusters at a time (2)")
@@ -33,30 +38,39 @@ def main():
         parser.error("--faults and --jobs must be 1 or more")
     if given.plan:
         for seed in given.seeds:
-            for number, round in enumerate(schedule.rounds(seed, given.faults), 1):
+            for number, round in enumerate(_plan(given, seed).rounds, 1):
                 print(f"seed {seed}, round {number}: {round.change or 'no change'}")
                 print("".join(f"  {fault}\n" for fault in round.faults), end="")
         return 0
     began = time.monotonic()
-    print(f"agent {bundle.agent().sha256[:12]}; logs in {runner.LOGS}", flush=True)
+    print(f"agent {bundle.agent().sha256[:12]}; logs in {_LOGS}", flush=True)
     with ProcessPoolExecutor(given.jobs) as pool:
-        run = functools.partial(_run, given.faults, began + 60 * given.minutes)
+        run = functools.partial(_run, given, began + 60 * given.minutes)
         outcomes = list(pool.map(run, given.seeds))
     _summarise(outcomes, time.monotonic() - began)
     return int(any(outcome.violations for outcome in outcomes))
 
 
-def _run(faults, deadline, seed):
+def _ground(given):
+    module = importlib.import_module(f"tests.campaign.grounds.{given.ground}")
+    return getattr(module, given.ground.capitalize())
+
+
+def _plan(given, seed):
+    return schedule.plan(_ground(given), seed, given.faults)
+
+
+def _run(given, deadline, seed):
     if time.monotonic() > deadline:
         return runner.Outcome()
-    outcome = runner.run(seed, schedule.rounds(seed, faults), deadline=deadline)
+    with no_real_cloud():
+        logs = _LOGS / f"{given.ground}-{seed}"
+        outcome = runner.run(_ground(given), _plan(given, seed), logs, deadline)
     for violation in outcome.violations[:_SHOWN]:
         print(f"seed {seed}: VIOLATION: {violation.kind}: {violation.detail}", flush=True)
     print(f"seed {seed}: {outcome.faults.total()} faults, {len(outcome.violations)} violations")
     if outcome.violations:
-        print(
-            f"seed {seed}: to run it again: python -m tests.lab.campaign {seed} --faults {faults}"
-        )
+        print(f"to run it again: make campaign ON={given.ground} SEEDS={seed}")
     sys.stdout.flush()
     return outcome
 

@@ -28,17 +28,24 @@ PASSING = (
     "api_down",
     "flaky_cloud",
     "empty_listing",
+    "lie",
+    "kill_shipper",
 )
-KINDS = (*PASSING, "lose_machine", "lose_record", "wipe", "lose_disk", "damage", "hang")
+CHUNKS = ("lose_chunk", "late_chunk", "damage_chunk")
+_OF_A_DISK = ("wipe", "lose_disk", "damage", "put_back", "wrong_data")
+KINDS = (*PASSING, *CHUNKS, *_OF_A_DISK, "lose_machine", "lose_record", "hang")
 ROLLS = ("roll_settings", "roll_version", "roll_agent", "roll_machines")
-DISASTERS = ("lose_majority", "lose_all")
-CHANGES = ("scale", *ROLLS, *DISASTERS, "order_restore")
+DISASTERS = ("lose_majority", "lose_all", "lose_too_much")
+RESTORES = (*DISASTERS, "order_restore", "undo_restore")
+CHANGES = ("scale", *ROLLS, *RESTORES)
 LEADER, BUSY, ANY = "the leader", "the busy member", "any member"
 
 _FAULT_DECK = (*KINDS, "kill_etcd", "partition", "wipe", "wipe", "damage", "damage", "lose_machine")
-_CHANGE_DECK = (*CHANGES, "scale", "scale", "lose_majority", *[""] * 5)
-_NEED_A_QUORUM = ("damage", "hang", "lose_record")
+_CHANGE_DECK = (*CHANGES, "scale", "scale", "lose_majority", "lose_all", *[""] * 6)
+_NEED_A_QUORUM = ("damage", "hang", "lose_record", "put_back")
 """With the quorum lost as well, the agents rightly wait for a person."""
+_ETCDS = (("3.7",), ("3.6",), ("3.5.30", "3.5"))
+"""Only of 3.5 can two releases be had, for a roll to go back and forth between."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +69,23 @@ class Round:
     dice: int = 0
 
 
-def topology_of(seed):
-    return Topology.STABLE if seed % 2 else Topology.ELASTIC
+@dataclass(frozen=True)
+class Plan:
+    topology: Topology
+    versions: tuple[str, ...]
+    """The first is the one that it starts with."""
+    rounds: tuple[Round, ...]
+
+
+def plan(ground, seed, faults):
+    topology, versions = ground.topologies[seed % len(ground.topologies)], _ETCDS[seed % 3]
+    lacking = ground.lacks(topology) | ({"roll_version"} if len(versions) == 1 else set())
+    return Plan(topology, versions, tuple(_rounds(seed, faults, topology, lacking)))
 
 
 def destroys_data(kind, topology):
     dies_with_machine = topology is Topology.ELASTIC and kind in ("lose_machine", "hang")
-    return dies_with_machine or kind in ("wipe", "lose_disk", "damage")
+    return dies_with_machine or kind in _OF_A_DISK
 
 
 def replaces_disks(change, topology):
@@ -76,34 +93,41 @@ def replaces_disks(change, topology):
     return change == "roll_machines" and topology is Topology.ELASTIC
 
 
-def rounds(seed, faults):
+def _rounds(seed, faults, topology, lacking):
     """Rounds with at least so many faults. A longer run begins as a shorter one does."""
-    dice, topology = random.Random(seed), topology_of(seed)
-    deck, size, planned = [], 3, []
-    for change in itertools.chain.from_iterable(_shuffles(dice, _CHANGE_DECK)):
-        if sum(len(round.faults) for round in planned) >= faults:
-            break
-        may_restore = change in (*DISASTERS, "order_restore") or replaces_disks(change, topology)
+    dice, deck, size, dealt = random.Random(seed), [], 3, []
+    changes = itertools.chain.from_iterable(_shuffles(dice, _CHANGE_DECK, lacking))
+    while len(dealt) < faults:
+        change = next(changes)
+        may_restore = change in RESTORES or replaces_disks(change, topology)
         spare_disks = 1 if change else size // 2
+        barred = {*_NEED_A_QUORUM} if may_restore else set()
+        # Wrong data is mended unaided once a day, by a majority that has not copied it.
+        barred |= {"wrong_data"} if change or "wrong_data" in dealt else set()
+        if change == "lose_all" and dice.random() < 0.4:
+            deck.insert(0, dice.choice(CHUNKS))
+        elif change == "lose_all":
+            barred |= {*CHUNKS}
         chosen, after = [], dice.uniform(0, 0.4)
         for _ in range(dice.randint(3, 6)):
             if len(deck) < len(KINDS) // 2:
-                deck += next(_shuffles(dice, _FAULT_DECK))
+                deck += next(_shuffles(dice, _FAULT_DECK, lacking | ({"wrong_data"} & {*dealt})))
             kind = next(
                 kind
                 for kind in (*deck, "kill_etcd")
-                if not (may_restore and kind in _NEED_A_QUORUM)
-                and (spare_disks or not _takes_a_member(kind, topology))
+                if kind not in barred and (spare_disks or not _takes_a_member(kind, topology))
             )
             if kind in deck:
                 deck.remove(kind)
-            spare_disks -= _takes_a_member(kind, topology)
+            if _takes_a_member(kind, topology):
+                spare_disks = 0 if kind == "wrong_data" else spare_disks - 1
+                barred.add("wrong_data")
             target = dice.choice((LEADER, BUSY, ANY))
             chosen.append(Fault(kind, target, after, dice.uniform(1.5, 7), dice.getrandbits(32)))
             after += dice.uniform(0, 1.5)
-        planned.append(Round(tuple(chosen), change, dice.getrandbits(32)))
+        yield Round(tuple(chosen), change, dice.getrandbits(32))
+        dealt += [fault.kind for fault in chosen]
         size = other_size(size) if change == "scale" else size
-    return planned
 
 
 def other_size(size):
@@ -115,6 +139,7 @@ def _takes_a_member(kind, topology):
     return kind == "hang" or destroys_data(kind, topology)
 
 
-def _shuffles(dice, cards):
+def _shuffles(dice, cards, lacking):
+    cards = [card for card in cards if card not in lacking]
     while True:
         yield dice.sample(cards, len(cards))

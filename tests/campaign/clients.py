@@ -1,0 +1,180 @@
+"""Clients that write, read, swap, hold leases and watch, and keep the history.
+
+Each stays with one machine, member or not, and no partition cuts it off. So whatever a machine on
+the wrong side of a fault is willing to say, a client hears it.
+"""
+
+import contextlib
+import itertools
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from etcd_bootstrap.errors import EtcdError
+from etcd_bootstrap.etcd.client import Client, Rejected
+from etcd_bootstrap.net.grpc.channel import Channel
+from tests.campaign import wire
+from tests.campaign.history import (
+    KEYS,
+    LEASED,
+    READ,
+    SWAP,
+    WRITE,
+    Audit,
+    Call,
+    Copy,
+    Expiry,
+    History,
+    Revocation,
+    Watch,
+)
+
+_WRITERS, _WATCHERS, _PAUSE, _TIMEOUT = 5, 2, 0.15, 1.5
+_BRIEF, _ENDLESS = 4, 10**6
+"""Leases, in seconds."""
+_NOT_FOUND = 5
+
+
+class Clients:
+    def __init__(self, ground):
+        self.history = History()
+        self.watching = [2] * _WATCHERS
+        """The revision that each watcher wants next."""
+        self._ground = ground
+        self._began, self._stopped = time.monotonic(), threading.Event()
+        self._pool = ThreadPoolExecutor(4 * _WRITERS, initializer=ground.enter_network)
+
+    def __enter__(self):
+        jobs = [(self._write, n) for n in range(_WRITERS)]
+        jobs += [(self._watch, n) for n in range(_WATCHERS)]
+        jobs += [(self._lease, 0), (self._let_expire, 1)]
+        self._working = [self._pool.submit(*job) for job in jobs]
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        self._pool.shutdown()
+
+    def stop(self):
+        self._stopped.set()
+        for work in self._working:
+            work.result()
+
+    def now(self):
+        return time.monotonic() - self._began
+
+    def acknowledged(self, since=0):
+        calls = self.history.calls
+        return [call for call in calls if call.start >= since and call.reply and call.reply.wrote]
+
+    def ask(self, machines, question, timeout=_TIMEOUT):
+        """`question(client)` of each machine's etcd, by machine, for those that answer."""
+
+        def ask_one(machine):
+            client = Client(*self._ground.endpoint(machine), self._ground.context, timeout)
+            with contextlib.closing(client), contextlib.suppress(EtcdError):
+                return question(client)
+
+        answers = zip(machines, self._pool.map(ask_one, machines), strict=True)
+        return {machine: answer for machine, answer in answers if answer is not None}
+
+    def audit(self, size):
+        def read_all(client):
+            found = client.get_prefix(wire.RECEIPTS)
+            receipts = dict(wire.receipt(kv.key, kv.revision) for kv in found)
+            voters = sum(not member.learner for member in client.members())
+            return client.status().cluster_id, voters, receipts
+
+        start, answers = self.now(), self.ask(self._ground.machines, read_all, timeout=20)
+        copies = tuple(Copy(machine.name, *answer) for machine, answer in answers.items())
+        return Audit(start, size, copies)
+
+    def call(self, name, client, kind, keys=(), value="", expected=0, **more):
+        start, reply = self.now(), None
+        with contextlib.suppress(EtcdError):
+            reply = wire.send(client, kind, keys, value, expected, **more)
+        self.history.calls.append(Call(kind, keys, start, self.now(), reply, value, expected, name))
+        return reply
+
+    def _turns(self, number, connect=Client):
+        """The client's machine's name and a connection to it, after each pause, until the end."""
+
+        def chosen():
+            machines = self._ground.machines
+            machine = machines[number % len(machines)] if machines else None
+            return machine and (machine.name, self._ground.endpoint(machine))
+
+        while not self._stopped.wait(_PAUSE):
+            if place := chosen():
+                timeout = [_TIMEOUT] if connect is Client else []
+                link = connect(*place[1], self._ground.context, *timeout)
+                with contextlib.closing(link):
+                    while not self._stopped.wait(_PAUSE) and place == chosen():
+                        yield place[0], link
+
+    def _write(self, number):
+        dice, seen = random.Random(number), dict.fromkeys(KEYS, 0)
+        for count, (name, client) in enumerate(self._turns(number)):
+            kind = dice.choice((READ, READ, WRITE, SWAP, SWAP))
+            keys = tuple(dice.sample(KEYS[:-1], dice.randint(1, 2)))
+            asked = () if kind == READ else (keys, f"{number}.{count}", seen[keys[0]])
+            if (reply := self.call(name, client, kind, *asked)) and reply.wrote:
+                seen |= dict.fromkeys(keys, reply.revision)
+            elif reply:
+                seen = {key: reply.held(key)[1] for key in KEYS}
+
+    def _lease(self, number):
+        """It writes a key under a lease, and then revokes that."""
+        turns, leases = self._turns(number), itertools.count(1, 2)
+        for (name, client), lease in zip(turns, leases, strict=False):
+            try:
+                client.call("Lease/LeaseGrant", {"TTL": _ENDLESS, "ID": lease})
+            except EtcdError:
+                continue
+            self.call(name, client, WRITE, (LEASED,), f"lease.{lease}", lease=lease)
+            self._stopped.wait(2 * _PAUSE)
+            start = self.now()
+            any(_revoked(client, lease) for _, client in turns)
+            self.history.revocations.append(Revocation(f"lease.{lease}", start, self.now()))
+
+    def _let_expire(self, number):
+        held, leases = None, itertools.count(2, 2)
+        for _, client in self._turns(number):
+            with contextlib.suppress(EtcdError):
+                if held is None:
+                    start, lease = self.now(), next(leases)
+                    client.call("Lease/LeaseGrant", {"TTL": _BRIEF, "ID": lease})
+                    put = client.call("KV/Put", {"key": f"brief/{lease}", "lease": lease})
+                    held = put.header.cluster_id
+                elif not (found := client.call("KV/Range", {"key": f"brief/{lease}"})).kvs:
+                    if found.header.cluster_id == held:
+                        self.history.expiries.append(Expiry(self.now() - start, _BRIEF))
+                    held = None
+
+    def _watch(self, number):
+        since = 0
+        for name, channel in self._turns(number, Channel):
+            watch = None
+            answers = wire.watch(channel, self.watching[number], 2 * _TIMEOUT)
+            with contextlib.suppress(EtcdError), contextlib.closing(answers):
+                for cluster, compacted, receipts in answers:
+                    since = since or cluster
+                    if watch is None:
+                        watch = Watch(name, cluster, self.watching[number], since)
+                        self.history.watches.append(watch)
+                    for value, revision in receipts:
+                        watch.events.append((revision, value, self.now()))
+                        self.watching[number], since = revision + 1, cluster
+                    if compacted:
+                        self.watching[number], since = compacted + 1, cluster
+                    if compacted or self._stopped.is_set():
+                        break
+
+
+def _revoked(client, lease):
+    try:
+        client.call("Lease/LeaseRevoke", {"ID": lease})
+    except EtcdError as error:
+        return isinstance(error, Rejected) and error.code == _NOT_FOUND
+    return True

@@ -1,0 +1,186 @@
+"""The `local` platform, with the keepers that `pulumi up` starts."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.settings import Boot, EtcdConfig, Settings, Topology
+from etcd_bootstrap.host import files
+from etcd_bootstrap.platforms import local
+from etcd_bootstrap.stores.directory import DirectoryStore
+from pulumi_etcd.local import keeper
+from tests.campaign.grounds.base import (
+    AGENT,
+    BACKUP_POLICY,
+    ETCD,
+    NAME,
+    PATIENCE,
+    Ground,
+    Missed,
+    attempt,
+)
+from tests.support.pki import Pki
+from tests.support.ports import free_ports
+from tests.support.waiting import wait_for
+from tools.etcd import ETCD as BINARIES
+
+_PID_FILES = {ETCD: "etcd.pid", AGENT: "keeper.pid"}
+
+
+class Machine:
+    def __init__(self, ground, name):
+        self.name, self.running, self._ground = name, False, ground
+        self.declared = local.machine(name, free_ports(local.PORTS)[0])
+        self.home, self.disk = ground.root / name / "home", ground.root / name / "disk"
+        self.home.mkdir(parents=True)
+        files.write(self.home / local.KEYS, documents.dump(ground.pki.keys()))
+
+    def __repr__(self):
+        return self.name
+
+    def boot(self):
+        self.running = True
+        self._keep()
+
+    def power_off(self):
+        """What was not synced survives: the kernel goes on."""
+        self.running = False
+        keeper.stop(self.home)
+        wait_for(lambda: not attempt(self.signal, ETCD, "KILL"))
+
+    def freeze(self, frozen=True):
+        for unit in (AGENT, ETCD):
+            attempt(self.signal, unit, "STOP" if frozen else "CONT")
+
+    def signal(self, unit, name):
+        file = self.home / _PID_FILES[unit]
+        # Only a process that lives holds the lock, so the ID is not yet another's.
+        if not keeper.held(file) or not (pid := file.read_text().strip()):
+            raise Missed
+        if (unit, name) == (AGENT, "KILL"):
+            keeper.stop(self.home)
+            self._keep()
+            return
+        with contextlib.suppress(ProcessLookupError):
+            (os.killpg if unit == AGENT else os.kill)(int(pid), signal.Signals[f"SIG{name}"])
+
+    def _keep(self):
+        boot = Boot(
+            NAME,
+            "local",
+            self.name,
+            self._ground.store.as_uri(),
+            options={"port": str(self.declared.ports.client)},
+            disk=str(self.disk),
+            home=str(self.home),
+            binaries=str(BINARIES),
+            systemd=False,
+        )
+        keeper.start(boot, self._ground.agent.data)
+
+
+class Local(Ground):
+    pace = 0.5
+    topologies = (Topology.STABLE,)
+
+    @staticmethod
+    def lacks(topology):
+        network = "partition", "one_way_partition", "broken_link", "delay", "cut_from_cloud"
+        cloud = "api_down", "flaky_cloud", "empty_listing", "lie", "hang", "lose_machine"
+        return {*network, *cloud, "full_disk", "roll_machines"}
+
+    def start(self, stack):
+        self.root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="campaign-")))
+        self.lock, self.pki = threading.RLock(), Pki()
+        self.context, self.machines, self._all = self.pki.context("app"), [], {}
+        stack.callback(lambda: [machine.power_off() for machine in self._all.values()])
+        # The agents reach the store through a link, which an outage takes away.
+        self._folder, self.store, self._outages = self.root / "folder", self.root / "store", 0
+        self._folder.mkdir()
+        self.store.symlink_to(self._folder)
+        config = EtcdConfig(self.versions[0])
+        self.settings = Settings(NAME, 3, config, backups=BACKUP_POLICY, patience=PATIENCE)
+        self.up()
+
+    def declare(self, settings):
+        names = [f"{NAME}-{index}" for index in range(settings.size)]
+        self._all |= {name: Machine(self, name) for name in names if name not in self._all}
+        members = tuple(self._all[name].declared for name in names)
+        return super().declare(replace(settings, members=members))
+
+    def up(self, **changes):
+        super().up(**changes)
+        for member in self.settings.members:
+            if (machine := self._all[member.name]) not in self.machines:
+                machine.boot()
+                self.machines = [*self.machines, machine]
+
+    def drop_leavers(self):
+        self.machines, leavers = (
+            self.machines[: self.settings.size],
+            self.machines[self.settings.size :],
+        )
+        for machine in leavers:
+            machine.power_off()
+
+    def endpoint(self, machine):
+        return local.HOST, machine.declared.ports.client
+
+    def shell(self, machine, script):
+        places = {"PATH": os.defpath, "DISK": str(machine.disk), "SPARE": str(machine.home)}
+        command = ["sh", "-c", script]
+        if (
+            not machine.running
+            or subprocess.run(command, env=places, capture_output=True).returncode
+        ):
+            raise Missed
+
+    def signal(self, machine, unit, name):
+        machine.signal(unit, name)
+
+    def destroy(self, machines, disks_too):
+        if not all(machine.running for machine in machines):
+            raise Missed
+        for machine in machines:
+            machine.power_off()
+            subprocess.run(["rm", "-rf", machine.disk], check=True)
+        yield
+        for machine in machines:
+            machine.boot()
+
+    def outage(self, service):
+        self._outages += 1
+        self.store.unlink(missing_ok=True)
+        yield
+        self._outages -= 1
+        if not self._outages:
+            self.store.symlink_to(self._folder)
+
+    # Without the store's locks, which a paused agent may hold.
+    def keys(self, prefix):
+        return [entry.key for entry in DirectoryStore(self._folder).entries(prefix)]
+
+    def read(self, key):
+        stored = DirectoryStore(self._folder).read(key)
+        return stored and stored.data
+
+    def write(self, key, data):
+        DirectoryStore(self._folder).upload(key, [data])
+
+    def delete(self, key):
+        (self._folder / key).unlink(missing_ok=True)
+
+    def stamp(self, when):
+        return f"{datetime.fromtimestamp(when):%Y-%m-%d %H:%M:%S.%f}"
+
+    def logs(self, unit):
+        name = {AGENT: "agent.log", ETCD: "etcd.log"}[unit]
+        paths = self.root.glob(f"*/home/{name}")
+        return {path.parts[-3]: path.read_text(errors="replace") for path in paths}

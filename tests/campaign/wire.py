@@ -1,0 +1,54 @@
+"""The clients' calls to etcd."""
+
+from etcd_bootstrap.etcd import messages
+from etcd_bootstrap.etcd.client import prefix_range
+from etcd_bootstrap.net.grpc.protobuf import decode, encode
+from tests.campaign.history import READ, SWAP, Reply
+
+RECEIPTS, _KEYS = "receipt/", "key/"
+_REPLY = messages.CALLS["KV/Range"][1]
+_FROM = {"key": (1, bytes), "range_end": (2, bytes), "start_revision": (3, int)}
+_EVENTS = {
+    "header": _REPLY["header"],
+    "compact_revision": (5, int),
+    "events": (11, [{"kv": (2, _REPLY["kvs"][1][0])}]),
+}
+
+
+def _under(prefix):
+    return dict(zip(("key", "range_end"), prefix_range(prefix), strict=True))
+
+
+def send(client, kind, keys, value, expected=0, lease=0, revision=0):
+    """`revision` makes a read a stale one."""
+    if kind == READ:
+        answer = found = client.call("KV/Range", {**_under(_KEYS), "revision": revision})
+    else:
+        unchanged = {"target": messages.COMPARE_MOD, "key": _KEYS + keys[0]}
+        puts = [{"key": _KEYS + key, "value": value, "lease": lease} for key in keys]
+        txn = {
+            "compare": [{**unchanged, "mod_revision": expected}] if kind == SWAP else [],
+            "success": [{"request_put": put} for put in (*puts, {"key": RECEIPTS + value})],
+            "failure": [{"request_range": _under(_KEYS)}],
+        }
+        answer = client.call("KV/Txn", txn)
+        found = None if answer.succeeded else answer.responses[0].response_range
+    held = found and {
+        kv.key.decode().removeprefix(_KEYS): (kv.value.decode(), kv.mod_revision)
+        for kv in found.kvs
+    }
+    return Reply(answer.header.cluster_id, answer.header.revision, held)
+
+
+def watch(channel, first, timeout):
+    """Each answer's cluster ID, the revision that is compacted if any, and its receipts."""
+    asked = {"create": {**_under(RECEIPTS), "start_revision": first}}
+    request = encode({"create": (1, _FROM)}, asked)
+    for data in channel.stream("/etcdserverpb.Watch/Watch", request, timeout):
+        answer = decode(_EVENTS, data)
+        receipts = [receipt(event.kv.key, event.kv.mod_revision) for event in answer.events]
+        yield answer.header.cluster_id, answer.compact_revision, receipts
+
+
+def receipt(key, revision):
+    return key.decode().removeprefix(RECEIPTS), revision
