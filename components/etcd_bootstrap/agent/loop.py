@@ -35,6 +35,8 @@ from etcd_bootstrap.rules.upkeep.schedule import LogState
 
 _QUICK, _IDLE = 0.04, 5.0
 """Seconds between views. While waiting, the pause is a tenth of the time since the last news."""
+_ASIDE = 0.2
+"""Each view costs every member a read, so the others look seldom while the steward is busy."""
 _REPREPARE = 300.0
 _NOTICE = 3600.0
 
@@ -103,6 +105,8 @@ class Agent:
         self._chronicler.look(view, step)
         if step.action and self._act(step.action, view):
             self._chronicler.done(view, step)
+        if step.state == planner.SERVING and _steward_is_busy(view):
+            time.sleep(_ASIDE)
         if step.action or observer.told != peers.news(view.me):
             self._news_at = time.monotonic()
             return 0.0
@@ -267,3 +271,10 @@ class Agent:
             if pending and not self._chores.pending(view):
                 self._loop.nudge()
         return _REPREPARE
+
+
+def _steward_is_busy(view: View) -> bool:
+    """Another agent is adding a member."""
+    seats = view.record.seats if view.record else ()
+    growing = len(seats) < view.settings.size or any(seat.joining for seat in seats)
+    return growing and not quorum.is_steward(view)
