@@ -30,12 +30,13 @@ def main():
         help="each gets a cluster; six in a row cover each topology and version (1 to 6)",
     )
     parser.add_argument("--faults", type=int, default=40, help="for each seed, at least (40)")
+    parser.add_argument("--most", type=int, default=6, help="faults in a round, at most (6)")
     parser.add_argument("--jobs", type=int, default=2, help="clusters at a time (2)")
     parser.add_argument("--minutes", type=float, default=math.inf, help="begin no round later")
     parser.add_argument("--plan", action="store_true", help="print the rounds, and run nothing")
     given = parser.parse_args()
-    if given.faults < 1 or given.jobs < 1:
-        parser.error("--faults and --jobs must be 1 or more")
+    if min(given.faults, given.most, given.jobs) < 1:
+        parser.error("--faults, --most and --jobs must be 1 or more")
     if given.plan:
         for seed in given.seeds:
             for number, round in enumerate(_plan(given, seed).rounds, 1):
@@ -57,7 +58,7 @@ def _ground(given):
 
 
 def _plan(given, seed):
-    return schedule.plan(_ground(given), seed, given.faults)
+    return schedule.plan(_ground(given), seed, given.faults, given.most)
 
 
 def _run(given, deadline, seed):
@@ -70,7 +71,8 @@ def _run(given, deadline, seed):
         print(f"seed {seed}: VIOLATION: {violation.kind}: {violation.detail}", flush=True)
     print(f"seed {seed}: {outcome.faults.total()} faults, {len(outcome.violations)} violations")
     if outcome.violations:
-        print(f"to run it again: make campaign ON={given.ground} SEEDS={seed}")
+        again = f"{given.ground} {seed} --faults {given.faults} --most {given.most}"
+        print(f"to run it again: .venv/bin/python -m tests.campaign {again}")
     sys.stdout.flush()
     return outcome
 

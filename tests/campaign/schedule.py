@@ -77,10 +77,11 @@ class Plan:
     rounds: tuple[Round, ...]
 
 
-def plan(ground, seed, faults):
+def plan(ground, seed, faults, most=6):
+    """A round has up to `most` faults, and at least half as many."""
     topology, versions = ground.topologies[seed % len(ground.topologies)], _ETCDS[seed % 3]
     lacking = ground.lacks(topology) | ({"roll_version"} if len(versions) == 1 else set())
-    return Plan(topology, versions, tuple(_rounds(seed, faults, topology, lacking)))
+    return Plan(topology, versions, tuple(_rounds(seed, faults, most, topology, lacking)))
 
 
 def destroys_data(kind, topology):
@@ -93,7 +94,7 @@ def replaces_disks(change, topology):
     return change == "roll_machines" and topology is Topology.ELASTIC
 
 
-def _rounds(seed, faults, topology, lacking):
+def _rounds(seed, faults, most, topology, lacking):
     """Rounds with at least so many faults. A longer run begins as a shorter one does."""
     dice, deck, size, dealt = random.Random(seed), [], 3, []
     changes = itertools.chain.from_iterable(_shuffles(dice, _CHANGE_DECK, lacking))
@@ -109,16 +110,12 @@ def _rounds(seed, faults, topology, lacking):
         elif change == "lose_all":
             barred |= {*CHUNKS}
         chosen, after = [], dice.uniform(0, 0.4)
-        for _ in range(dice.randint(3, 6)):
-            if len(deck) < len(KINDS) // 2:
-                deck += next(_shuffles(dice, _FAULT_DECK, lacking | ({"wrong_data"} & {*dealt})))
-            kind = next(
-                kind
-                for kind in (*deck, "kill_etcd")
-                if kind not in barred and (spare_disks or not _takes_a_member(kind, topology))
-            )
-            if kind in deck:
-                deck.remove(kind)
+        for _ in range(dice.randint((most + 1) // 2, most)):
+            barred |= {k for k in KINDS if not spare_disks and _takes_a_member(k, topology)}
+            if barred.issuperset(deck):
+                deck += next(_shuffles(dice, _FAULT_DECK, lacking | {*deck}))
+            kind = next(kind for kind in deck if kind not in barred)
+            deck.remove(kind)
             if _takes_a_member(kind, topology):
                 spare_disks = 0 if kind == "wrong_data" else spare_disks - 1
                 barred.add("wrong_data")
