@@ -87,7 +87,7 @@ class Changes:
     def lose_too_much(self, round, dice):
         """Promise 10. The store shows only an old backup, until an operator recovers the rest."""
         scene, ground = self._scene, self._ground
-        oldest = min(scene.until(ground.backups, "no backup"))
+        oldest = min(scene.backups())
         time.sleep(3 * _MAX_LOSS)  # So that the known writes reach far enough past it.
         # New settings also make each agent publish how far it has got.
         ground.up(recovery=RecoveryPolicy(max_loss=_MAX_LOSS))
@@ -120,7 +120,7 @@ class Changes:
     def undo_restore(self, round, dice):
         """Promise 11. An operator restores an old backup, and then what that replaced."""
         scene, ground = self._scene, self._ground
-        generation, oldest = ground.record().generation, min(scene.until(ground.backups, "none"))
+        generation, oldest = ground.record().generation, min(scene.backups())
         self._license(math.inf)
         self._order(source=oldest.key)
 
@@ -176,7 +176,7 @@ class Changes:
         return any(destroys_data(fault.kind, self._ground.topology) for fault in round.faults)
 
     def _backed_up(self):
-        return max(self._scene.until(self._ground.backups, "no backup")).revision
+        return max(self._scene.backups()).revision
 
     def _license(self, kept):
         clients = self._scene.clients

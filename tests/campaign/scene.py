@@ -66,8 +66,16 @@ class Scene:
         def plant():
             return self.clients.ask(self.ground.machines[:1], lambda e: e.put(CANARY, SOUND))
 
-        self.until(plant, "no cluster")
+        (self._planted,) = self.until(plant, "no cluster").values()
+        self.ground.order(backup=1)
+        self.backups()
         self.settle()
+
+    def backups(self):
+        """Those that have the canary, without which no cluster counts as whole."""
+        return self.until(
+            lambda: [b for b in self.ground.backups() if b.revision >= self._planted], "no backup"
+        )
 
     def whole(self, generation):
         """Wait for full strength in that generation or a later one, and return its audit."""
