@@ -73,7 +73,7 @@ class Aws(InLab):
             if not (_lists(request) and denied & set(request.form.values())):
                 return None
             body = re.sub("|".join(denied), "none", request.get_data(as_text=True))
-            asked = Request.from_values(method="POST", headers=request.headers, data=body)
+            asked = Request.from_values(method="POST", headers=dict(request.headers), data=body)
             return self._simulator.answer(asked)
 
         with self._cloud.endpoints.failing(lie):
