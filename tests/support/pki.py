@@ -65,13 +65,13 @@ class Pki:
         self.peer_ca = peer_ca or Authority("peer-ca")
 
     def keys(self, hosts: Iterable[str] = (), days: float = 365) -> Keys:
-        """Fresh leaves for one member, valid for these hosts and the loopback address."""
-        names = (*hosts, *LOOPBACK)
+        """Fresh leaves for one member. As in a stack, a peer's names only these hosts."""
+        hosts = tuple(hosts)
         return Keys(
             client_ca=self.client_ca.cert,
             peer_ca=self.peer_ca.cert,
-            server=self.client_ca.issue("etcd-server", names, days),
-            peer=self.peer_ca.issue(PEER_NAME, names, days),
+            server=self.client_ca.issue("etcd-server", (*hosts, *LOOPBACK), days),
+            peer=self.peer_ca.issue(PEER_NAME, hosts or LOOPBACK, days),
             admin=self.client_ca.issue(ADMIN, days=days),
             peer_name=PEER_NAME,
         )

@@ -11,6 +11,7 @@ from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import client
 from etcd_bootstrap.etcd.process import Process
 from etcd_bootstrap.formats.report import Member
+from etcd_bootstrap.net.routes import is_local
 
 _HOST = "127.0.0.1"
 
@@ -62,8 +63,10 @@ class OwnEtcd:
     def last_known_members(self) -> tuple[Member, ...]:
         contexts, _ = self._access()
         assert self._source.latest
-        port = self._source.latest.me.ports.peer
-        return _members(client.peer_members(_HOST, port, contexts.peer_client))
+        me = self._source.latest.me
+        # etcd admits a peer only from an address that its certificate names: not the loopback.
+        host = me.address if is_local(me.address) else me.host
+        return _members(client.peer_members(host, me.ports.peer, contexts.peer_client))
 
     def _access(self) -> tuple[Contexts, int]:
         instructions, contexts = self._source.latest, self._source.contexts

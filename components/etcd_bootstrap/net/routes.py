@@ -14,6 +14,21 @@ _failing: dict[str, tuple[float, float, str]] = {}
 """By host: the first and the last failure, and its cause. Every client of the process adds here."""
 
 
+def is_local(address: str) -> bool:
+    """Whether an interface has this address. Nothing is sent."""
+    if not address:
+        return False
+    try:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        with socket.socket(family, socket.SOCK_DGRAM) as sock:
+            sock.bind((address, 0))
+            # With ip_nonlocal_bind any address binds, but only our own can be a source.
+            sock.connect(sock.getsockname())
+    except OSError:
+        return False
+    return True
+
+
 def connect(address: tuple[str, int], timeout: float, *_: object) -> socket.socket:
     """The library's own gives each address the whole timeout, and S3 has eight."""
     host, deadline = address[0], time.monotonic() + timeout

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-import socket
 from collections.abc import Collection, Sequence
 
 from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.formats.machine import Machine, Phase
 from etcd_bootstrap.net.dns import Resolver
 from etcd_bootstrap.net.dns_message import Type, canonical
+from etcd_bootstrap.net.routes import is_local
 
 MEMBER_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,252}")
 """What is safe in etcd's list of members, in a file's name and in a shell."""
@@ -44,21 +44,6 @@ def find_self(listed: Sequence[Machine], addresses: Collection[str] = ()) -> Mac
         )
     seen = ", ".join(f"{one.host} is {one.address or 'unknown'}" for one in listed)
     raise PlatformError(f"no SRV target resolves to this machine ({seen}): add records for it")
-
-
-def is_local(address: str) -> bool:
-    """Whether an interface has this address. Nothing is sent."""
-    if not address:
-        return False
-    try:
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        with socket.socket(family, socket.SOCK_DGRAM) as sock:
-            sock.bind((address, 0))
-            # With ip_nonlocal_bind any address binds, but only our own can be a source.
-            sock.connect(sock.getsockname())
-    except OSError:
-        return False
-    return True
 
 
 def _targets(name: str, resolver: Resolver) -> list[str]:

@@ -15,7 +15,8 @@ from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.formats.machine import Existence, Machine
 from etcd_bootstrap.formats.settings import Boot, Keys, Settings, Topology
 from etcd_bootstrap.host import files
-from etcd_bootstrap.platforms import disk, srv
+from etcd_bootstrap.net.routes import is_local
+from etcd_bootstrap.platforms import disk
 from etcd_bootstrap.platforms.self_hosted import Secrets, SelfHosted
 from etcd_bootstrap.platforms.vsphere import discovery, guestinfo, options
 from etcd_bootstrap.platforms.vsphere.sealed import Recipient, Sealed
@@ -56,7 +57,7 @@ class VSphere(SelfHosted):
             me = dataclasses.replace(declared, holder=self.boot.options[options.DISK], id=identity)
         else:
             me = dataclasses.replace(declared, holder=identity, id=identity)
-            if not me.host and self._me and srv.is_local(self._me.address):
+            if not me.host and self._me and is_local(self._me.address):
                 me = self._me
             elif not me.host:
                 me = next(one for one in self.machines(settings) if one.id == identity)
