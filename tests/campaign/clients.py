@@ -135,8 +135,9 @@ class Clients:
             self.call(name, client, WRITE, (LEASED,), f"lease.{lease}", lease=lease)
             self._stopped.wait(2 * _PAUSE)
             start = self.now()
-            any(_revoked(client, lease) for _, client in turns)
-            self.history.revocations.append(Revocation(f"lease.{lease}", start, self.now()))
+            revoked = any(_revoked(client, lease) for _, client in turns)
+            end = self.now() + (0 if revoked else _ENDLESS)  # The run has ended first.
+            self.history.revocations.append(Revocation(f"lease.{lease}", start, end))
 
     def _let_expire(self, number):
         held, leases = None, itertools.count(2, 2)
