@@ -13,6 +13,7 @@ import contextlib
 import http.client
 import socket
 import ssl
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -57,9 +58,10 @@ class Peer:
                 raise AgentError("the transfer was cut short")
 
     def get(self, contexts: Contexts, path: str, timeout: float) -> bytes:
-        """For an answer that may take long. A peer that is not there fails as soon as ever."""
+        """For an answer that may take long. A peer that is not there, or goes, fails sooner."""
         with _explained(), contextlib.closing(self._dial(contexts, _TIMEOUT)) as connection:
             connection.sock.settimeout(timeout)
+            _notice_a_power_cut(connection.sock)
             return _get(connection, path, {}).read()
 
     def _report(
@@ -81,6 +83,16 @@ class Peer:
         connection.auto_open = 0  # It would dial again by itself, and skip the check of the name.
         listener.require_name(connection.sock, contexts.peer_name)
         return connection
+
+
+def _notice_a_power_cut(link: socket.socket) -> None:
+    """Within 10 s. A machine that loses its power closes none of its connections."""
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if sys.platform == "linux":
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 2)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 4)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 10_000)
 
 
 def _get(
