@@ -72,9 +72,9 @@ class Archive:
             )
         rebuilt = self._from_one_of(bases, goal, tools, target)
         reached = rebuilt.backup.revision
-        known = max(math.ceil(rebuilt.time), chains.usable_from(rebuilt.backup))
+        covered = max(math.ceil(rebuilt.time), chains.usable_from(rebuilt.backup))
         idle = any(base.revision == reached for base in around.bases if base not in bases)
-        cut_short = rebuilt.obstacle and goal.time > known and not idle
+        cut_short = rebuilt.obstacle and goal.time > covered and not idle
         if reached < goal.revision if goal.revision else cut_short:
             target.unlink()
             why = f": {rebuilt.obstacle}" if rebuilt.obstacle else ""
