@@ -133,6 +133,11 @@ def _remarks(view: View) -> Iterator[str]:
     unwell = [s for s in (view.record.voters if view.record else ()) if not view.serves(s)]
     if unwell:
         yield prose.about_seats(view, unwell)
+    for seat in unwell:
+        # A record that was rebuilt while it was away: no evidence can ever remove this seat.
+        if not seat.machine.holder and not view.report_of(seat):
+            advice = prose.ask(view, f"replace {seat.name}")
+            yield f"nothing shows where {seat.name} has its data: if it is gone for good, {advice}"
     if quorum.is_steward(view) and len(view.machines or ()) < view.settings.size:
         yield prose.about_listing(view)
     if view.store is StoreState.DOWN:

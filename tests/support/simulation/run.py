@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from random import Random
 
-from etcd_bootstrap.formats.orders import NEWEST, NOTHING
+from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder
 from tests.support.simulation import faults
 from tests.support.simulation.cloud import DISCOVERY
 from tests.support.simulation.host import BAD_FLAG
@@ -150,6 +150,11 @@ def _follow_advice(world):
                 world.disturb()
             elif "`pulumi-etcd replace" in said and world.now % 20 == 0:
                 faults.order_replace(world, host)
+        if "if it is gone for good" in said and world.now % 20 == 0:
+            for seat in {seat for host in world.members() if host.copy for seat in host.copy.seats}:
+                gone = all(host.machine.peer_url != seat.machine.peer_url for host in world.hosts)
+                if gone and f"replace {seat.name}`" in said:
+                    world.order(replace=ReplaceOrder(seat.name, seat.member_id, seat.machine.id))
 
 
 def _call_an_operator(world):

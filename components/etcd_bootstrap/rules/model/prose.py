@@ -75,11 +75,11 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def ask(view: View) -> str:
-    """How an operator gives the word to restore."""
+def ask(view: View, order: str = "restore") -> str:
+    """How an operator gives that order."""
     if view.store is StoreState.NONE:
-        return "run `etcd-bootstrap order restore` on any machine"
-    return "run `pulumi-etcd restore`"
+        return f"run `etcd-bootstrap order {order}` on any machine"
+    return f"run `pulumi-etcd {order}`"
 
 
 def names(seats: Iterable[Seat]) -> str:

@@ -141,6 +141,10 @@ def grow(view: View, record: Record) -> Step | None:
         return Step(Promote(seat.member_id), "growing", f"promoting {_label(seat)}")
     if roster.vacancies(view, record) <= 0 or any(m.learner for m in view.me.members):
         return None
+    # etcd adds nobody while a voter is down, and trying would keep the order to remove it waiting.
+    ordered = view.orders.replace and view.orders.replace.member_id
+    if any(seat.member_id == ordered and not view.serves(seat) for seat in record.voters):
+        return None
     short = f"the cluster has {len(record.voters)} of {view.settings.size} voters"
     taken = {member.peer_url for member in view.me.members}
     for report in roster.candidates(view, record):
