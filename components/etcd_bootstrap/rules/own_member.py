@@ -61,12 +61,13 @@ def _follow(view: View, ledger: Ledger, record: Record) -> Step | None:
             "starting",
             "the restored data is in place" if record.restored else "the new cluster is ready",
         )
-    if claim and claim.generation < record.generation and ledger.fenced < claim.generation:
+    unfenced = claim is not None and ledger.fenced < claim.generation
+    if record.ending and current and unfenced and ledger.log and not me.running:
+        return None  # `tails` goes on from here.
+    if claim and unfenced and claim.generation < record.generation:
         return Step(Fence(claim.generation), "stopping", "the cluster has been restored since")
     if record.ending and (seat or claim) and ledger.fenced < record.generation:
-        if current and ledger.log and not me.running:
-            return None  # `tails` goes on from here.
-        if current and not _database_is_whole(view):
+        if current and unfenced and not _database_is_whole(view):
             return Step(None, "stopping", "etcd replays its log first") if me.running else None
         return Step(Fence(record.generation), "stopping", record.ending.reason)
     if not record.live:

@@ -163,6 +163,9 @@ def _call_an_operator(world):
     reasons = " ".join(
         step.reason for step in steps if step.stuck or "record is lost" in step.reason
     )
+    for stray in [b for b in (world.store.backups if world.store else ()) if b.generation == 99]:
+        if f"if {stray.key} is this cluster's newest" in reasons:
+            del world.store.backups[stray]
     harmed = any(directory.damaged for directory in world.directories())
     moved = any(
         member.id == host.etcd.member_id and member.peer_url != host.machine.peer_url

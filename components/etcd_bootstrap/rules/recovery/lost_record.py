@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from etcd_bootstrap.formats.orders import NEWEST
 from etcd_bootstrap.formats.record import Ending, Record, Seat
 from etcd_bootstrap.rules.model import prose, roster
 from etcd_bootstrap.rules.model.actions import Step, Write, wait
@@ -34,6 +35,8 @@ def rewrite(view: View) -> Step | None:
         return Step(view.amend(record), "repairing", _LOST)
     absent = [m for m in roster.listed(view) if not view.report_from(m)]
     if view.word and view.backups is not None and (view.word.force or not absent):
+        if view.word.source == NEWEST and (doubt := _doubt(view)):
+            return wait(f"{_LOST}, and {doubt}", stuck=True)
         return Step(view.amend(_from_traces(view)), "restoring", "an operator ordered a restore")
     sign = "I have a copy" if record else history(view)
     return wait(
@@ -50,6 +53,19 @@ def history(view: View) -> str:
     if view.record is None and (view.founded or view.backups):
         return "the store shows that a cluster has run"
     return ""
+
+
+def _doubt(view: View) -> str:
+    """With no record to judge it by, a stray backup's name would outbid the survivors' data."""
+    traces = (view.founded, *(report.claim for report in view.reports))
+    shown = max((trace.generation for trace in traces if trace), default=0)
+    last = max(view.backups or (), default=None)
+    if not shown or last is None or last.generation <= shown:
+        return ""
+    return (
+        f"nothing but backups shows a generation after {shown}: if {last.key} is this "
+        "cluster's newest, restore it by name, and otherwise move it out of the store"
+    )
 
 
 def _from_traces(view: View) -> Record:

@@ -21,27 +21,30 @@ from etcd_bootstrap.rules.recovery import strays
 
 
 def offer(view: View, record: Record, unfenced: Sequence[Seat]) -> Step | None:
-    """Once every other survivor has shown its term."""
-    me = view.me
-    log = me.ledger.log if me.ledger and me.claim and me.claim.token == record.token else None
-    if log is None or me.running or me.has_fenced(record.generation):
+    """Once every other survivor has shown its term.
+
+    A record that was rebuilt from traces can have a later generation than the member's.
+    """
+    me, claim = view.me, view.me.claim
+    log = me.ledger.log if me.ledger and claim and claim.token == record.token else None
+    if claim is None or log is None or me.running or me.has_fenced(claim.generation):
         return None
     if not all(r and r.ledger and r.ledger.log for r in map(view.report_of, unfenced)):
         return None
-    doubt = next(_doubts(view, record, log), "")
+    doubt = next(_doubts(view, record, claim.generation, log), "")
     reason = f"replaying only what is committed: {doubt}" if doubt else "replaying my log"
     return Step(Salvage(record.generation, doubt), "restoring", reason)
 
 
-def _doubts(view: View, record: Record, log: Log) -> Iterator[str]:
+def _doubts(view: View, record: Record, generation: int, log: Log) -> Iterator[str]:
     signs = ((status.name, furthest(status)) for status in view.statuses or ())
-    terms = [(name, m.term) for name, m in signs if m and m.generation == record.generation]
-    terms += [("the shipped log", c.term) for c in view.chunks if c.generation == record.generation]
+    terms = [(name, m.term) for name, m in signs if m and m.generation == generation]
+    terms += [("the shipped log", c.term) for c in view.chunks if c.generation == generation]
     # Data that does not tell its term is no threat while the database alone holds as much.
     unknown = [
         (backup.key, backup.revision)
         for backup in strays.without(record, view.backups or ())
-        if backup.generation == record.generation
+        if backup.generation == generation
     ]
     for peer in view.peers:
         ledger = peer.ledger

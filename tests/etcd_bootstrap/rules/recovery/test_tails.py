@@ -6,7 +6,7 @@ from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.ledger import Log
 from etcd_bootstrap.formats.record import Ending
 from etcd_bootstrap.formats.status import Reached, Status
-from etcd_bootstrap.rules.model.actions import Salvage
+from etcd_bootstrap.rules.model.actions import Fence, Salvage
 from etcd_bootstrap.rules.model.view import Clock
 from etcd_bootstrap.rules.planner import plan
 from tests.support import views
@@ -67,6 +67,18 @@ def test_the_whole_log_is_given_when_nothing_shows_a_later_term(view):
 )
 def test_only_what_is_committed_is_given_by_one_that_may_have_been_deposed(view, doubt):
     assert doubt in plan(view).action.doubt
+
+
+def ahead(view, **noted):
+    """The record was rebuilt from the name of a backup, which is of generation 7."""
+    record, ledger = replace(view.record, generation=7), replace(view.me.ledger, **noted)
+    return replace(view, me=replace(view.me, record=record, ledger=ledger))
+
+
+def test_a_record_of_a_later_generation_takes_the_log_once_and_with_the_same_doubts():
+    assert plan(ahead(stopped())).action == Salvage(7)
+    assert "m3 reached term 3" in plan(ahead(stopped(**status(3)))).action.doubt
+    assert plan(ahead(stopped(), fenced=1, revision=50)).action == Fence(7)
 
 
 def test_it_stays_stopped_and_chooses_nothing_until_every_survivor_has_shown_its_term():
