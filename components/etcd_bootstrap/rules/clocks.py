@@ -69,7 +69,8 @@ def running(view: View) -> Iterator[tuple[Clock, object]]:
         yield Clock.STALLED, None
     if not me.ready and any(m.id == me.member_id and m.name for m in me.members):
         yield Clock.ANNOUNCED, None
-    if me.ledger and me.ledger.trial and (others_serve or view.settings.size == 1):
+    alone = (len(record.voters) if record else view.settings.size) == 1
+    if me.ledger and me.ledger.trial and (others_serve or alone):
         yield Clock.TRIAL, None
     if record and record.ending:
         yield Clock.ENDING, None

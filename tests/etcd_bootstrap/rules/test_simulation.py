@@ -44,6 +44,8 @@ def test_seeds_that_reach_rare_corners(seed):
         pytest.param(10313, "", id="only a machine that has left has the data"),
         pytest.param(15683, "", id="a rebuilt record has a member that is gone, and no machine"),
         pytest.param(62377, "", id="a stray backup would outbid the survivors of a lost record"),
+        pytest.param(78750, "", id="three members on trial wait for each other at size 1"),
+        pytest.param(81113, "", id="members stopped for a restore of which no record is left"),
         pytest.param(13029, "", id="a draft of another cluster meets the only data"),
         pytest.param(
             295, "load_slowly kill_etcd change wipe resize", id="the one to stay is wiped"

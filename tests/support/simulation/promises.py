@@ -106,6 +106,7 @@ class Promises:
             and directory.ledger.nonce == disk.directory.ledger.nonce
             and not (directory.ledger.spent or directory.damaged or directory in alive)
         }
+        alive = [d for d in alive if d.ledger.fenced < d.ledger.claim.generation]
         for candidate in alive:
             voters = {member.id for member in candidate.log.voters}
             behind = {d.member_id for d in alive if d.log.index <= candidate.log.index} | unborn

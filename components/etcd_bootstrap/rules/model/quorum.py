@@ -36,8 +36,11 @@ def disabled(view: View, seat: Seat) -> str:
     """Why its etcd will never run again, or nothing. Damaged files may still hold the data."""
     report = view.report_of(seat)
     # A survivor keeps its nonce through a restore, and its report may be from before that.
-    if report and report.damaged and report.member_id == seat.member_id:
-        return "its data is damaged"
+    if report and report.member_id == seat.member_id:
+        if report.damaged:
+            return "its data is damaged"
+        if view.record and view.record.live and report.has_fenced(view.record.generation):
+            return "it stopped for a restore that the record no longer shows"
     return lost(view, seat)
 
 
