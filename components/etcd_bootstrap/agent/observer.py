@@ -121,10 +121,10 @@ class Observer:
             return None
         me = self.view.me
         if me.running and not self._etcd.process.running():
-            me = replace(me, running=False, ready=False, serving=False, leader=False)
+            me = replace(me.outdated(), running=False, ready=False)
         elif me.serving and not self._etcd.serves():
             self._wake()
-            me = replace(me, serving=False, leader=False)
+            me = me.outdated()
         # The view stands still while the loop runs a long action.
         progress = 0 if me.serving else self.memory.progress(self._etcd.progress())
         return replace(me, progress=progress)

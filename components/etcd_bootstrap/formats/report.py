@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from etcd_bootstrap.formats.agreement import Case, Position
@@ -106,6 +106,10 @@ class Report:
     @property
     def empty(self) -> bool:
         return self.ledger is not None and not self.has_data
+
+    def outdated(self) -> Report:
+        """Once etcd may have gone on without the agent looking. Its members may have changed."""
+        return replace(self, serving=False, leader=False, members=())
 
     def has_fenced(self, generation: int) -> bool:
         return self.ledger is not None and self.ledger.fenced >= generation

@@ -56,10 +56,19 @@ def learn(view: View) -> Step | None:
     for peer in view.peers:
         theirs = peer.record
         worth_keeping = theirs and (theirs.generation or view.store is StoreState.NONE)
-        if theirs and worth_keeping and (record is None or supersedes(theirs, record)):
+        newer = theirs and worth_keeping and (record is None or supersedes(theirs, record))
+        if newer or (theirs and peer.serving and _left_behind(view, theirs)):
             record = theirs
         if view.store is StoreState.NONE and peer.orders.serial > orders.serial:
             orders = peer.orders
     if record is view.record and orders is view.orders:
         return None
     return Step(Learn(record, orders), "reading", "a peer has newer news of the cluster")
+
+
+def _left_behind(view: View, serving: Record) -> bool:
+    """With no store, a cluster that lost every disk is founded again, and my copy outlived it."""
+    mine = view.record
+    if view.store is not StoreState.NONE or mine is None or mine.lineage == serving.lineage:
+        return False
+    return view.me.empty and all(not r.claim or r.claim.lineage != mine.lineage for r in view.peers)

@@ -46,6 +46,10 @@ def test_seeds_that_reach_rare_corners(seed):
         pytest.param(62377, "", id="a stray backup would outbid the survivors of a lost record"),
         pytest.param(78750, "", id="three members on trial wait for each other at size 1"),
         pytest.param(81113, "", id="members stopped for a restore of which no record is left"),
+        pytest.param(132633, "", id="empty machines remember a cluster that was founded again"),
+        pytest.param(138169, "", id="a record is rebuilt while most disks are not mounted"),
+        pytest.param(142995, "", id="a stalled agent lists a member that it has since removed"),
+        pytest.param(158616, "", id="the survivor that was to copy its data is not a founder"),
         pytest.param(13029, "", id="a draft of another cluster meets the only data"),
         pytest.param(
             295, "load_slowly kill_etcd change wipe resize", id="the one to stay is wiped"

@@ -93,9 +93,9 @@ class Host:
         if report and self.loading:
             report = replace(report, progress=self.memory.progress(self.work))
         if report and report.running and not self.etcd:
-            return replace(report, running=False, ready=False, serving=False, leader=False)
+            return replace(report.outdated(), running=False, ready=False)
         if report and report.serving and not self.world.raft.serves(self):
-            return replace(report, serving=False, leader=False)
+            return report.outdated()
         return report
 
     def publish(self):

@@ -33,7 +33,8 @@ def rewrite(view: View) -> Step | None:
         return None
     if view.word and record:
         return Step(view.amend(record), "repairing", _LOST)
-    absent = [m for m in roster.listed(view) if not view.report_from(m)]
+    # Disks that are not mounted, or that no listing shows, may hold a quorum.
+    absent = not view.machines or len(roster.present(view)) < len(roster.listed(view))
     if view.word and view.backups is not None and (view.word.force or not absent):
         if view.word.source == NEWEST and (doubt := _doubt(view)):
             return wait(f"{_LOST}, and {doubt}", stuck=True)

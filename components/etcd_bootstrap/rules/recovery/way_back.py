@@ -14,20 +14,25 @@ _TRIES = 3
 
 
 def copy_first(view: View, record: Record) -> Step | None:
-    """The best survivor does it before it stages, and no generation starts until all have."""
+    """The best survivor does it, before it stages: no generation starts until all founders have.
+
+    Nothing waits for a survivor that the charter leaves out, so the best founder does it too.
+    """
     ledger, claim, charter = view.me.ledger, view.me.claim, record.charter
     if not (record.ending and charter and ledger and claim and ledger.revision is not None):
         return None
     if view.store is StoreState.NONE or view.failures(CopyOut) >= _TRIES:
         return None
+    founders = {seat.nonce for seat in charter.seats}
     held = [
-        (report.claim.generation, report.ledger.revision, report.name)
+        (report.claim.generation, report.ledger.revision, report.nonce in founders, report.name)
         for report in view.reports
         if report.ledger and report.ledger.revision is not None
         if report.claim and report.claim.lineage == record.lineage
+        if report.nonce in founders or ledger.nonce not in founders
     ]
     mine, source = (claim.generation, ledger.revision), charter.source
-    if (*mine, view.me.name) != max(held, default=None):
+    if (*mine, ledger.nonce in founders, view.me.name) != max(held, default=None):
         return None
     # An operator's choice may differ at the same revision: users and leases do not count in it.
     if source and (
