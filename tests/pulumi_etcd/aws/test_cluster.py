@@ -93,6 +93,12 @@ def test_a_stable_member_is_declared_with_its_own_name_address_disk_and_zone():
     assert program.outputs["metrics_targets"][:2] == ["10.0.0.10:2381", "10.0.0.10:2383"]
 
 
+@pytest.mark.parametrize("topology", ["stable", "elastic"])
+def test_a_group_outlives_its_instances_which_hold_the_interfaces(topology):
+    groups = shape(topology).all("Group")
+    assert {group.inputs["forceDelete"] for group in groups} == {False}
+
+
 def test_an_elastic_group_never_picks_its_own_victims():
     program = shape("elastic")
     group = program.one("Group").inputs
