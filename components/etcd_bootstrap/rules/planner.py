@@ -74,6 +74,7 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
         return
     if steward:
         yield membership.condemn(view, record)
+        yield membership.recall(view, record)
         yield membership.remove(view, record)
         yield agreement.mend(view, record)
         yield membership.readdress(view, record)

@@ -50,6 +50,7 @@ def test_seeds_that_reach_rare_corners(seed):
         pytest.param(138169, "", id="a record is rebuilt while most disks are not mounted"),
         pytest.param(142995, "", id="a stalled agent lists a member that it has since removed"),
         pytest.param(158616, "", id="the survivor that was to copy its data is not a founder"),
+        pytest.param(171737, "", id="the one to stay is lost, and the leavers fill the group"),
         pytest.param(13029, "", id="a draft of another cluster meets the only data"),
         pytest.param(
             295, "load_slowly kill_etcd change wipe resize", id="the one to stay is wiped"

@@ -90,9 +90,21 @@ def _useless(view: View, record: Record, learner: Seat) -> str:
     return ""
 
 
+def recall(view: View, record: Record) -> Step | None:
+    """Let leavers join again if all who were to stay are lost: a full group launches no other."""
+    held = {seat.machine.holder for seat in record.seats if seat.leaving}
+    retired = tuple(holder for holder in record.retired if holder not in held)
+    if record.voters or retired == record.retired:
+        return None
+    reason = "no member is left to stay, so those that leave may join again"
+    return Step(view.amend(record, retired=retired), "repairing", reason)
+
+
 def remove(view: View, record: Record) -> Step | None:
     step = None
-    for seat in sorted((s for s in record.seats if s.leaving), key=view.serves):
+    leaving = [seat for seat in record.seats if seat.leaving]
+    # Where nobody can take over, the steward must not hold up the others.
+    for seat in sorted(leaving, key=lambda s: (view.serves(s), s.member_id == view.me.member_id)):
         if not _can_spare(view, record, seat):
             step = wait(f"{seat.name} is to leave, once every other member serves")
         elif seat.member_id == view.me.member_id and view.me.leader:
