@@ -66,9 +66,11 @@ class Archive:
         end = around.generation, around.revision
         unshipped = [far.revision for far in known if (far.generation, far.revision) > end]
         if unshipped and not goal.revision and goal.time > math.ceil(around.time):
+            gap = chains.obstacle(self.chunks, around.generation, around.index, ())
             raise Unreachable(
                 f"{moment(goal.time)} cannot be restored: the cluster reached revision "
                 f"{max(unshipped)}, and the store covers only {describe(around)}"
+                + (gap and f": {gap}")
             )
         rebuilt = self._from_one_of(bases, goal, tools, target)
         reached = rebuilt.backup.revision

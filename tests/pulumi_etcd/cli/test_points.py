@@ -97,7 +97,11 @@ def test_a_point_that_the_store_lacks_is_refused_with_what_it_has(past, run, sto
     flip_a_bit(store.path / past.chunks[-2].key)
     assert f"{past.chunks[-2].key} is damaged" in refusal("--at", past.times["c"])
     store.delete(past.chunks[-2].key)
-    assert "the log lacks entries" in refusal("--at", past.times["c"])
+    (status,) = read_statuses(store)
+    for revision in (past.revisions["a"], past.revisions["c"]):  # A status may lag.
+        told = replace(status, revision=revision)
+        store.write(f"{STATUSES}{status.name}.json", documents.dump(told))
+        assert "the log lacks entries" in refusal("--at", past.times["c"])
     assert not list(tmp_path.glob("*got*")) and not list(tmp_path.glob(".pulumi-etcd-*"))
 
 
