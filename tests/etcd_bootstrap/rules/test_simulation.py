@@ -51,6 +51,7 @@ def test_seeds_that_reach_rare_corners(seed):
         pytest.param(142995, "", id="a stalled agent lists a member that it has since removed"),
         pytest.param(158616, "", id="the survivor that was to copy its data is not a founder"),
         pytest.param(171737, "", id="the one to stay is lost, and the leavers fill the group"),
+        pytest.param(190521, "", id="a quorum goes on without one who stopped for a lost restore"),
         pytest.param(13029, "", id="a draft of another cluster meets the only data"),
         pytest.param(
             295, "load_slowly kill_etcd change wipe resize", id="the one to stay is wiped"

@@ -255,6 +255,7 @@ class Promises:
             not holding
             or holding[0].damaged
             or (holding[0].ledger.spent and not holding[0].log)
+            or holding[0].ledger.fenced >= record.generation  # It has promised never to run.
             or (order and order.member_id == seat.member_id)
             or (self.world.elastic and any(h.disk.directory is holding[0] for h in ending))
             or (self.world.elastic and len(record.voters) > settings.size)
