@@ -133,6 +133,9 @@ def test_when_all_disks_are_lost_the_newest_good_backup_returns_each_time_higher
         good = cluster.back_up()
         put(cluster, "new")
         damaged = cluster.back_up()
+        # An agent that is still reading the file back would find the damage, and delete it.
+        for node in cluster.nodes:
+            node.power_off()
         with open(tmp_path / "store" / damaged.key, "r+b") as file:
             file.seek(9000)
             file.write(b"rot")
