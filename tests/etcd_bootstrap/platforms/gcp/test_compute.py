@@ -26,6 +26,11 @@ def test_a_zone_that_cannot_be_listed_fails_the_whole_listing(client, gcp, zones
         client.machines(LABELS, zones)
 
 
+def test_a_listing_is_one_call_however_many_zones_it_covers(client, gcp):
+    assert len(client.machines(LABELS, ZONES)) == len(ZONES)
+    assert gcp.calls == ["compute.instances.aggregatedList"]
+
+
 def test_an_outage_in_another_zone_does_not_matter(client, gcp):
     gcp.unreachable = {ZONES[3]}
     assert [m.name for m in client.machines(LABELS, ZONES[:3])] == ["etcd-0", "etcd-1", "etcd-2"]
