@@ -11,7 +11,7 @@ from etcd_bootstrap.formats.orders import NOTHING, RestoreOrder
 from etcd_bootstrap.formats.settings import BackupPolicy, RecoveryPolicy, Topology
 from etcd_bootstrap.rules.recovery.charters import REVISION_STEP
 from tests.support import staged_agent
-from tests.support.accidents import has, lose_disks, put
+from tests.support.accidents import flip_a_bit, has, lose_disks, put
 from tests.support.cluster import Cluster
 
 
@@ -136,9 +136,7 @@ def test_when_all_disks_are_lost_the_newest_good_backup_returns_each_time_higher
         # An agent that is still reading the file back would find the damage, and delete it.
         for node in cluster.nodes:
             node.power_off()
-        with open(tmp_path / "store" / damaged.key, "r+b") as file:
-            file.seek(9000)
-            file.write(b"rot")
+        flip_a_bit(cluster.store.path / damaged.key)
         lose_disks(cluster.nodes)
         cluster.settle(generation=2)
         status = cluster.leader.status
