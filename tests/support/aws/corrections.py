@@ -9,8 +9,11 @@ from moto.ec2.models.elastic_block_store import EBSBackend
 from moto.ec2.models.launch_templates import LaunchTemplate
 from moto.ec2.utils import parse_user_data
 from moto.iam.access_control import IAMPolicy, PermissionResult
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication
 from moto.s3.models import FakeBucket
 from moto.s3.responses import S3Response
+
+from tests.support.aws.repeats import answer_once
 
 _set_protection = AutoScalingBackend.set_instance_protection
 _create_version = LaunchTemplate.create_version
@@ -22,6 +25,7 @@ _put_bucket = S3Response._bucket_response_put
 def correct():
     """Call it in the process that runs moto."""
     AutoScalingBackend.set_instance_protection = _protect_or_drain
+    DomainDispatcherApplication.__call__ = answer_once
     FakeBucket.get_permission = _permission
     EBSBackend.create_volume = _create_sized_volume
     LaunchTemplate.create_version = _create_usable_version
