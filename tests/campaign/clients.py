@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd.client import Client, Rejected
 from etcd_bootstrap.net.grpc.channel import Channel
-from tests.campaign import wire
+from tests.campaign import checker, wire
 from tests.campaign.history import (
     KEYS,
     LEASED,
@@ -43,6 +43,7 @@ class Clients:
         """The revision that each watcher wants next."""
         self._ground = ground
         self._began, self._stopped = time.monotonic(), threading.Event()
+        self._turn_locks = []
         self._pool = ThreadPoolExecutor(4 * _WRITERS, initializer=ground.enter_network)
 
     def __enter__(self):
@@ -60,6 +61,13 @@ class Clients:
         self._stopped.set()
         for work in self._working:
             work.result()
+
+    def verdict(self, page=None):
+        """Between turns: a call is recorded once it returns, and its write can be seen before."""
+        with contextlib.ExitStack() as stack:
+            for lock in self._turn_locks:
+                stack.enter_context(lock)
+            return checker.check(self.history, page)
 
     def now(self):
         return time.monotonic() - self._began
@@ -105,13 +113,17 @@ class Clients:
             machine = machines[number % len(machines)] if machines else None
             return machine and (machine.name, self._ground.endpoint(machine))
 
+        turn = threading.Lock()
+        if connect is Client:  # A watcher's turn has no end, and it writes nothing.
+            self._turn_locks.append(turn)
         while not self._stopped.wait(_PAUSE):
             if place := chosen():
                 timeout = [_TIMEOUT] if connect is Client else []
                 link = connect(*place[1], self._ground.context, *timeout)
                 with contextlib.closing(link):
                     while not self._stopped.wait(_PAUSE) and place == chosen():
-                        yield place[0], link
+                        with turn:
+                            yield place[0], link
 
     def _write(self, number):
         dice, seen = random.Random(number), dict.fromkeys(KEYS, 0)

@@ -65,7 +65,7 @@ class Runner:
 
     def judge(self, page=None):
         history = self._scene.clients.history
-        verdict = checker.check(history, page)
+        verdict = self._scene.clients.verdict(page)
         self.outcome.violations += verdict.violations
         self.outcome.violations += [checker.Violation(CRASH, t) for t in self._scene.tracebacks()]
         replies = [call.reply for call in history.calls if call.reply]

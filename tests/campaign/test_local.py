@@ -21,7 +21,7 @@ def scene():
 
 def found(scene):
     scene.settle()
-    return {violation.kind for violation in checker.check(scene.clients.history).violations}
+    return {violation.kind for violation in scene.clients.verdict().violations}
 
 
 def test_a_cluster_comes_through_overlapping_faults_and_a_restore(scene):

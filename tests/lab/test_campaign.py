@@ -25,7 +25,7 @@ def test_a_planted_second_cluster_is_caught():
     with Scene(Gcp(Topology.STABLE, [MAIN])) as scene:
 
         def found():
-            return {violation.kind for violation in checker.check(scene.clients.history).violations}
+            return {violation.kind for violation in scene.clients.verdict().violations}
 
         scene.form()
         rogue, *others = scene.ground.machines

@@ -3,7 +3,6 @@
 import pytest
 
 from etcd_bootstrap.formats.settings import Topology
-from tests.campaign import checker
 from tests.campaign.grounds.gcp import Gcp
 from tests.campaign.scene import Scene
 from tools.etcd import MAIN
@@ -27,4 +26,4 @@ def test_one_member_is_cut_off_and_then_all_from_each_other():
         scene.settle()
         after = scene.ground.record()
         assert (after.token, after.seats) == (before.token, before.seats)
-        assert checker.check(scene.clients.history).violations == []
+        assert scene.clients.verdict().violations == []
