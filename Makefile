@@ -8,7 +8,7 @@ WORKERS ?= 3
 PYTEST := -m pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 15
 ETCD_TESTS := tests/kubernetes/test_life.py tests/pulumi_etcd/local/test_life.py \
 	tests/pulumi_etcd/cli/test_any_moment.py tests/pulumi_etcd/cli/test_on_a_stack.py \
-	$(addprefix tests/etcd_bootstrap/,agent backup etcd oneshot/test_data.py)
+	$(addprefix tests/etcd_bootstrap/,agent archive etcd oneshot/test_data.py)
 ENGINE_TESTS := tests/promises/test_upgrade.py tests/test_program.py \
 	$(addprefix tests/pulumi_etcd/,aws/test_engine.py gcp/test_engine.py local/test_access.py \
 	cli/test_on_a_stack.py resources/test_gate.py review/test_main.py plugin/test_server.py)

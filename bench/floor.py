@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.side import Member, Side, insist, pki, until
-from etcd_bootstrap.backup import snapshot
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import flags
 from etcd_bootstrap.etcd.client import peer_members
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.etcd.tls import TlsFiles
 from etcd_bootstrap.formats.settings import EtcdConfig
 from etcd_bootstrap.rules.recovery.charters import REVISION_STEP

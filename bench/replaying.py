@@ -22,7 +22,8 @@ from bench.figure import Figure, within
 from bench.full_size import peak_megabytes
 from bench.healing import snapshot_of
 from bench.ours import Ours
-from etcd_bootstrap.backup import bolt, chunks, merging, rebuilding
+from etcd_bootstrap.archive import chunks, merging, rebuilding
+from etcd_bootstrap.etcd.files import bolt
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.backup import Backup, tag
 from etcd_bootstrap.formats.chunk import Chunk

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from etcd_bootstrap.agent import inventory
+from etcd_bootstrap.agent.jobs import inventory
 from etcd_bootstrap.formats.machine import Machine
 from tests.support import etcd
 from tools.folder import ROOT

@@ -3,8 +3,8 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from etcd_bootstrap.agent import listener, peers
 from etcd_bootstrap.agent.instructions import Contexts
+from etcd_bootstrap.agent.serve import listener, peers
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.etcd.tls import TlsFiles
 from etcd_bootstrap.formats.machine import Machine

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from etcd_bootstrap.agent import metrics
+from etcd_bootstrap.agent.serve import metrics
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.proof import Proof
 from etcd_bootstrap.formats.settings import BackupPolicy

@@ -1,7 +1,7 @@
 """What tests do to a `Cluster`, and ask of it."""
 
-from etcd_bootstrap.backup.chunks import list_chunks
-from etcd_bootstrap.backup.taking import list_backups
+from etcd_bootstrap.archive.chunks import list_chunks
+from etcd_bootstrap.archive.taking import list_backups
 from etcd_bootstrap.formats import chains
 from etcd_bootstrap.formats.backup import tag
 

@@ -1,6 +1,6 @@
 """A shipped log with no etcd behind it. Entry N is the text of N, and makes revision N."""
 
-from etcd_bootstrap.backup import chunks
+from etcd_bootstrap.archive import chunks
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.chunk import Chunk
 

@@ -14,7 +14,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from etcd_bootstrap.backup.taking import list_backups
+from etcd_bootstrap.archive.taking import list_backups
 from etcd_bootstrap.etcd.client import Client
 from etcd_bootstrap.formats import documents, status
 from etcd_bootstrap.formats.machine import Machine, Phase, Ports

@@ -9,10 +9,10 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from etcd_bootstrap.agent import reporter
-from etcd_bootstrap.agent.actor import Actor
+from etcd_bootstrap.agent.act.actor import Actor
 from etcd_bootstrap.agent.loop import Agent
-from etcd_bootstrap.agent.peers import Peer
+from etcd_bootstrap.agent.serve import reporter
+from etcd_bootstrap.agent.serve.peers import Peer
 from etcd_bootstrap.errors import AgentError, PlatformError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Existence, Machine

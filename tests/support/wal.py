@@ -2,7 +2,7 @@
 
 import google_crc32c
 
-from etcd_bootstrap.backup.wal import Tail
+from etcd_bootstrap.etcd.files.wal import Tail
 from etcd_bootstrap.net.grpc.protobuf import encode
 
 ENTRY = {"Type": (1, int), "Term": (2, int), "Index": (3, int), "Data": (4, bytes)}

@@ -20,8 +20,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from etcd_bootstrap.backup import rebuilding, replay
+from etcd_bootstrap.archive import rebuilding
 from etcd_bootstrap.errors import FormatError, NewerFormat
+from etcd_bootstrap.etcd.files import replay
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.ledger import Ledger
 from etcd_bootstrap.formats.record import Record

@@ -8,19 +8,20 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from etcd_bootstrap.agent import compaction, listener, peers, reporter
-from etcd_bootstrap.agent.actor import Actor
-from etcd_bootstrap.agent.backups import Backups
-from etcd_bootstrap.agent.chores import Chores
-from etcd_bootstrap.agent.chronicler import Chronicler
-from etcd_bootstrap.agent.comparing import Comparer
+from etcd_bootstrap.agent.act.actor import Actor
 from etcd_bootstrap.agent.continuous.crew import Crew
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Instructions, InstructionSource
-from etcd_bootstrap.agent.journal import Journal
-from etcd_bootstrap.agent.observer import Observer
+from etcd_bootstrap.agent.jobs import compaction
+from etcd_bootstrap.agent.jobs.backups import Backups
+from etcd_bootstrap.agent.jobs.chores import Chores
+from etcd_bootstrap.agent.jobs.chronicler import Chronicler
+from etcd_bootstrap.agent.jobs.comparing import Comparer
+from etcd_bootstrap.agent.jobs.journal import Journal
+from etcd_bootstrap.agent.jobs.pruning import Pruning
+from etcd_bootstrap.agent.observe.observer import Observer
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
-from etcd_bootstrap.agent.pruning import Pruning
+from etcd_bootstrap.agent.serve import listener, peers, reporter
 from etcd_bootstrap.agent.worker import Worker
 from etcd_bootstrap.errors import AgentError, Conflict
 from etcd_bootstrap.etcd.process import open_process

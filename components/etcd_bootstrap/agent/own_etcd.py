@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from etcd_bootstrap.agent.instructions import Contexts, InstructionSource
-from etcd_bootstrap.agent.work import Work
+from etcd_bootstrap.agent.observe.work import Work
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import client
 from etcd_bootstrap.etcd.process import Process

@@ -121,6 +121,8 @@ class Status:
     store_error: str = ""
     stranded: str = ""
     """The hosts that it needs and cannot reach, as a clause."""
+    store_clock: float = 0.0
+    """Seconds by which the store's clock is ahead of the times that the agents publish."""
 
 
 def furthest(status: Status) -> Reached | None:

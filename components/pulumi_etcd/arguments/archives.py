@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from etcd_bootstrap.backup import bolt
+from etcd_bootstrap.etcd.files import bolt
 from pulumi_etcd.arguments.values import GIB, MIB
 
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from etcd_bootstrap.backup import bolt, snapshot
 from etcd_bootstrap.errors import Damaged
+from etcd_bootstrap.etcd.files import bolt, snapshot
 from etcd_bootstrap.formats.documents import fingerprint
 from pulumi_etcd.arguments import archives, values
 from pulumi_etcd.arguments.backups import store_url

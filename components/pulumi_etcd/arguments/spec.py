@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import pulumi
 
-from etcd_bootstrap.backup import snapshot
 from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.settings import BackupPolicy, Grant, RecoveryPolicy, Topology
 from pulumi_etcd.arguments import cautions, known_flags, values
 from pulumi_etcd.arguments.args import RecoveryArgs

@@ -9,10 +9,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from etcd_bootstrap.backup.rebuilding import Goal
-from etcd_bootstrap.backup.snapshot import of_database, verified
-from etcd_bootstrap.backup.taking import list_backups
+from etcd_bootstrap.archive.rebuilding import Goal
+from etcd_bootstrap.archive.taking import list_backups
 from etcd_bootstrap.errors import Damaged
+from etcd_bootstrap.etcd.files.snapshot import of_database, verified
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.chains import Range
 from etcd_bootstrap.formats.settings import Settings

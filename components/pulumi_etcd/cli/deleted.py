@@ -8,9 +8,9 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from etcd_bootstrap.backup.copying import uncovered
-from etcd_bootstrap.backup.snapshot import verified
+from etcd_bootstrap.archive.copying import uncovered
 from etcd_bootstrap.errors import AgentError, Damaged
+from etcd_bootstrap.etcd.files.snapshot import verified
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.store_keys import BACKUPS, LOG

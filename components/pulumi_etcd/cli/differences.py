@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from etcd_bootstrap.backup import bolt
 from etcd_bootstrap.etcd.client import KeyValue
+from etcd_bootstrap.etcd.files import bolt
 from etcd_bootstrap.net.grpc.protobuf import flat
 
 _REVISION_SIZE = 17

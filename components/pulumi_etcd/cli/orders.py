@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import time
 
-from etcd_bootstrap.backup.taking import list_backups
+from etcd_bootstrap.archive.taking import list_backups
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.orders import Orders, ReplaceOrder
 from etcd_bootstrap.formats.status import Status

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from etcd_bootstrap.backup.rebuilding import Goal, Rebuilt
+from etcd_bootstrap.archive.rebuilding import Goal, Rebuilt
 from etcd_bootstrap.formats.settings import Downloads, Settings
 from etcd_bootstrap.formats.status import furthest
 from etcd_bootstrap.formats.store_keys import SETTINGS

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from etcd_bootstrap.backup import snapshot, taking
-from etcd_bootstrap.backup.rebuilding import Goal
+from etcd_bootstrap.archive import taking
+from etcd_bootstrap.archive.rebuilding import Goal
 from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, RestoreOrder
 from etcd_bootstrap.formats.record import Record

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from etcd_bootstrap.backup.rebuilding import Goal
+from etcd_bootstrap.archive.rebuilding import Goal
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import messages
 from etcd_bootstrap.etcd.client import Client, KeyValue, Rejected, prefix_range

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 
-from etcd_bootstrap.backup import proving, snapshot
+from etcd_bootstrap.archive import proving
 from etcd_bootstrap.errors import Damaged
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats import chains
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.proof import Checkpoint

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from etcd_bootstrap.backup import rebuilding, snapshot
-from etcd_bootstrap.backup.chunks import list_chunks
-from etcd_bootstrap.backup.rebuilding import END, Goal, Rebuilt, TooNew
-from etcd_bootstrap.backup.taking import list_backups
+from etcd_bootstrap.archive import rebuilding
+from etcd_bootstrap.archive.chunks import list_chunks
+from etcd_bootstrap.archive.rebuilding import END, Goal, Rebuilt, TooNew
+from etcd_bootstrap.archive.taking import list_backups
 from etcd_bootstrap.errors import AgentError, Damaged
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats import chains
 from etcd_bootstrap.formats.backup import Backup, tag
 from etcd_bootstrap.formats.chains import Range

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from etcd_bootstrap.backup import rebuilding
+from etcd_bootstrap.archive import rebuilding
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.install import install

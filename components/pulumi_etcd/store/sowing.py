@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pulumi
 
-from etcd_bootstrap.backup import snapshot
 from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import Downloads

@@ -2,10 +2,10 @@ import contextlib
 
 import pytest
 
-from etcd_bootstrap.agent import auth
-from etcd_bootstrap.backup import snapshot
+from etcd_bootstrap.agent.jobs import auth
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd.client import Rejected
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.etcd.users import READ, Permission, Users
 from etcd_bootstrap.formats.settings import Grant
 from tests.support.etcd import VERSIONS, running

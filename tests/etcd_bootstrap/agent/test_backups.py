@@ -6,10 +6,10 @@ import tracemalloc
 
 import pytest
 
-from etcd_bootstrap.backup import snapshot
-from etcd_bootstrap.backup.taking import list_backups, prune, take
+from etcd_bootstrap.archive.taking import list_backups, prune, take
 from etcd_bootstrap.errors import AgentError, Damaged, EtcdError
 from etcd_bootstrap.etcd.client import Client
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.stores.directory import DirectoryStore

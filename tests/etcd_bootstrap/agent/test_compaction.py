@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from etcd_bootstrap.agent.compaction import CompactionWatch
+from etcd_bootstrap.agent.jobs.compaction import CompactionWatch
 from tests.support import views
 from tests.support.etcd import running
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from etcd_bootstrap.agent import comparing
+from etcd_bootstrap.agent.jobs import comparing
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.formats.agreement import Hash, Position, Sample
 from etcd_bootstrap.stores.directory import DirectoryStore

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from etcd_bootstrap.agent import discovery
+from etcd_bootstrap.agent.observe import discovery
 from tests.support import views
 
 

@@ -1,6 +1,6 @@
 import json
 
-from etcd_bootstrap.agent import inventory
+from etcd_bootstrap.agent.jobs import inventory
 from etcd_bootstrap.formats.machine import Machine
 from tests.support.etcd import running
 

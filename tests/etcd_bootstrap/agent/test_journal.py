@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from etcd_bootstrap.agent import journal
+from etcd_bootstrap.agent.jobs import journal
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.history import Logs
 from etcd_bootstrap.formats.status import Status

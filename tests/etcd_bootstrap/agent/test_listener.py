@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from etcd_bootstrap.agent import listener
+from etcd_bootstrap.agent.serve import listener
 from tests.support.ports import free_ports
 
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_bootstrap.agent.marks import MarkKeeper
+from etcd_bootstrap.agent.observe.marks import MarkKeeper
 from etcd_bootstrap.formats.agreement import Position
 from etcd_bootstrap.formats.store_keys import MARKS
 from etcd_bootstrap.stores.directory import DirectoryStore

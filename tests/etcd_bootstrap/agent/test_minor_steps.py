@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_bootstrap.backup import bolt
-from etcd_bootstrap.backup.taking import list_backups
+from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.etcd.files import bolt
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.ledger import Ledger
 from etcd_bootstrap.formats.settings import EtcdConfig, RecoveryPolicy

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from etcd_bootstrap.agent.probe import Probe
+from etcd_bootstrap.agent.observe.probe import Probe
 from etcd_bootstrap.errors import AgentError
 
 

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from etcd_bootstrap.agent import pruning
 from etcd_bootstrap.agent.data_dir import DATABASE, DataDir
-from etcd_bootstrap.backup import snapshot
+from etcd_bootstrap.agent.jobs import pruning
 from etcd_bootstrap.errors import PlatformError
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.orders import NOTHING, Orders, RestoreOrder
 from etcd_bootstrap.host import files

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from etcd_bootstrap.agent import salvage
+from etcd_bootstrap.agent.act import salvage
 from etcd_bootstrap.agent.data_dir import DataDir
-from etcd_bootstrap.backup import snapshot
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.ledger import Ledger
 from tests.support.etcd import eventually, running
 

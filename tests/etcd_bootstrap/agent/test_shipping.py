@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_bootstrap.backup import chunks
-from etcd_bootstrap.backup.taking import list_backups
+from etcd_bootstrap.archive import chunks
+from etcd_bootstrap.archive.taking import list_backups
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.formats import chains
 from etcd_bootstrap.formats.orders import RestoreOrder

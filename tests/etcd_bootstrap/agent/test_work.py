@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from etcd_bootstrap.agent.work import Work
+from etcd_bootstrap.agent.observe.work import Work
 from tests.support.etcd import VERSIONS, Etcd, running
 from tests.support.pki import Pki
 from tests.support.waiting import wait_for

@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from etcd_bootstrap.agent import auth
-from etcd_bootstrap.backup import bolt, snapshot
+from etcd_bootstrap.agent.jobs import auth
+from etcd_bootstrap.etcd.files import bolt, snapshot
 from etcd_bootstrap.formats.settings import Grant
 from pulumi_etcd.arguments.seed import content, read_seed, unpacked
 from tests.support.etcd import running

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from etcd_bootstrap.backup import snapshot
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd.client import Rejected
+from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.etcd.users import Permission, Users
 from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.net.grpc.protobuf import decode, encode

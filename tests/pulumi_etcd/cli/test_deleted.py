@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from etcd_bootstrap.backup import merging
+from etcd_bootstrap.archive import merging
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.settings import EtcdConfig, Settings

@@ -12,8 +12,8 @@ from pathlib import Path
 import etcd as python_etcd
 import pytest
 
-from etcd_bootstrap.backup import snapshot
 from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.etcd.files import snapshot
 from tests.support.local import LocalCluster
 from tools import etcd
 from tools.folder import ROOT

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from etcd_bootstrap.backup import proving
-from etcd_bootstrap.backup.taking import list_backups
+from etcd_bootstrap.archive import proving
+from etcd_bootstrap.archive.taking import list_backups
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import BackupPolicy, Timeouts
 from etcd_bootstrap.formats.store_keys import PROOF, SETTINGS, STATUSES

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from etcd_bootstrap.agent import order
-from etcd_bootstrap.backup.copying import Copy
+from etcd_bootstrap.archive.copying import Copy
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.settings import BackupPolicy, Boot, EtcdConfig, Settings

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from etcd_bootstrap.backup.rebuilding import Goal
+from etcd_bootstrap.archive.rebuilding import Goal
 from etcd_bootstrap.etcd.versions import minor
 from etcd_bootstrap.formats.settings import Downloads
 from etcd_bootstrap.stores.directory import DirectoryStore

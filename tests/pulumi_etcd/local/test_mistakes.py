@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from etcd_bootstrap.agent import auth
+from etcd_bootstrap.agent.jobs import auth
 from etcd_bootstrap.etcd.client import Rejected
 from etcd_bootstrap.etcd.users import Users
 from etcd_bootstrap.formats.settings import Grant

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from etcd_bootstrap.backup.copying import Copy
+from etcd_bootstrap.archive.copying import Copy
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.backup import tag
 from etcd_bootstrap.formats.status import Lag

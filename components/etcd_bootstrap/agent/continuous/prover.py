@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from etcd_bootstrap.agent.data_dir import LOG_ROOM, DataDir
+from etcd_bootstrap.agent.observe.sampling import HASHING
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
-from etcd_bootstrap.agent.sampling import HASHING
-from etcd_bootstrap.backup import chunks, proving, rebuilding, taking
+from etcd_bootstrap.archive import chunks, proving, rebuilding, taking
 from etcd_bootstrap.errors import AgentError, Damaged, EtcdError, PlatformError
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.client import Client

@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from etcd_bootstrap.backup import chunks, taking
-from etcd_bootstrap.backup.chunks import Block
-from etcd_bootstrap.backup.packing import Mark, Packer
+from etcd_bootstrap.archive import chunks, taking
+from etcd_bootstrap.archive.chunks import Block
+from etcd_bootstrap.archive.packing import Mark, Packer
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import chains
 from etcd_bootstrap.formats.backup import tag

@@ -10,7 +10,7 @@ from etcd_bootstrap.agent.continuous.shipper import Shipper
 from etcd_bootstrap.agent.continuous.ticker import TICK, Ticker
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
 from etcd_bootstrap.agent.worker import Worker
-from etcd_bootstrap.backup import chunks, merging
+from etcd_bootstrap.archive import chunks, merging
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import chains
 from etcd_bootstrap.formats.backup import Backup

@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
-from etcd_bootstrap.backup import wal
-from etcd_bootstrap.backup.packing import Mark
+from etcd_bootstrap.archive.packing import Mark
 from etcd_bootstrap.errors import EtcdError
+from etcd_bootstrap.etcd.files import wal
 from etcd_bootstrap.formats.report import Report
 
 TICK = 0.5

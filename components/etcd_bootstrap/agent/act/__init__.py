@@ -1,0 +1,1 @@
+"""Carrying out the planner's actions."""

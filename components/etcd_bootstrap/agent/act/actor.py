@@ -1,0 +1,201 @@
+"""Carrying out the planner's actions. Nothing here decides anything."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from etcd_bootstrap.agent.act import salvage, staging, upgrade
+from etcd_bootstrap.agent.data_dir import DataDir
+from etcd_bootstrap.agent.instructions import InstructionSource
+from etcd_bootstrap.agent.jobs.backups import Backups
+from etcd_bootstrap.agent.observe.observer import Observer
+from etcd_bootstrap.agent.own_etcd import OwnEtcd
+from etcd_bootstrap.archive import rebuilding, taking
+from etcd_bootstrap.errors import Damaged, EtcdError
+from etcd_bootstrap.etcd import flags, install
+from etcd_bootstrap.etcd.files import snapshot
+from etcd_bootstrap.platforms.base import Platform
+from etcd_bootstrap.rules.model import actions as a
+from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.upkeep import agreement
+
+_REPLAYS = 4
+
+
+class Actor:
+    def __init__(
+        self,
+        platform: Platform,
+        source: InstructionSource,
+        data_dir: DataDir,
+        etcd: OwnEtcd,
+        observer: Observer,
+        backups: Backups,
+    ) -> None:
+        self._platform = platform
+        self._source = source
+        self._data_dir = data_dir
+        self._etcd = etcd
+        self._observer = observer
+        self._binaries = Path(platform.boot.binaries)
+        self._doers: dict[type[a.Action], Callable[[Any, View], object]] = {
+            a.Write: lambda do, _: observer.records.write(do.record),
+            a.Learn: self._learn,
+            a.Note: lambda do, _: data_dir.note(do.ledger),
+            a.Start: self._start,
+            a.Stop: lambda *_: etcd.process.stop(),
+            a.Restart: lambda *_: etcd.process.stop(),
+            a.SetAside: lambda *_: data_dir.set_aside(),
+            a.Fence: self._fence,
+            a.Salvage: self._salvage,
+            a.Replay: self._replay,
+            a.Prepare: self._prepare,
+            a.Activate: lambda *_: data_dir.activate(),
+            a.AddLearner: lambda do, _: etcd.client.add(do.peer_url, learner=True),
+            a.Promote: lambda do, _: etcd.client.promote(do.member_id),
+            a.Remove: lambda do, _: etcd.client.remove(do.member_id),
+            a.Readdress: lambda do, _: etcd.client.update(do.member_id, do.peer_url),
+            a.MoveLeader: lambda do, _: etcd.client.move_leader(do.member_id),
+            a.Downgrade: lambda do, _: etcd.client.downgrade(do.series),
+            a.Install: lambda do, view: self._tools(do.version, view),
+            a.Try: self._try,
+            a.BackUp: lambda do, view: backups.take(view, do.label),
+            a.CopyOut: self._copy_out,
+            a.UpgradeAgent: lambda do, _: upgrade.change_to(do.sha256, platform),
+            a.Replace: lambda do, view: platform.replace(view.settings, do.machine),
+            a.Release: lambda do, view: platform.release(view.settings, do.machine),
+            a.Compact: lambda do, _: etcd.client.compact(do.revision),
+            a.Defragment: self._defragment,
+            a.Disarm: lambda do, _: etcd.client.disarm(do.member_id, do.alarm),
+        }
+
+    def act(self, action: a.Action, view: View) -> None:
+        self._doers[type(action)](action, view)
+
+    def _tools(self, version: str, view: View) -> Path:
+        downloads, fetch = view.settings.downloads, self._platform.download
+        return install.install(version, self._binaries, downloads, fetch, self._platform.releases)
+
+    def _learn(self, action: a.Learn, view: View) -> None:
+        self._observer.records.learn(action.record)
+        if action.orders != view.orders:
+            self._source.keep_orders(action.orders)
+
+    def _start(self, action: a.Start, view: View) -> None:
+        tools, process = self._tools(action.config.version, view), self._etcd.process
+        assert self._source.contexts
+        if process.owner:
+            self._data_dir.give_to(process.owner)
+            self._point_to(tools)
+        arguments = flags.arguments(
+            config=action.config,
+            me=view.me.machine,
+            listen=self._platform.listen_hosts(view.me.machine),
+            data_dir=self._data_dir.path,
+            tls=self._source.tls,
+            peer_name=self._source.contexts.peer_name,
+            initial_cluster=action.initial_cluster,
+            token=action.token,
+            new=action.new,
+            peers_serve=agreement.checks_at_start(view),
+        )
+        process.start(tools / "etcd", arguments)
+
+    def _point_to(self, tools: Path) -> None:
+        """The machine's `etcdctl` follows this link."""
+        link = self._binaries / ".current"
+        with contextlib.suppress(OSError):
+            link.unlink(missing_ok=True)
+            link.symlink_to(tools.name)
+            link.replace(self._binaries / "current")
+
+    def _fence(self, action: a.Fence, view: View) -> None:
+        ledger, revision, log = view.me.ledger, None, None
+        assert ledger
+        self._etcd.process.stop()
+        if ledger.claim and ledger.fenced >= ledger.claim.generation:
+            self._data_dir.note(replace(ledger, fenced=action.generation))  # Its offer stands.
+            return
+        if ledger.config and self._data_dir.database.exists():
+            with contextlib.suppress(Damaged):
+                tools = self._tools(ledger.config.version, view)
+                revision = snapshot.revision(tools, self._data_dir.database)
+        if revision and ledger.claim and view.record and ledger.claim.token == view.record.token:
+            log, has_tail = salvage.inspect(self._data_dir, revision)
+            if has_tail:
+                self._data_dir.note(replace(ledger, log=log))
+                return
+        self._data_dir.note(replace(ledger, fenced=action.generation, revision=revision, log=log))
+
+    def _salvage(self, action: a.Salvage, view: View) -> None:
+        ledger = view.me.ledger
+        assert ledger and ledger.config and ledger.log
+        tools = self._tools(ledger.config.version, view)
+        revision, log = salvage.replay(self._data_dir, tools, ledger.log, action.doubt)
+        self._data_dir.note(replace(ledger, fenced=action.generation, revision=revision, log=log))
+
+    def _replay(self, action: a.Replay, view: View) -> None:
+        store, file, damaged = (
+            self._platform.store,
+            self._data_dir.rebuilt,
+            self._observer.damaged_sources,
+        )
+        assert store and view.record
+        preferred = view.record.config.version, *sorted(view.installed)
+        tools = self._tools(rebuilding.version_for(action.base, preferred), view)
+        try:
+            try:
+                rebuilt = rebuilding.rebuild(store, action.base, tools, file)
+            except Damaged:
+                damaged.add(action.base.key)
+                raise
+            except (EtcdError, OSError):
+                # What the log holds then counts as lost, so `recovery.max_loss` decides.
+                if view.failures(a.Replay) + 1 >= _REPLAYS:
+                    damaged.add(action.chunk.key)
+                raise
+            damaged.update(rebuilt.damaged)
+            taking.put(store, rebuilt.backup.key, snapshot.of_database(file))
+        finally:
+            rebuilding.discard(file)
+
+    def _prepare(self, action: a.Prepare, view: View) -> None:
+        charter, contexts = action.charter, self._source.contexts
+        source, tools = charter.source, self._tools(charter.config.version, view)
+
+        def fill(target: Path) -> None:
+            if source and contexts:
+                file = staging.fetch(source, view, self._data_dir, self._platform.store, contexts)
+                staging.restore(charter, file, view, tools, target)
+
+        try:
+            self._data_dir.stage(action.ledger, fill)
+        except Damaged:
+            self._observer.damaged_sources.add(source.id if source else "")
+            raise
+        finally:
+            self._data_dir.incoming.unlink(missing_ok=True)
+
+    def _copy_out(self, action: a.CopyOut, view: View) -> None:
+        assert self._platform.store and view.me.ledger
+        backup = replace(action.backup, time=int(view.now))
+        chunks = snapshot.of_database(self._data_dir.offered(view.me.ledger))
+        taking.put(self._platform.store, backup.key, chunks)
+
+    def _try(self, action: a.Try, view: View) -> None:
+        assert view.me.ledger
+        # In this order, a running etcd always has the config that the ledger names.
+        self._etcd.process.stop()
+        self._data_dir.note(replace(view.me.ledger, trial=action.config))
+
+    def _defragment(self, action: a.Defragment, view: View) -> None:
+        if action.online:
+            self._etcd.client.defragment()
+            return
+        assert view.me.claim
+        self._etcd.process.stop()
+        snapshot.defragment(self._tools(view.me.claim.config.version, view), self._data_dir.path)

@@ -1,0 +1,1 @@
+"""Making the view from which the rules decide."""

@@ -1,0 +1,250 @@
+"""Making a view. The record is read first, and everything that is judged against it afterwards."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from etcd_bootstrap.agent.act import upgrade
+from etcd_bootstrap.agent.data_dir import DataDir
+from etcd_bootstrap.agent.instructions import Contexts, Instructions
+from etcd_bootstrap.agent.jobs.comparing import Comparer
+from etcd_bootstrap.agent.observe.discovery import Discovery
+from etcd_bootstrap.agent.observe.marks import MarkKeeper
+from etcd_bootstrap.agent.observe.probe import Probe
+from etcd_bootstrap.agent.observe.record_store import RecordStore
+from etcd_bootstrap.agent.own_etcd import Health, OwnEtcd
+from etcd_bootstrap.agent.serve import peers
+from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats.machine import Machine
+from etcd_bootstrap.formats.orders import Orders
+from etcd_bootstrap.formats.record import seat_of
+from etcd_bootstrap.formats.report import Member, Report
+from etcd_bootstrap.platforms.base import Platform
+from etcd_bootstrap.rules.memory import Memory
+from etcd_bootstrap.rules.model.view import Clock, Errors, StoreState, View
+
+_PUZZLING = 3.0
+"""Seconds of not serving, after which it is worth asking why."""
+
+
+class Observer:
+    def __init__(
+        self,
+        platform: Platform,
+        data_dir: DataDir,
+        etcd: OwnEtcd,
+        comparer: Comparer,
+        wake: Callable[[], None],
+    ) -> None:
+        self.memory = Memory()
+        self.records = RecordStore(platform.store, data_dir, wake, platform.poll)
+        self.marks = MarkKeeper(platform.store, data_dir.path, 4 * platform.poll, wake)
+        self.damaged_sources: set[str] = set()
+        self.view: View | None = None
+        self.told = ""
+        """The news that the peers last had from this agent."""
+        self._platform = platform
+        self._data_dir = data_dir
+        self._etcd = etcd
+        self._comparer = comparer
+        self._wake = wake
+        self._discovery = Discovery(platform, wake)
+        self._health: Probe[Health] = Probe(2.0, wake)
+        self._last_known: Probe[tuple[Member, ...]] = Probe(0.5, lambda: None)
+        self._peers: dict[tuple[str, int], tuple[peers.Peer, Probe[Report]]] = {}
+        self._agent = upgrade.running_bundle(platform.boot)
+
+    def observe(self, instructions: Instructions, contexts: Contexts, orders: Orders) -> View:
+        if self.view and self.view.orders != orders:
+            # Unlike a backup, a seed can be mended where it lies: it may have been half copied.
+            self.damaged_sources.discard(instructions.settings.recovery.seed)
+        me, wiped, disk_error = self._disk(instructions)
+        listen = not (self.view and self.view.me.serving) or self.memory.absences.any(self.view)
+        reading = self.records.read(me.nonce, me.member_id, orders, listen)
+        me = replace(me, record=reading.record, orders=reading.orders or orders)
+        if me.running:
+            starting = self.view is not None and not self.view.me.ready
+            self._health.ask(self._comparer.own.look, doubtful=starting)
+        machines = self._listing(instructions, me)
+        seated = [seat.machine for seat in (me.record.seats if me.record else ())]
+        asked = self._ask(
+            instructions, contexts, [*instructions.settings.members, *seated, *(machines or ())]
+        )
+        if reading.state is not StoreState.DOWN and me.claim:
+            self.marks.recall()
+        me, health = self._own_etcd(me)
+        reports, silent = _answers(instructions, asked)
+        me = self.marks.complete(self._comparer.complete(me, reports), reports)
+        errors = Errors(reading.error, self._discovery.error, disk_error, self._hint(me), silent)
+        boot, settings = self._platform.boot, instructions.settings
+        view = View(
+            settings,
+            instructions.desired,
+            me,
+            reading.state,
+            now=time.time(),
+            token=secrets.token_hex(12),
+            peers=reports,
+            machines=machines,
+            backups=reading.backups,
+            chunks=reading.chunks,
+            statuses=reading.statuses,
+            statuses_at=reading.statuses_at,
+            disowned=reading.disowned,
+            founded=reading.founded,
+            errors=errors,
+            revision=health.status.revision if health else 0,
+            alarms=health.status.alarms if health else (),
+            storage_version=health.status.storage_version if health else "",
+            downgrade_to=health.status.downgrade_to if health else "",
+            wiped=wiped,
+            installed=_installed(Path(boot.binaries)),
+            stale_machine=bool(settings.template) and settings.template != boot.template,
+            stale_agent=bool(settings.agent and self._agent) and settings.agent != self._agent,
+            can_replace=self._platform.can_replace,
+        )
+        self.view = self.memory.complete(view, time.monotonic())
+        return self.view
+
+    def heard(self, caller: str) -> None:
+        self._discovery.called_by(caller)
+
+    def current_report(self) -> Report | None:
+        """For other agents, which go down by choice on the strength of its `serving`."""
+        if self.view is None:
+            return None
+        me = self.view.me
+        if me.running and not self._etcd.process.running():
+            me = replace(me.outdated(), running=False, ready=False)
+        elif me.serving and not self._etcd.serves():
+            self._wake()
+            me = me.outdated()
+        # The view stands still while the loop runs a long action.
+        progress = 0 if me.serving else self.memory.progress(self._etcd.progress())
+        return replace(me, progress=progress)
+
+    def _disk(self, instructions: Instructions) -> tuple[Report, bool, str]:
+        """What the disk shows, whether it was wiped under etcd, and why it shows nothing."""
+        running = self._etcd.process.running()
+        if self.memory.etcd_should_run and not running:
+            how = self._etcd.process.last_exit()
+            self.memory.exited(how, time.monotonic())
+            self._comparer.own.exited(how)
+        me = Report(
+            instructions.settings.cluster,
+            instructions.me,
+            running=running,
+            served_at=self.view.me.served_at if self.view else 0.0,
+            damaged_sources=tuple(sorted(self.damaged_sources)),
+            settings=instructions.fingerprint,
+            replays=True,
+        )
+        try:
+            if not self._platform.disk_ready():
+                return me, False, ""
+            ledger = self._data_dir.ledger(running)
+            if ledger is None:
+                return me, True, "my data directory is gone"
+            prepared = self._data_dir.prepared(ledger.nonce)
+            me = replace(me, ledger=ledger, has_log=self._data_dir.has_log(), prepared=prepared)
+            return me, False, ""
+        except (OSError, AgentError) as error:
+            # A disk that cannot be read just now is no reason to stop an etcd that copes.
+            if running and self.view:
+                me = replace(me, ledger=self.view.me.ledger, has_log=self.view.me.has_log)
+            return me, False, f"my disk cannot be used: {error}"
+
+    def _hint(self, me: Report) -> str:
+        """When one member turns another away, only the first logs why."""
+        held = self.view.held.items() if self.view and me.running else ()
+        puzzling = (c in (Clock.DOWN, Clock.UNWELL) and time >= _PUZZLING for (c, _), time in held)
+        return self._etcd.hint() if any(puzzling) else ""
+
+    def _own_etcd(self, me: Report) -> tuple[Report, Health | None]:
+        health = None
+        if me.running:
+            with contextlib.suppress(AgentError):
+                health = self._health.answer()
+        if health and health.status.member_id == me.member_id:
+            status = health.status
+            me = replace(
+                me,
+                ready=True,
+                serving=health.serving,
+                leader=health.serving and status.leader == status.member_id,
+                members=health.members,
+                served_at=time.time() if health.serving else me.served_at,
+                term=status.term if health.serving else 0,
+                db_size=status.db_size,
+                db_in_use=status.db_in_use,
+            )
+        if not me.served_at and me.has_log:
+            with contextlib.suppress(OSError):
+                me = replace(me, served_at=self._data_dir.database.stat().st_mtime)
+        if not me.serving:
+            me = replace(me, progress=self._etcd.progress())
+        seat = seat_of(me.record.seats, me.nonce) if me.record else None
+        joining = me.running and not me.ready and seat is not None and seat.joining
+        down = me.running and self.view and self.view.longer(Clock.DOWN, _PUZZLING)
+        if joining or (down and not me.serving):
+            self._last_known.ask(self._etcd.last_known_members)
+            with contextlib.suppress(AgentError):
+                me = replace(me, members=self._last_known.answer())
+        return me, health
+
+    def _listing(self, instructions: Instructions, me: Report) -> tuple[Machine, ...] | None:
+        absences = self.memory.absences
+        for existences, at in self._discovery.answers():
+            absences.looked_up(existences, instructions.me.holder, at)
+        seats = me.record.seats if me.record and self.view else ()
+        silent = [s.machine.holder for s in seats if self.view and not self.view.report_of(s)]
+        return self._discovery.machines(instructions, absences.unexplained(silent), self.view)
+
+    def _ask(
+        self, instructions: Instructions, contexts: Contexts, machines: Iterable[Machine]
+    ) -> list[tuple[str, Probe[Report]]]:
+        targets = {(m.host, m.ports.agent): m for m in machines if m.host}
+        targets.pop((instructions.me.host, instructions.me.ports.agent), None)
+        self._peers = {
+            key: self._peers.get(key) or (peers.Peer(machine), Probe(2.5, self._wake))
+            for key, machine in targets.items()
+        }
+        self.told = peers.news(self.view.me) if self.view else ""
+        for peer, probe in self._peers.values():
+            probe.ask(functools.partial(peer.report, contexts, instructions.me.name, self.told))
+        return [(targets[key].name, probe) for key, (_, probe) in self._peers.items()]
+
+
+def _answers(
+    instructions: Instructions, asked: list[tuple[str, Probe[Report]]]
+) -> tuple[tuple[Report, ...], dict[str, str]]:
+    errors: dict[str, str] = {}
+    reports: dict[Machine, Report] = {}
+    for name, probe in asked:
+        try:
+            report = probe.answer()
+        except AgentError as error:
+            errors[name] = str(error)
+            continue
+        # Addresses are reused, and one agent may be known by several.
+        if report.cluster != instructions.settings.cluster or report.name != name:
+            errors.setdefault(name, f"{report.name} of {report.cluster} has its address")
+        if report.cluster == instructions.settings.cluster and report.machine != instructions.me:
+            reports[report.machine] = report
+    return tuple(sorted(reports.values(), key=lambda report: report.name)), errors
+
+
+def _installed(binaries: Path) -> frozenset[str]:
+    try:
+        return frozenset(
+            name for name in os.listdir(binaries) if (binaries / name / "etcd").exists()
+        )
+    except OSError:
+        return frozenset()

@@ -1,0 +1,138 @@
+"""Reading and swapping the cluster record, in the store or, with none, in the agent's own copy."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from etcd_bootstrap.agent.data_dir import DataDir
+from etcd_bootstrap.agent.observe.probe import Probe
+from etcd_bootstrap.archive import taking
+from etcd_bootstrap.archive.chunks import list_chunks
+from etcd_bootstrap.errors import AgentError, FormatError, NewerFormat
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.backup import Backup, tag
+from etcd_bootstrap.formats.chunk import Chunk
+from etcd_bootstrap.formats.orders import Orders
+from etcd_bootstrap.formats.record import Record
+from etcd_bootstrap.formats.settings import EtcdConfig
+from etcd_bootstrap.formats.status import Status
+from etcd_bootstrap.formats.store_keys import FOUNDED, ORDERS, RECORD
+from etcd_bootstrap.rules import copies
+from etcd_bootstrap.rules.model.view import StoreState
+from etcd_bootstrap.stores.base import Store, Stored
+from etcd_bootstrap.stores.statuses import read_statuses
+
+
+@dataclass(frozen=True)
+class Reading:
+    record: Record | None
+    state: StoreState
+    version: str | None = None
+    backups: tuple[Backup, ...] | None = None
+    founded: Record | None = None
+    error: str = ""
+    orders: Orders | None = None
+    """Read afresh where the record cites an order."""
+    statuses: tuple[Status, ...] | None = None
+    statuses_at: float = math.inf
+    disowned: bool = False
+    chunks: tuple[Chunk, ...] = ()
+
+
+class RecordStore:
+    def __init__(
+        self, store: Store | None, data_dir: DataDir, wake: Callable[[], None], poll: float
+    ) -> None:
+        self._store = store
+        self._poll = poll
+        self._heard: tuple[object, float, tuple[Status, ...], tuple[Chunk, ...]] = None, 0.0, (), ()
+        self._data_dir = data_dir
+        self._probe: Probe[Reading] = Probe(2.0, wake)
+        self._copy: Record | None = None
+        self._saved: tuple[str, Record | None] = ("", None)
+        self._version: str | None = None
+
+    def read(self, nonce: str, member_id: int, orders: Orders, listen: bool) -> Reading:
+        """`nonce` is empty while the disk is not mounted. `listen` asks for the statuses too."""
+        if nonce and nonce != self._saved[0]:
+            with contextlib.suppress(OSError, AgentError):
+                self._copy = copies.with_disks(self._copy, self._data_dir.record())
+        reading = Reading(self._copy, StoreState.NONE, backups=())
+        store, copy = self._store, self._copy
+        if store:
+            self._probe.ask(lambda: self._read(store, copy, member_id, orders, listen))
+            try:
+                reading = self._probe.answer()
+            except AgentError as error:
+                reading = Reading(copy, StoreState.DOWN, error=str(error))
+        self._copy, self._version = reading.record, reading.version
+        if nonce and self._copy and self._saved != (nonce, self._copy):
+            with contextlib.suppress(OSError):  # A full disk must not blind the agent.
+                self._data_dir.keep(self._copy)
+                self._saved = nonce, self._copy
+        return reading
+
+    def write(self, record: Record) -> None:
+        """Raises `Conflict` if the record has changed since the last `read`."""
+        if self._store:
+            self._store.swap(RECORD, documents.dump(record), self._version)
+        else:
+            self._data_dir.keep(record)
+        self._copy = record
+
+    def learn(self, record: Record | None) -> None:
+        self._copy = record
+
+    def _read(
+        self, store: Store, copy: Record | None, member_id: int, orders: Orders, listen: bool
+    ) -> Reading:
+        reading = _read(store, copy, member_id, orders)
+        record, now = reading.record, time.monotonic()
+        if not (record and record.generation and (listen or record.ending)):
+            return reading
+        question = [seat.name for seat in record.seats], record.ending, reading.backups
+        if question != self._heard[0] or now - self._heard[1] >= self._poll / 3:
+            statuses = tuple(read_statuses(store, question[0]))
+            lineage = _lineage(record, reading.backups or ())
+            chunks = tuple(list_chunks(store, lineage)) if record.ending else ()
+            self._heard = question, now, statuses, chunks
+        _, at, statuses, chunks = self._heard
+        return replace(reading, statuses=statuses, statuses_at=at, chunks=chunks)
+
+
+def _read(store: Store, copy: Record | None, member_id: int, orders: Orders) -> Reading:
+    stored = store.read(RECORD)
+    claimed, founded, fresh = _parsed(Record, stored), None, None
+    if claimed and claimed.ending and claimed.ending.word:
+        latest = _parsed(Orders, store.read(ORDERS))
+        orders = fresh = latest if latest and latest.serial >= orders.serial else orders
+    found = copies.vetted(claimed, copy, orders)
+    if found is None:
+        mark = store.read(FOUNDED)
+        # What cannot be read was a cluster's all the same.
+        founded = _parsed(Record, mark) or (Record("", EtcdConfig("")) if stored or mark else None)
+    record, state = copies.reconcile(found, copy, founded)
+    ordered = orders.restore and record and orders.restore.generation == record.generation
+    needs_backups = not (record and record.live) or ordered or 0 != record.turn == member_id
+    listed = tuple(taking.list_backups(store)) if needs_backups else None
+    version, disowned = stored.version if stored else None, found is not claimed
+    return Reading(record, state, version, listed, founded, orders=fresh, disowned=disowned)
+
+
+def _lineage(record: Record, backups: Sequence[Backup]) -> str:
+    """Of the log that a restore may use. A record that was rebuilt from nothing knows none."""
+    own, named = tag(record.lineage), [backup.lineage for backup in backups if backup.lineage]
+    return named[-1] if named and own not in named else own
+
+
+def _parsed(kind: type[documents.T], stored: Stored | None) -> documents.T | None:
+    try:
+        return documents.load(kind, stored.data) if stored else None
+    except NewerFormat:
+        raise
+    except FormatError:
+        return None

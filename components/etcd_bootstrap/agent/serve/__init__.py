@@ -1,0 +1,1 @@
+"""What the agent serves: its health and metrics, and its answers to other agents."""

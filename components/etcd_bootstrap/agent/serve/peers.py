@@ -1,0 +1,154 @@
+"""Agents asking each other, over mutual TLS under the peer certificates.
+
+    GET /v1/report            its `Report`
+    GET /v1/database/<nonce>  a survivor's database, once it has promised never to run it again
+
+A request carries a digest of the caller's own news. When that changes, the agent that was asked
+takes a fresh look, so news spreads at once and an idle cluster need hardly poll.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import socket
+import ssl
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from etcd_bootstrap.agent.instructions import Contexts
+from etcd_bootstrap.agent.serve import listener
+from etcd_bootstrap.agent.serve.listener import Reply
+from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.ledger import Ledger
+from etcd_bootstrap.formats.machine import Machine
+from etcd_bootstrap.formats.report import Report
+
+_TIMEOUT = 5.0
+
+
+def news(report: Report) -> str:
+    """A digest of what other agents act on."""
+    return str(hash(repr(replace(report, served_at=0.0, progress=0, db_size=0, db_in_use=0))))
+
+
+class Peer:
+    def __init__(self, machine: Machine) -> None:
+        self._address = machine.host, machine.ports.agent
+        self._kept: tuple[Contexts, http.client.HTTPSConnection] | None = None
+
+    def report(self, contexts: Contexts, caller: str, own_news: str) -> Report:
+        headers = {"Caller": caller, "News": own_news}
+        kept, self._kept = self._kept, None
+        if kept and kept[0] is contexts:
+            # A kept connection may have been closed from the other end: dial again.
+            with contextlib.suppress(ConnectionError, ssl.SSLError, http.client.HTTPException):
+                return self._report(contexts, kept[1], headers)
+        with _explained():
+            return self._report(contexts, self._dial(contexts, _TIMEOUT), headers)
+
+    def database(self, contexts: Contexts, nonce: str) -> Iterator[bytes]:
+        with _explained(), contextlib.closing(self._dial(contexts, 60.0)) as connection:
+            response = _get(connection, f"/v1/database/{nonce}", {})
+            yield from iter(lambda: response.read(1 << 20), b"")
+            if response.length:
+                raise AgentError("the transfer was cut short")
+
+    def get(self, contexts: Contexts, path: str, timeout: float) -> bytes:
+        """For an answer that may take long. A peer that is not there, or goes, fails sooner."""
+        with _explained(), contextlib.closing(self._dial(contexts, _TIMEOUT)) as connection:
+            connection.sock.settimeout(timeout)
+            _notice_a_power_cut(connection.sock)
+            return _get(connection, path, {}).read()
+
+    def _report(
+        self, contexts: Contexts, connection: http.client.HTTPSConnection, headers: dict[str, str]
+    ) -> Report:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(connection.close)
+            report = documents.load(Report, _get(connection, "/v1/report", headers).read())
+            on_failure.pop_all()
+        self._kept = contexts, connection
+        return report
+
+    def _dial(self, contexts: Contexts, timeout: float) -> http.client.HTTPSConnection:
+        host, port = self._address
+        connection = http.client.HTTPSConnection(
+            host, port, timeout=timeout, context=contexts.peer_client
+        )
+        connection.connect()
+        connection.auto_open = 0  # It would dial again by itself, and skip the check of the name.
+        listener.require_name(connection.sock, contexts.peer_name)
+        return connection
+
+
+def _notice_a_power_cut(link: socket.socket) -> None:
+    """Within 10 s. A machine that loses its power closes none of its connections."""
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if sys.platform == "linux":
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 2)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 4)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 10_000)
+
+
+def _get(
+    connection: http.client.HTTPSConnection, path: str, headers: dict[str, str]
+) -> http.client.HTTPResponse:
+    connection.request("GET", path, headers=headers)
+    response = connection.getresponse()
+    if response.status != 200:
+        raise AgentError(response.read(200).decode(errors="replace"))
+    return response
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except socket.timeout:
+        raise AgentError("timed out") from None
+    except ssl.SSLError as error:
+        detail = getattr(error, "verify_message", "") or getattr(error, "reason", "") or error
+        raise AgentError(f"TLS failed: {detail}") from None
+    except (OSError, http.client.HTTPException) as error:
+        raise AgentError(str(getattr(error, "strerror", "") or error).lower()) from None
+
+
+class Answers:
+    """This agent's side of the same routes."""
+
+    def __init__(
+        self,
+        report: Callable[[], Report | None],
+        offered: Callable[[Ledger], Path],
+        heard: Callable[[str], None],
+    ) -> None:
+        self._report = report
+        self._offered = offered
+        self._heard = heard
+        self._news: dict[str, str] = {}
+
+    def __call__(self, path: str, headers: Mapping[str, str]) -> Reply:
+        caller, latest = headers.get("caller", ""), headers.get("news", "")
+        if caller and self._news.get(caller) != latest:
+            self._news[caller] = latest
+            self._heard(caller)
+        report = self._report()
+        if report is None:
+            return Reply(503, b"its agent is starting")
+        if path == "/v1/report":
+            return Reply(200, documents.dump(report), "application/json")
+        ledger = report.ledger
+        if ledger and ledger.revision is not None and path == f"/v1/database/{ledger.nonce}":
+            return Reply(200, self._offered(ledger), "application/octet-stream")
+        return Reply(404, b"it has no such thing")
+
+
+def admit(contexts: Contexts, plain: socket.socket) -> socket.socket:
+    link = contexts.peer_server.wrap_socket(plain, server_side=True)
+    listener.require_name(link, contexts.peer_name)
+    return link

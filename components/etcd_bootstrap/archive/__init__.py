@@ -1,0 +1,1 @@
+"""The snapshots and the shipped log in a store: adding to them, and restoring from them."""

@@ -1,0 +1,73 @@
+"""Joining chunks: a minute's into one once it is over, and then an hour's."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+from etcd_bootstrap.archive import chunks as archive
+from etcd_bootstrap.archive.chunks import DamagedChunk
+from etcd_bootstrap.errors import PlatformError
+from etcd_bootstrap.formats.chunk import Chunk
+from etcd_bootstrap.stores.base import Store
+
+_MINUTE, _HOUR = 60, 3600
+LARGEST = 64 << 20
+"""Chunks are not joined past this, which bounds the wait for one that is needed only in part."""
+
+
+def merge(store: Store, chunks: Iterable[Chunk], now: float) -> None:
+    """Raises `DamagedChunk` at the first that is, which is left as it lies."""
+    for group in groups(chunks, now):
+        joined = join(store, group, store)
+        for chunk in group:
+            if chunk.key != joined.key:
+                store.delete(chunk.key)
+
+
+def groups(chunks: Iterable[Chunk], now: float) -> Iterator[list[Chunk]]:
+    def period(chunk: Chunk) -> tuple[int, float]:
+        length = _MINUTE if chunk.time // _HOUR == now // _HOUR else _HOUR
+        return length, chunk.time // length
+
+    for (length, number), some in itertools.groupby(sorted(chunks), period):
+        if number < now // length:
+            yield from (run for run in runs(some) if len(run) > 1)
+
+
+def runs(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
+    """Sorted chunks, in rows that have no gap and may each become one."""
+    run: list[Chunk] = []
+    size = reached = 0
+    for chunk in chunks:
+        fits = chunk.first <= reached + 1 and size + chunk.size <= LARGEST
+        if run and not (fits and chunk.generation == run[0].generation):
+            yield run
+            run, size, reached = [], 0, 0
+        run.append(chunk)
+        size, reached = size + chunk.size, max(reached, chunk.last)
+    if run:
+        yield run
+
+
+def join(source: Store, run: Sequence[Chunk], target: Store) -> Chunk:
+    """Write one of `runs` as a single chunk, and read it back."""
+    joined = dataclasses.replace(max(run, key=lambda chunk: chunk.last), first=run[0].first)
+
+    def content() -> Iterator[bytes]:
+        reached = 0
+        for chunk in run:
+            for block in archive.read(source, chunk) if chunk.last > reached else ():
+                if block.last > reached:
+                    reached = block.last
+                    yield block.encoded()
+
+    target.upload(joined.key, content())
+    try:
+        for _ in archive.read(target, joined):
+            pass
+    except DamagedChunk:
+        target.delete(joined.key)
+        raise PlatformError(f"the store did not give back {joined.key} as written") from None
+    return joined

@@ -1,0 +1,62 @@
+"""Taking, listing and pruning backups."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Collection, Iterable
+
+from etcd_bootstrap.archive import retention
+from etcd_bootstrap.archive.chunks import list_chunks
+from etcd_bootstrap.errors import Damaged, EtcdError
+from etcd_bootstrap.etcd.client import Client
+from etcd_bootstrap.etcd.files.snapshot import verified
+from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.settings import BackupPolicy
+from etcd_bootstrap.formats.store_keys import BACKUPS
+from etcd_bootstrap.stores.base import Store
+
+_TIMEOUT = 10.0
+
+
+def list_backups(store: Store) -> list[Backup]:
+    """From the oldest data to the newest."""
+    return sorted(filter(None, (Backup.parse(e.key, e.size) for e in store.entries(BACKUPS))))
+
+
+def take(client: Client, store: Store, *, generation: int, label: str, lineage: str = "") -> Backup:
+    """Stream a snapshot to the store, and read it back."""
+    # Read first, so that all up to this index is older than the backup's time.
+    index = client.status(_TIMEOUT).applied if lineage else 0
+    started = int(time.time())
+    # A member that is cut off would put old data under a new date.
+    if not client.has_quorum(_TIMEOUT):
+        raise EtcdError("this member has no quorum, so its data may be stale")
+    status = client.status(_TIMEOUT)
+    if {(status.member_id, "CORRUPT"), (0, "CORRUPT")} & set(status.alarms):
+        raise EtcdError("etcd's CORRUPT alarm puts this member's data in doubt")
+    # During a downgrade the data is the older version's, and so the backup says.
+    version = status.storage_version if status.downgrade_to else status.version
+    backup = Backup(generation, status.revision, started, version, label, 0, lineage, index)
+    if Backup.parse(backup.key) != backup:
+        raise EtcdError(f"{backup.key} is not a name under which a backup would be found")
+    return dataclasses.replace(backup, size=put(store, backup.key, client.snapshot()))
+
+
+def put(store: Store, key: str, snapshot: Iterable[bytes]) -> int:
+    """Store it and read it back. Gives its size."""
+    store.upload(key, verified(snapshot))
+    try:
+        return sum(map(len, verified(store.download(key))))
+    except Damaged:
+        store.delete(key)
+        raise Damaged(f"the store did not give back {key} as it was written") from None
+
+
+def prune(
+    store: Store, backups: Collection[Backup], policy: BackupPolicy, now: float, good: Backup
+) -> None:
+    """Of these backups, and of the log that goes with `good`, which has just been verified."""
+    chunks = list_chunks(store, good.lineage)
+    for key in sorted(retention.surplus(backups, chunks, policy, now, good)):
+        store.delete(key)

@@ -1,0 +1,202 @@
+"""Reads etcd's write-ahead log, one record at a time.
+
+The log is only appended to, so an index that comes again replaces that entry and all later ones.
+A first pass learns which term each index ends up with; since an index and a term name one entry, a
+second pass can then give the right ones without holding any.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from etcd_bootstrap.errors import Damaged
+from etcd_bootstrap.etcd.files import crc32c
+from etcd_bootstrap.net.grpc.protobuf import Table, decode, flat
+
+HARD_STATE: Table = {"commit": (3, int)}
+SNAPSHOT: Table = {"index": (1, int), "term": (2, int)}
+_METADATA_TYPE, ENTRY_TYPE, STATE_TYPE, _CRC_TYPE, SNAPSHOT_TYPE = _TYPES = range(1, 6)
+FRAME, _SECTOR = 8, 512
+_LARGEST = 60 << 20
+"""Of a record, far above the 10 MiB that etcd advises for a request. More is damage."""
+_STRIDE, _FEW = 1 << 15, 4
+"""On the way to the first record that matters, a few are read after every so many bytes."""
+
+
+class Record(NamedTuple):
+    type: int
+    crc: int
+    data: bytes
+
+
+class Entry(NamedTuple):
+    number: int
+    """Its index."""
+    term: int
+    normal: bool
+    """It is not a change of members."""
+    data: bytes
+
+
+class Tail:
+    """A stopped member's log after an index. Raises `Damaged` if that part is not whole."""
+
+    def __init__(self, folder: Path, after: int) -> None:
+        self.after = self.last = self.commit = after
+        """`commit` is the last index that the member knew to be committed."""
+        self.term = 0
+        """Of the log's last entry, even if that is not in the tail."""
+        self._terms: list[tuple[int, int]] = []
+        """The index at which each term begins."""
+        every = segments(folder)
+        if not every:
+            raise Damaged("the log is missing")
+        try:
+            self._segments = needed(every, after)
+            self._offset = skim(self._segments[0], after)
+            for record in self._records():
+                self._take(record)
+        except ValueError as error:
+            raise Damaged(f"the log is damaged: {error}") from None
+        if self.commit > self.last:
+            raise Damaged(f"the log lacks entry {self.last + 1}")
+
+    def entries(self, through: int) -> Iterator[Entry]:
+        wanted, through = self.after + 1, min(through, self.last)
+        records = self._records()
+        while wanted <= through:
+            record = next(records, None)
+            if record is None:
+                raise Damaged(f"the log lacks entry {wanted}")
+            found = entry(record.data) if record.type == ENTRY_TYPE else None
+            if found and (found.number, found.term) == (wanted, self._term_at(wanted)):
+                yield found
+                wanted += 1
+
+    def _take(self, record: Record) -> None:
+        if record.type == STATE_TYPE:
+            self.commit = max(self.commit, decode(HARD_STATE, record.data).commit)
+        elif record.type == ENTRY_TYPE:
+            found = entry(record.data)
+            if found.number > self.last + 1:
+                raise Damaged(f"the log lacks entry {self.last + 1}")
+            self._end_at(found.number, found.term)
+        elif record.type == SNAPSHOT_TYPE:
+            # One that the member took itself changes nothing. A leader's replaces the whole log.
+            taken = decode(SNAPSHOT, record.data)
+            index, term = taken.index, taken.term
+            if index > self.after and (index > self.last or self._term_at(index) != term):
+                raise Damaged(f"the log goes on from entry {index}, which the database lacks")
+            if index <= self.after and term > (self._terms[0][1] if self._terms else self.term):
+                self._end_at(index, term)
+
+    def _end_at(self, index: int, term: int) -> None:
+        while self._terms and self._terms[-1][0] >= index:
+            self._terms.pop()
+        if index > self.after and self._term_at(index) != term:
+            self._terms.append((index, term))
+        self.last, self.term = max(index, self.after), term
+
+    def _term_at(self, index: int) -> int:
+        return next((term for first, term in reversed(self._terms) if first <= index), 0)
+
+    def _records(self) -> Iterator[Record]:
+        """Each carries the checksum of all the data so far, so reading can begin at any."""
+        crc, offset = None, self._offset
+        for path in self._segments:
+            with open(path, "rb") as file:
+                for start, size, padded in frames(file, offset):
+                    data = file.read(padded)
+                    record = checked(data[:size], crc) if len(data) == padded else None
+                    if record is None:
+                        if path == self._segments[-1] and _is_torn(data, start + FRAME, padded):
+                            return
+                        raise Damaged(f"the log is damaged at byte {start} of {path.name}")
+                    crc = record.crc
+                    yield record
+            offset = 0
+
+
+def segments(folder: Path) -> list[Path]:
+    return sorted(folder.glob("?" * 16 + "-" + "?" * 16 + ".wal"))
+
+
+def needed(every: list[Path], after: int) -> list[Path]:
+    """The segments that bear on what follows the index."""
+    early = [n for n, path in enumerate(every) if int(path.stem[17:], 16) <= after]
+    return every[max(early, default=0) :]
+
+
+def entry(data: bytes) -> Entry:
+    kind, term, index, request = flat(data, (0, 0, 0, b""))
+    return Entry(index, term, not kind, request)
+
+
+def _record(data: bytes) -> Record:
+    return Record(*flat(data, (0, 0, b"")))
+
+
+def frames(file: BinaryIO, start: int) -> Iterator[tuple[int, int, int]]:
+    """Where each record's frame starts, and the record's size without and with its padding."""
+    while True:
+        file.seek(start)
+        frame = int.from_bytes(file.read(FRAME), "little")
+        if not frame:
+            return  # What follows is room that etcd has reserved.
+        size = min(frame & (1 << 56) - 1, _LARGEST)
+        padded = size + (frame >> 56 & 7)
+        yield start, size, padded
+        start += FRAME + padded
+
+
+def skim(path: Path, after: int) -> int:
+    """Where a late entry at or before the index starts. Nothing earlier bears on the tail."""
+    found = start = 0
+    with open(path, "rb") as file:
+        while True:
+            with contextlib.suppress(ValueError):
+                for at, size, _ in itertools.islice(frames(file, start), _FEW):
+                    record = _record(file.read(size))
+                    if record.type == ENTRY_TYPE:
+                        found = at if entry(record.data).number <= after else found
+                        break
+            file.seek(start)
+            passed = _hop(file.read(_STRIDE))
+            if not passed:
+                return found
+            start += passed
+
+
+def _hop(block: bytes) -> int:
+    """The bytes from the frame that starts the block to the first one beyond it, or to the end."""
+    words = struct.unpack_from(f"<{len(block) // FRAME}Q", block)
+    at, count = 0, len(words)
+    while at < count and words[at]:
+        at += (words[at] & 0xFFFFFFFF) + 15 >> 3
+    return at * FRAME
+
+
+def checked(data: bytes, crc: int | None) -> Record | None:
+    try:
+        record = _record(data)
+    except ValueError:
+        return None
+    # Zeros would pass as a record of no type, with no data and so the right checksum.
+    if record.type in _TYPES and (crc is None or record.crc == crc32c.extend(crc, record.data)):
+        return record
+    return None
+
+
+def _is_torn(data: bytes, start: int, size: int) -> bool:
+    """Whether a write was cut short: the file ends in it, or a sector of it is still blank.
+
+    Nothing in such a write was acknowledged. etcd judges the same way.
+    """
+    edges = [0, *range(-start % _SECTOR or _SECTOR, len(data), _SECTOR), len(data)]
+    blank = (data.count(0, low, high) == high - low for low, high in zip(edges, edges[1:]))
+    return size < _LARGEST and (len(data) < size or any(blank))
