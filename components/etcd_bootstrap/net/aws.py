@@ -14,6 +14,7 @@ from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.net import sigv4, xml_text
 from etcd_bootstrap.net.http import Client, Response
 from etcd_bootstrap.net.retry import BUSY, Transient, retry
+from etcd_bootstrap.net.server_clock import ServerClock, date_of
 
 _SERVICES = {
     # Signing name: the suffix of its endpoint variable, and its version of the query API.
@@ -50,6 +51,18 @@ _EXPIRED = {
     "TokenRefreshRequired",
     "UnrecognizedClientException",
 }
+_WRONG_TIME = {
+    # Some of these also have other causes, so the reply's date decides.
+    "AuthFailure",
+    "InvalidSignatureException",
+    "RequestExpired",
+    "RequestInTheFuture",
+    "RequestTimeTooSkewed",
+    "SignatureDoesNotMatch",
+    "SignatureExpired",
+}
+_HARMLESS_SKEW = 60.0
+"""Seconds by which a signature's time may be off without being the cause of a refusal."""
 _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
 _MOST_PAGES = 1000
 
@@ -71,6 +84,8 @@ class Session:
     forget: Callable[[], None] = lambda: None
     """Called when a service says that the credentials have expired."""
     client: Client = field(default_factory=Client)
+    corrected_clock: ServerClock = field(default_factory=ServerClock)
+    """Requests are signed by this clock once a service has refused this machine's."""
 
     def endpoint(self, service: str) -> str:
         _, domain, route53, _ = self._partition()
@@ -89,18 +104,25 @@ class Session:
             service=service,
             region=region,
             credentials=self.credentials(),
-            now=time.time(),
+            now=self.corrected_clock.now() or time.time(),
         )
 
     def send(
         self, action: str, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> Response:
         """One attempt at `action`, which is named as in IAM: `ec2:DescribeInstances`."""
-        signed = self.sign(action.partition(":")[0], method, url, headers, body)
-        try:
-            response = self.client.request(method, url, signed, body or None)
-        except Transient as error:
-            raise Transient(f"{action} failed: {error}") from None
+
+        def request() -> Response:
+            signed = self.sign(action.partition(":")[0], method, url, headers, body)
+            try:
+                return self.client.request(method, url, signed, body or None)
+            except Transient as error:
+                raise Transient(f"{action} failed: {error}") from None
+
+        response = request()
+        # A request with the wrong time took no effect, so it does not count as an attempt.
+        if response.status >= 400 and self._correct_clock(response):
+            response = request()
         if not 200 <= response.status < 300:
             raise self.error(action, response)
         return response
@@ -112,7 +134,8 @@ class Session:
             message += f" ({' '.join(detail.split())[:300]})"
         if code in _EXPIRED:
             self.forget()
-        if code in _EXPIRED or code in _BUSY or response.status in BUSY:
+        busy = code in _BUSY or response.status in BUSY
+        if self._correct_clock(response) or code in _EXPIRED or busy:
             return Transient(message)
         return Rejected(message, code, response)
 
@@ -144,6 +167,18 @@ class Session:
                 raise PlatformError(f"the reply to {action} has no {path}")
             found += items
         return found
+
+    def _correct_clock(self, refusal: Response) -> bool:
+        """Adopt the service's time if ours may be why it refused, and say whether it was."""
+        theirs = date_of(refusal.headers)
+        if theirs is None or _fault(refusal.body)[0] not in _WRONG_TIME:
+            return False
+        # Another thread may have corrected the clock since this request was signed.
+        ours = (time.time(), self.corrected_clock.now() or theirs)
+        if all(abs(one - theirs) <= _HARMLESS_SKEW for one in ours):
+            return False
+        self.corrected_clock.learn(refusal.headers)
+        return True
 
     def _partition(self) -> tuple[str, str, str, str]:
         return next(one for one in _PARTITIONS if self.region.startswith(one[0]))

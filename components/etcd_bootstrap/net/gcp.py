@@ -39,6 +39,7 @@ class Api:
     def __init__(self, service: str, token: Token) -> None:
         self._name, self._token = f"{service}.googleapis.com", token
         self._client = Client()
+        self.clock = self._client.clock
         override = urlsplit(
             os.environ.get(f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{service.upper()}", "")
         )

@@ -25,6 +25,7 @@ from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.net import routes
 from etcd_bootstrap.net.connections import Idle, time_left
 from etcd_bootstrap.net.retry import Transient
+from etcd_bootstrap.net.server_clock import ServerClock
 
 _CHUNK = 1 << 18
 _LARGEST = 64 << 20
@@ -71,6 +72,8 @@ class Client:
         self._context = context
         self._proxies = _named_proxies() if proxies else {}
         self._idle: dict[tuple[str, str], Idle] = {}
+        self.clock = ServerClock()
+        """The time of day of the server that answered last."""
 
     def request(
         self,
@@ -131,6 +134,7 @@ class Client:
                 connection.request(method, target, body, dict(headers or {}))
                 reply = connection.getresponse()
             received = {name.lower(): value for name, value in reply.getheaders()}
+            self.clock.learn(received)
             yield Stream(reply.status, received, chunks(reply))
         finally:
             if reply is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 
@@ -17,6 +17,11 @@ class Stored:
 class Entry:
     key: str
     size: int
+    version: str = field(default="", compare=False)
+    """Changes when the object is written again. It is not the version that `swap` takes.
+
+    S3 may not tell apart two writes of the same bytes within one second.
+    """
 
 
 class Store(Protocol):
@@ -41,3 +46,9 @@ class Store(Protocol):
 
     def download(self, key: str) -> Iterator[bytes]:
         """Read in bounded memory. A transfer that is cut short raises."""
+
+    def now(self) -> float | None:
+        """The time of day by the store's own clock, or None while that is unknown.
+
+        It never raises, sends no request to a bucket, and is right to about a second.
+        """

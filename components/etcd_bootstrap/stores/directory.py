@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import hashlib
+import math
 import os
+import secrets
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,7 +19,9 @@ from etcd_bootstrap.stores.base import Entry, Stored
 _CHUNK = 1 << 20
 _LOCK_WAIT = 20.0
 _ABANDONED = 3600.0
-"""Seconds without a write after which an upload's leftover has no living writer."""
+"""Seconds without a write after which a partial file that nobody has locked is deleted."""
+_CLOCK_PAUSE = 1.0
+"""Seconds for which one reading of the file server's clock is used."""
 
 
 class DirectoryStore:
@@ -25,6 +29,8 @@ class DirectoryStore:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
+        self._clock: tuple[float, float | None] = (-math.inf, None)
+        """When the file server's clock was last read, by `time.monotonic`, and what it said."""
 
     def read(self, key: str) -> Stored | None:
         with self._errors("read", key):
@@ -37,14 +43,14 @@ class DirectoryStore:
 
     def write(self, key: str, data: bytes) -> None:
         with self._errors("write", key), self._lock(key):
-            files.write(self._file(key), data)
+            _replace(self._file(key), [data])
 
     def swap(self, key: str, data: bytes, version: str | None) -> None:
         with self._errors("write", key), self._lock(key):
             stored = self.read(key)
             if (stored.version if stored else None) != version:
                 raise Conflict(f"another writer changed {key}")
-            files.write(self._file(key), data)
+            _replace(self._file(key), [data])
 
     def entries(self, prefix: str) -> list[Entry]:
         folder = prefix.rpartition("/")[0]
@@ -64,12 +70,32 @@ class DirectoryStore:
     def upload(self, key: str, chunks: Iterable[bytes]) -> None:
         with self._errors("write", key):
             self._make_room(key)
-            files.write(self._file(key), chunks)
+            _replace(self._file(key), chunks)
 
     def download(self, key: str) -> Iterator[bytes]:
         with self._errors("read", key), self._file(key).open("rb") as file:
             while chunk := file.read(_CHUNK):
                 yield chunk
+
+    def now(self) -> float | None:
+        read_at, said = self._clock
+        if time.monotonic() - read_at >= _CLOCK_PAUSE:
+            said = self._read_clock()
+            read_at = time.monotonic()
+            self._clock = read_at, said
+        return None if said is None else said + time.monotonic() - read_at
+
+    def _read_clock(self) -> float | None:
+        """The file server dates a new file. One that stayed would belong to only one user."""
+        probe = _partial_of(self.path / "clock")
+        try:
+            try:
+                with probe.open("wb") as file:
+                    return os.fstat(file.fileno()).st_mtime
+            finally:
+                probe.unlink(missing_ok=True)
+        except OSError:
+            return None
 
     def _file(self, key: str) -> Path:
         if any(not part or part.startswith(".") for part in key.split("/")):
@@ -87,9 +113,16 @@ class DirectoryStore:
             folder /= part
             folder.mkdir(exist_ok=True)
         for leftover in folder.glob(f".*{files.PARTIAL}"):
-            with contextlib.suppress(FileNotFoundError):
-                if time.time() - leftover.stat().st_mtime > _ABANDONED:
-                    leftover.unlink()
+            with contextlib.suppress(OSError):
+                self._delete_if_abandoned(leftover)
+
+    def _delete_if_abandoned(self, partial: Path) -> None:
+        now = self.now()
+        if now is not None and now - partial.stat().st_mtime > _ABANDONED:
+            # The file server's clock can jump too, but a living writer holds this lock.
+            with partial.open("r+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                partial.unlink()
 
     def _walk(self, folder: Path) -> Iterator[Entry]:
         try:
@@ -101,7 +134,9 @@ class DirectoryStore:
                 yield from self._walk(child)
                 continue
             with contextlib.suppress(FileNotFoundError):
-                yield Entry(child.relative_to(self.path).as_posix(), child.stat().st_size)
+                stat = child.stat()
+                version = f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
+                yield Entry(child.relative_to(self.path).as_posix(), stat.st_size, version)
 
     @contextlib.contextmanager
     def _lock(self, key: str) -> Iterator[None]:
@@ -130,6 +165,24 @@ class DirectoryStore:
         except OSError as error:
             self._require_folder()
             raise PlatformError(f"cannot {verb} {self.path / key}: {error}") from None
+
+
+def _replace(target: Path, chunks: Iterable[bytes]) -> None:
+    """Write durably, through a partial file that is locked for as long as it is written."""
+    partial = _partial_of(target)
+    try:
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        files.rename(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _partial_of(file: Path) -> Path:
+    return file.with_name(f".{file.name}.{secrets.token_hex(8)}{files.PARTIAL}")
 
 
 def _lock_of(file: Path) -> Path:

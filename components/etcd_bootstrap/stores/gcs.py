@@ -82,10 +82,11 @@ class GcsStore:
             raise PlatformError(f"{key} has changed, and whether our write came first is unknown")
 
     def entries(self, prefix: str) -> list[Entry]:
-        query = {"prefix": self.prefix + prefix, "fields": "kind,nextPageToken,items(name,size)"}
+        fields = "kind,nextPageToken,items(name,size,generation)"
+        query = {"prefix": self.prefix + prefix, "fields": fields}
         with reading("the bucket's objects"):
             found = [
-                Entry(item["name"].removeprefix(self.prefix), int(item["size"]))
+                Entry(item["name"].removeprefix(self.prefix), int(item["size"]), item["generation"])
                 for page in self.api.pages(self.objects, query, "storage#objects")
                 for item in page.get("items", ())
             ]
@@ -123,6 +124,9 @@ class GcsStore:
 
     def download(self, key: str, **query: str) -> Iterator[bytes]:
         return self.api.download(self._url(key, alt="media", **query))
+
+    def now(self) -> float | None:
+        return self.api.clock.now()
 
     def _put(self, session: str, offset: int, part: bytes, md5: str = "") -> None:
         """Send one part. With the whole object's digest, it is the last."""

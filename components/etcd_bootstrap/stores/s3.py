@@ -94,7 +94,11 @@ class S3Store:
             return reply, aws.text(reply, "NextContinuationToken") if more else ""
 
         found = [
-            Entry(aws.text(item, "Key").removeprefix(self.prefix), int(aws.text(item, "Size")))
+            Entry(
+                aws.text(item, "Key").removeprefix(self.prefix),
+                int(aws.text(item, "Size")),
+                f"{item.findtext('ETag', '')} {item.findtext('LastModified', '')}",
+            )
             for reply in aws.pages("s3:ListBucket", page)
             for item in reply.iterfind("Contents")
         ]
@@ -151,6 +155,9 @@ class S3Store:
                 return stream.chunks
 
             yield from self._retry(start)
+
+    def now(self) -> float | None:
+        return self._session.client.clock.now()
 
     def _get(self, key: str) -> Response | None:
         try:

@@ -15,6 +15,7 @@ which takes away the bucket or folder. A store behind a service also has:
 import hashlib
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -131,6 +132,46 @@ def test_an_upload_whose_source_fails_is_never_seen(world, store, mebibytes):
     with pytest.raises(LookupError):
         store.upload("backups/one.db", chunks())
     assert store.entries("backups/") == []
+
+
+def test_empty_objects_are_listed_and_read(store):
+    store.upload("marks/uploaded", [])
+    store.write("marks/written", b"")
+    assert store.entries("marks/") == [Entry("marks/uploaded", 0), Entry("marks/written", 0)]
+    for key in ("marks/uploaded", "marks/written"):
+        assert store.read(key).data == b"".join(store.download(key)) == b""
+
+
+def test_a_listing_shows_that_an_object_was_written_again(world, store):
+    def version():
+        (entry,) = world.open().entries("log/")
+        return entry.version
+
+    store.upload("log/one", [b"first"])
+    first = version()
+    store.read("log/one")
+    assert version() == first
+    store.upload("log/one", [b"other"])
+    second = version()
+    store.write("log/one", b"third")
+    assert len({"", first, second, version()}) == 4
+
+
+def test_a_store_tells_its_time_without_reading_the_callers(store, monkeypatch):
+    right = time.time
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: right() + 7200)
+        assert store.now() == pytest.approx(right(), abs=2)
+
+
+@needs("break_down")
+def test_a_service_is_not_called_to_learn_its_time(world, store, monkeypatch):
+    assert world.open().now() is None
+    world.break_down()
+    before, monotonic = store.now(), time.monotonic
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "monotonic", lambda: monotonic() + 600)
+        assert store.now() == pytest.approx(before + 600, abs=1)
 
 
 def test_downloading_a_missing_key_is_an_error(store):

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -49,6 +50,41 @@ def test_a_crashed_upload_is_never_listed_and_is_cleared_once_it_is_old(tmp_path
     os.utime(leftover, (0, 0))
     store.upload("backups/two.db", [b"2"])
     assert sorted(os.listdir(tmp_path / "backups")) == ["one.db", "two.db"]
+
+
+def test_a_callers_clock_that_is_ahead_clears_no_recent_upload(tmp_path, monkeypatch):
+    subprocess.run([sys.executable, "-c", CRASH, tmp_path], check=False)
+    (leftover,) = (tmp_path / "backups").iterdir()
+    tomorrow = time.time() + 86400
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    DirectoryStore(tmp_path).upload("backups/one.db", [b"1"])
+    assert leftover.exists()
+
+
+def test_a_live_upload_is_kept_however_old_it_looks(tmp_path):
+    def chunks():
+        (partial,) = (tmp_path / "backups").iterdir()
+        os.utime(partial, (0, 0))
+        DirectoryStore(tmp_path).upload("backups/other.db", [b"2"])
+        yield b"1"
+
+    store = DirectoryStore(tmp_path)
+    store.upload("backups/slow.db", chunks())
+    assert store.read("backups/slow.db").data == b"1"
+
+
+def test_the_clock_is_read_once_a_second_and_leaves_nothing_behind(tmp_path, monkeypatch):
+    elapsed, folder = 0.0, tmp_path / "share"
+    monkeypatch.setattr(time, "monotonic", lambda: elapsed)
+    folder.mkdir()
+    store = DirectoryStore(folder)
+    first = store.now()
+    folder.rmdir()
+    elapsed = 0.5
+    assert store.now() == pytest.approx(first + 0.5, abs=0.001)
+    elapsed = 1.0
+    assert store.now() is None
+    assert not folder.exists()
 
 
 def test_deleted_backups_leave_nothing_behind(tmp_path):

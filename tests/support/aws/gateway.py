@@ -3,7 +3,9 @@
 moto checks no signature, so botocore signs every request again here.
 """
 
+import calendar
 import contextlib
+import email.utils
 import fnmatch
 import http.client
 import itertools
@@ -25,6 +27,11 @@ DROP, LOSE_REPLY, CUT = "drop", "lose reply", "cut"
 """Faults: hang up at once, after doing the work, or halfway through the reply."""
 SECRET = "secret/of+the=role"
 _TOKEN = "metadata-token"
+_WRONG_TIME = {
+    "s3": "RequestTimeTooSkewed",
+    "ec2": "RequestExpired",
+    "secretsmanager": "InvalidSignatureException",
+}
 _AUTHORIZATION = re.compile(r"Credential=(.+?)/\d+/(.+?)/(.+?)/.*Headers=(.+), Signature=(.+)")
 
 
@@ -45,6 +52,8 @@ class Gateway(ThreadingHTTPServer):
         self.tokens = "required"
         """Or `lost`: IMDSv1 works, and a token never arrives."""
         self.lifetime, self.keys = 3600, {"static"}
+        self.clock = time.time
+        """AWS's time of day. A test that replaces `time.time` leaves this one right."""
         self.allowed = ["*"]
         self.faults = []
         """Each call takes the first: None, `DROP`, `LOSE_REPLY`, `CUT` or a reply."""
@@ -95,7 +104,7 @@ class Gateway(ThreadingHTTPServer):
         known = {"iam/security-credentials/": "etcd", **self.metadata.get(caller, {})}
         if path == "iam/security-credentials/etcd":
             self.keys.add(key := f"ASIA{next(self._serials)}")
-            expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + self.lifetime))
+            expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.clock() + self.lifetime))
             fields = {"AccessKeyId": key, "SecretAccessKey": SECRET, "Token": f"token of {key}"}
             return 200, {}, json.dumps({**fields, "Expiration": expiry}).encode()
         return (200, {}, known[path].encode()) if known.get(path) else (404, {}, b"")
@@ -113,6 +122,9 @@ class Gateway(ThreadingHTTPServer):
         claim = signer.string_to_sign(request, signer.canonical_request(request))
         if signer.signature(claim, request) != signature:
             return refusal(403, "SignatureDoesNotMatch")
+        signed_at = calendar.timegm(time.strptime(headers["x-amz-date"], "%Y%m%dT%H%M%SZ"))
+        if abs(signed_at - self.clock()) > 900:
+            return refusal(403, _WRONG_TIME.get(service, "SignatureDoesNotMatch"))
         token = None if key == "static" else f"token of {key}"
         if key not in self.keys or headers["x-amz-security-token"] != token:
             return refusal(400, "RequestExpired" if service == "ec2" else "ExpiredToken")
@@ -142,7 +154,7 @@ class Gateway(ThreadingHTTPServer):
         with contextlib.closing(connection):
             connection.request(method, path, body, sent)
             reply = connection.getresponse()
-            own = ("content-length", "connection", "transfer-encoding")
+            own = ("content-length", "connection", "date", "transfer-encoding")
             kept = {name: text for name, text in reply.getheaders() if name.lower() not in own}
             return reply.status, kept, self.edit(reply.read())
 
@@ -177,7 +189,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         status, headers, data = reply
         self.send_response_only(status)
-        for name, text in {"content-length": len(data), **headers}.items():
+        date = email.utils.formatdate(gateway.clock(), usegmt=True)
+        for name, text in {"content-length": len(data), "date": date, **headers}.items():
             self.send_header(name, text)
         self.end_headers()
         self.wfile.write(data)

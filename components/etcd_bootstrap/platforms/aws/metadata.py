@@ -45,6 +45,10 @@ class Metadata:
             raise PlatformError(f"the instance's metadata has no {path}")
         return found
 
+    def now(self) -> float:
+        """The time by the service's clock, by which credentials expire, or else by our own."""
+        return self._client.clock.now() or time.time()
+
     def _get(self, path: str) -> str | None:
         token = self._token
         if token is None:
@@ -84,7 +88,7 @@ class Role:
 
     def credentials(self) -> Credentials:
         with self._lock:
-            if self._held is None or time.time() >= self._renew_at:
+            if self._held is None or time.monotonic() >= self._renew_at:
                 try:
                     self._held, expiry = self._fetch()
                 except PlatformError:
@@ -92,7 +96,8 @@ class Role:
                     if self._held is None:
                         raise
                     expiry = 0
-                self._renew_at = max(expiry - _RENEW_BEFORE, time.time() + _RENEW_PAUSE)
+                lifetime = expiry - self._metadata.now()
+                self._renew_at = time.monotonic() + max(lifetime - _RENEW_BEFORE, _RENEW_PAUSE)
             return self._held
 
     def forget(self) -> None:

@@ -27,17 +27,19 @@ def test_only_the_one_shot_does_without_a_token_and_only_while_it_may(aws):
     assert metadata.get("instance-id") == "i-1"
 
 
-def test_credentials_are_kept_until_shortly_before_they_expire(aws, monkeypatch):
-    role, now = Role(Metadata()), time.time()
+@pytest.mark.parametrize("wrong_by", [0, 7200, -7200])
+def test_credentials_are_kept_until_shortly_before_they_expire(aws, monkeypatch, wrong_by):
+    monkeypatch.setattr(time, "time", lambda: aws.gateway.clock() + wrong_by)
+    role, now = Role(Metadata()), time.monotonic()
     first = role.credentials()
-    monkeypatch.setattr(time, "time", lambda: now + 3000)
+    monkeypatch.setattr(time, "monotonic", lambda: now + 3000)
     assert role.credentials() == first
-    monkeypatch.setattr(time, "time", lambda: now + 3550)
+    monkeypatch.setattr(time, "monotonic", lambda: now + 3550)
     second = role.credentials()
     assert second != first
 
     aws.gateway.metadata["127.0.0.1"] = {"iam/security-credentials/": ""}
-    monkeypatch.setattr(time, "time", lambda: now + 7100)
+    monkeypatch.setattr(time, "monotonic", lambda: now + 7100)
     assert role.credentials() == second
     role.forget()
     with pytest.raises(PlatformError, match="attach an instance profile"):
