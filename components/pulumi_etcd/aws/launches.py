@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from etcd_bootstrap.net.server_clock import date_of
 from etcd_bootstrap.platforms.aws.options import MEMBER_TAG
 from pulumi_etcd.resources import arrivals
 from pulumi_etcd.resources.arrivals import Arrival
@@ -75,7 +76,8 @@ def _failure(scaling: Any, group: str) -> tuple[str, float]:
             known = (cause for words, cause in _CAUSES.items() if words in message.lower())
             fix, patience = next(known, ("see the group's activities", arrivals.RETRIED))
             # Auto Scaling tries less and less often, and the cause may be mended by now.
-            old = time.time() - last.get("EndTime", last["StartTime"]).timestamp() > _RECENT
+            now = date_of(listed["ResponseMetadata"]["HTTPHeaders"]) or time.time()
+            old = now - last.get("EndTime", last["StartTime"]).timestamp() > _RECENT
             said = f'Auto Scaling cannot launch it: "{message}". The fix: {fix}'
             return said, arrivals.NEVER if old else patience
     return "", arrivals.NEVER

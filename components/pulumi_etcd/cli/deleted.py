@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,7 +23,9 @@ ALL = "all"
 
 
 def show(target: Target, as_json: bool) -> None:
-    found, now = _lost(_versions(target)), time.time()
+    found = _lost(_versions(target))
+    # It is the bucket that dates a deletion, not the agents.
+    now = target.store.now() or target.now()
     if as_json:
         print(json.dumps({"format": 1, "deleted": list(map(_document, found))}, indent=2))
         return

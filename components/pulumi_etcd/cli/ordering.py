@@ -81,7 +81,7 @@ def follow(
 
     while True:
         try:
-            statuses = fresh(target.statuses(), time.time())
+            statuses = fresh(target.statuses(), target.now())
             if (statuses and done(statuses)) or time.monotonic() - start > enough:
                 return statuses
         except PlatformError as error:
@@ -96,7 +96,9 @@ def follow(
                     tell(*line)
             late = ", ".join(unread(statuses, orders))
             if not statuses:
-                tell(target.name, "no agent is reporting; the order waits for them")
+                tell(
+                    target.name, f"no agent is reporting{_clock(target)}; the order waits for them"
+                )
             elif late and time.monotonic() - start > 2:
                 tell(target.name, f"waiting for {late} to read the order")
         now = time.monotonic()
@@ -107,9 +109,15 @@ def follow(
             raise CommandError(f"{failed[0].name}: {failure(failed[0])}. The order stands")
         if now - start > timeout:
             raise CommandError(
-                f"not done after {timeout:g} s. The order stands: see `pulumi-etcd status`"
+                f"not done after {timeout:g} s{_clock(target)}. The order stands: "
+                "see `pulumi-etcd status`"
             )
         time.sleep(min(2.0, 0.1 + (now - start) / 20))
+
+
+def _clock(target: Target) -> str:
+    warning = target.clock_warning()
+    return f" ({warning})" if warning else ""
 
 
 def confirm(target: Target) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import time
 
 from etcd_bootstrap.archive.taking import list_backups
 from etcd_bootstrap.formats.backup import Backup
@@ -23,7 +22,7 @@ def pause(target: Target, paused: bool, timeout: float | None) -> None:
     what = "the agents to pause" if paused else "the agents to resume"
     orders = give(target, what, lambda standing: dataclasses.replace(standing, paused=paused))
     published, readers = target.statuses(), []
-    if timeout is not None and fresh(published, time.time()):
+    if timeout is not None and fresh(published, target.now()):
         statuses = follow(target, orders, timeout, lambda s: not unread(s, orders), enough=READING)
         readers = [status for status in statuses if status.orders >= orders.serial]
     if not readers:
@@ -48,10 +47,16 @@ def backup(target: Target, timeout: float | None) -> None:
 
     def taken(statuses: list[Status]) -> Backup | None:
         # A file is listed before it is verified, and reported only after.
-        reported = max((s.last_backup.time for s in statuses if s.last_backup), default=0)
-        listed = list_backups(target.store)
-        return next((b for b in listed if answers(b) and b.time <= reported), None)
+        reported = [status.last_backup for status in statuses if status.last_backup]
+        listed = filter(answers, list_backups(target.store))
+        return next((one for one in listed if any(proves(last, one) for last in reported)), None)
 
+    def proves(reported: Backup, wanted: Backup) -> bool:
+        # In a quiet cluster, a backup from before the order has got just as far.
+        later = reported.key not in earlier and _position(reported) >= _position(wanted)
+        return later or reported.key == wanted.key
+
+    earlier = set() if timeout is None else {one.key for one in list_backups(target.store)}
     orders = give(
         target, "a backup", lambda old: dataclasses.replace(_active(old), backup=old.serial)
     )
@@ -63,6 +68,10 @@ def backup(target: Target, timeout: float | None) -> None:
     )
     if result := taken(statuses):
         print(backups.name_of(result))
+
+
+def _position(backup: Backup) -> tuple[int, int, int]:
+    return backup.generation, backup.index, backup.revision
 
 
 def replace(target: Target, member: str, timeout: float | None) -> None:

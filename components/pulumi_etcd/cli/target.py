@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from etcd_bootstrap.errors import FormatError, NewerFormat, PlatformError
+from etcd_bootstrap.errors import AgentError, FormatError, NewerFormat, PlatformError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Ports
 from etcd_bootstrap.formats.orders import Orders
@@ -21,7 +21,8 @@ from etcd_bootstrap.stores.base import Store
 from etcd_bootstrap.stores.directory import DirectoryStore
 from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
-from pulumi_etcd.resources.statuses import StoreReader
+from pulumi_etcd.resources.agent_clock import AgentClock, is_recent
+from pulumi_etcd.resources.statuses import StoreReader, read_with_clock
 from pulumi_etcd.store import logins
 from pulumi_etcd.store.urls import open_store
 
@@ -42,6 +43,7 @@ class Target:
     stack: str = ""
     outputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
     _warned: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
+    _clock: AgentClock = field(default_factory=AgentClock, init=False, repr=False, compare=False)
 
     @property
     def command(self) -> str:
@@ -81,13 +83,29 @@ class Target:
         if "folder" in self.address:
             from pulumi_etcd.vsphere.statuses import GuestinfoReader
 
-            return GuestinfoReader().read(self.address)
+            return read_with_clock(GuestinfoReader(), self.address, self._clock)
         if not self.store_url:
             raise CommandError(
                 "with no store, each agent's status is only on its own machine: "
                 f"read http://MACHINE:{Ports().health}/status"
             )
-        return StoreReader().read({**self.login, "url": self.store_url})
+        return read_with_clock(StoreReader(), {**self.login, "url": self.store_url}, self._clock)
+
+    def now(self) -> float:
+        """The time of day by the agents' clock, or by this computer's if that cannot be learned."""
+        return self._informed_clock.now()
+
+    def clock_warning(self) -> str:
+        """A clause that says how this computer's clock differs from the agents', or nothing."""
+        return self._informed_clock.warning()
+
+    @functools.cached_property
+    def _informed_clock(self) -> AgentClock:
+        """Every read of the statuses informs it. If there has been none, one is tried."""
+        if not self._clock.has_observed:
+            with contextlib.suppress(AgentError, CommandError, OSError):
+                self.statuses()
+        return self._clock
 
     def record(self) -> Record | None:
         return self.load(Record, RECORD)
@@ -111,8 +129,8 @@ class Target:
 
 def fresh(statuses: list[Status], now: float) -> list[Status]:
     """Without members that were removed: a terminated machine's last status says that it serves."""
-    listed = voters(statuses)
-    return [s for s in statuses if now - s.time < STALE and (s.name in listed or not s.serving)]
+    listed = voters([status for status in statuses if status.time - now < STALE])
+    return [s for s in statuses if is_recent(s, now) and (s.name in listed or not s.serving)]
 
 
 def voters(statuses: list[Status]) -> tuple[str, ...]:

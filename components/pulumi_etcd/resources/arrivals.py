@@ -61,20 +61,20 @@ def from_console(name: str, machine_id: str, console: str) -> Arrival:
 
 class Watch:
     def __init__(self, launches: Mapping[str, Any] | None) -> None:
-        self._launches, self._began = launches, time.time()
+        self._launches = launches
         self._asked_at = time.monotonic()
         self._arrivals: list[Arrival] = []
         self._since: dict[str, float] = {}
         self._blind = ""
         self._formed: bool | None = None
 
-    def hopeless(self, fresh: Sequence[Status]) -> str:
-        """Why waiting will not help, or nothing."""
+    def hopeless(self, fresh: Sequence[Status], new: Sequence[Status] = ()) -> str:
+        """Why waiting will not help, or nothing. `new` were published since the wait began."""
         now = time.monotonic()
         if self._launches and now - self._asked_at >= _EVERY:
             self._ask(self._launches, fresh)
         # An older one may be from before the route was mended.
-        for status in (s for s in fresh if s.time > self._began and s.stranded and not s.current):
+        for status in (s for s in new if s.stranded and not s.current):
             return f"{status.name}: {status.stranded}"
         # Only vSphere's agents can say this: they publish beside the store, and its key is fixed.
         shut_out = [

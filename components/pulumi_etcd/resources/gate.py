@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import sys
 import time
+from dataclasses import replace
 from typing import Any
 
 import pulumi
 
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.status import STALE, Progress, Status, progress
+from etcd_bootstrap.formats.status import Progress, Status, progress
 from pulumi_etcd.arguments.spec import Spec
+from pulumi_etcd.resources.agent_clock import AgentClock
 from pulumi_etcd.resources.arrivals import Launches, Watch
 from pulumi_etcd.resources.provider import Props, Provider, Resource, fail
 from pulumi_etcd.resources.statuses import StatusSource, read_statuses
@@ -39,19 +41,20 @@ class GateProvider(Provider):
             return {**news, "members": []}
         owner, size, told = news["owner"], int(news["size"]), time.monotonic()
         deadline, said, watch = told + news["timeout"], "", Watch(news.get("launches"))
+        clock = AgentClock()
         while True:
-            state, statuses = self._look(news)
+            state, fresh = self._look(news, clock)
             if state.done:
                 if said:  # Pulumi repeats these lines at its end, and the last must be true then.
                     print(f"{owner}: {state.reason}", file=sys.stderr, flush=True)
-                return {**news, "members": _members(statuses)}
+                return {**news, "members": _members(fresh)}
             if state.failed:
                 fail(f"{owner}: {state.reason}")
-            fresh = [status for status in statuses if time.time() - status.time < STALE]
-            if cause := watch.hopeless(fresh):
+            if cause := watch.hopeless(fresh, list(filter(clock.is_new, fresh))):
                 fail(f"{owner}: {cause}. Mend that, and run `pulumi up` again.")
             line = watch.describe(fresh, news["settings"], size)
             if time.monotonic() >= deadline:
+                line = "; ".join(filter(None, [line, clock.warning()]))
                 fail(
                     f"{owner} has not caught up after {news['timeout']:g} s: {state.reason} "
                     f"({line}). The agents keep trying: run `pulumi up` to wait again, or raise "
@@ -63,12 +66,19 @@ class GateProvider(Provider):
                 said, told = line, time.monotonic()
             time.sleep(news["reader"]["poll"])
 
-    def _look(self, props: Props) -> tuple[Progress, list[Status]]:
+    def _look(self, props: Props, clock: AgentClock) -> tuple[Progress, list[Status]]:
+        """How far the agents have got, and their fresh statuses."""
         try:
-            statuses = read_statuses(props)
+            statuses = read_statuses(props, clock)
         except AgentError as error:
             return Progress(False, False, f"the statuses cannot be read: {error}"), []
-        return progress(statuses, props["settings"], int(props["size"]), time.time()), statuses
+        fresh, now = list(filter(clock.is_fresh, statuses)), clock.now()
+        if statuses and not fresh:
+            reason = "no status is recent: the agents have stopped, or this computer's clock is off"
+            return Progress(False, False, reason), []
+        # One that was seen to change is fresh whatever time it gives, so it is dated now.
+        dated = [replace(status, time=now) for status in fresh]
+        return progress(dated, props["settings"], int(props["size"]), now), fresh
 
 
 def _members(statuses: list[Status]) -> list[dict[str, str]]:

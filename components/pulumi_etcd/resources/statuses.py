@@ -13,6 +13,7 @@ from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.stores import statuses
 from etcd_bootstrap.stores.base import Store
 from pulumi_etcd.resources import kinds
+from pulumi_etcd.resources.agent_clock import AgentClock
 
 
 class StatusReader(Protocol):
@@ -38,14 +39,28 @@ class StoreReader:
         return open_store(address["url"], address)
 
     def read(self, address: Mapping[str, Any]) -> list[Status]:
-        store = self.open(address)
-        names = [[name] for name in statuses.published(store)]
-        with ThreadPoolExecutor(16) as pool:
-            return [
-                s
-                for some in pool.map(statuses.read_statuses, [store] * len(names), names)
-                for s in some
-            ]
+        return _read_all(self.open(address))
+
+
+def _read_all(store: Store) -> list[Status]:
+    names = [[name] for name in statuses.published(store)]
+    with ThreadPoolExecutor(16) as pool:
+        found = pool.map(statuses.read_statuses, [store] * len(names), names)
+        return [status for some in found for status in some]
+
+
+def read_with_clock(
+    reader: StatusReader, address: Mapping[str, Any], clock: AgentClock
+) -> list[Status]:
+    """Read the statuses, and let the clock learn from them and from their store."""
+    if isinstance(reader, StoreReader):
+        store = reader.open(address)
+        found = _read_all(store)
+        clock.observe(found, store.now())
+    else:
+        found = reader.read(address)
+        clock.observe(found)
+    return found
 
 
 @dataclass(frozen=True)
@@ -65,6 +80,8 @@ class StatusSource:
         return {"reader": reader, "address": dict(self.address)}
 
 
-def read_statuses(inputs: Mapping[str, Any]) -> list[Status]:
+def read_statuses(inputs: Mapping[str, Any], clock: AgentClock | None = None) -> list[Status]:
     reader: StatusReader = kinds.load(inputs["reader"]["kind"])
-    return reader.read(inputs["address"])
+    if clock is None:
+        return reader.read(inputs["address"])
+    return read_with_clock(reader, inputs["address"], clock)

@@ -25,9 +25,7 @@ def platform(monkeypatch):
     fake = SimpleNamespace(now=0.0, arrivals=[])
     fake.read = lambda *_: fake.arrivals
     monkeypatch.setattr(arrivals.kinds, "load", lambda _: fake)
-    monkeypatch.setattr(
-        arrivals, "time", SimpleNamespace(monotonic=lambda: fake.now, time=time.time)
-    )
+    monkeypatch.setattr(arrivals, "time", SimpleNamespace(monotonic=lambda: fake.now))
     fake.watch = Watch({"kind": "", "address": {}})
     return fake
 
@@ -70,3 +68,9 @@ def test_a_roll_reads_as_progress():
         "c", serving=False, state="rolling", has_disk=True, has_etcd=True, member_id=3
     )
     assert Watch(None).describe(fresh, "new", 3) == "2 of 3 members updated; c is restarting"
+
+
+def test_only_a_missing_route_that_is_reported_during_the_wait_ends_it():
+    fresh = [member("a", stranded="it has no route")]
+    assert Watch(None).hopeless(fresh) == ""
+    assert Watch(None).hopeless(fresh, fresh) == "a: it has no route"

@@ -1,5 +1,6 @@
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,7 @@ from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.settings import EtcdConfig, Settings
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.platforms.vsphere import guestinfo
+from pulumi_etcd.resources import agent_clock
 from pulumi_etcd.vsphere import timeouts
 from pulumi_etcd.vsphere.order import RollOrderProvider
 from pulumi_etcd.vsphere.turns import TurnProvider
@@ -115,6 +117,37 @@ def test_it_waits_for_a_predecessor_that_pulumi_changed_if_that_can_come_back(cl
     for name in "bc":
         cluster.change(name, serving=False)
     cluster.take_turn(machine="old", before={"member": "a", "holder": "disk-a"})
+
+
+def set_clock(monkeypatch, ahead, monotonic=time.monotonic):
+    wrong = SimpleNamespace(time=lambda: time.time() + ahead, monotonic=monotonic)
+    monkeypatch.setattr(agent_clock, "time", wrong)
+
+
+@pytest.mark.parametrize("ahead", [3600, -3600])
+def test_a_wrong_clock_on_this_computer_changes_no_turn(cluster, monkeypatch, ahead):
+    set_clock(monkeypatch, ahead)
+    after_a = {"machine": "old", "before": {"member": "a", "holder": "disk-a"}}
+    cluster.take_turn()
+    cluster.take_turn(**after_a)
+    cluster.change("a", serving=False)
+    with pytest.raises(RuntimeError, match=r"a does not serve again.*this computer's clock is"):
+        cluster.take_turn(**after_a)
+
+
+def test_a_clock_that_is_behind_does_not_revive_a_dead_predecessor(vcenter, cluster, monkeypatch):
+    set_clock(monkeypatch, -3600)
+    last = documents.dump(replace(cluster.statuses.pop("a"), time=time.time() - 3600))
+    vcenter.set(cluster.vms["a"], {guestinfo.STATUS: guestinfo.encode(last)})
+    with pytest.raises(RuntimeError, match="a does not serve again"):
+        cluster.take_turn(machine="old", before={"member": "a", "holder": "disk-a"})
+
+
+def test_a_predecessor_is_not_waited_for_once_the_others_prove_silent(cluster, monkeypatch):
+    set_clock(monkeypatch, 0, monotonic=lambda: 100 * cluster.now)
+    cluster.change("a", serving=False)
+    cluster.take_turn(silent="bc", machine="old", before={"member": "a", "holder": "disk-a"})
+    assert cluster.now == 3
 
 
 def test_a_turn_is_taken_again_if_its_vm_was_not_replaced_after_it(cluster):
