@@ -21,7 +21,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from etcd_bootstrap.archive import rebuilding
-from etcd_bootstrap.errors import FormatError, NewerFormat
 from etcd_bootstrap.etcd.files import replay
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.ledger import Ledger
@@ -61,6 +60,11 @@ class DataDir:
             self.ledger_file.parent.mkdir(mode=0o700, exist_ok=True)
             self.note(ledger)
         return ledger
+
+    def member_id(self) -> int:
+        """Of the data directory that is in place now, or 0."""
+        ledger = _read(Ledger, self.ledger_file)
+        return ledger.claim.member_id if ledger and ledger.claim else 0
 
     def note(self, ledger: Ledger) -> None:
         """Fails, and does not bring the nonce back, if the disk was wiped since it was read."""
@@ -139,8 +143,6 @@ class DataDir:
 def _read(kind: type[documents.T], path: Path) -> documents.T | None:
     """A file that is damaged counts as lost. One from a later release does not."""
     try:
-        return documents.load(kind, path.read_bytes())
-    except NewerFormat:
-        raise
-    except (FileNotFoundError, FormatError):
+        return documents.load_or_none(kind, path.read_bytes())
+    except FileNotFoundError:
         return None

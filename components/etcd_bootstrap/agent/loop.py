@@ -9,18 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from etcd_bootstrap.agent.act.actor import Actor
-from etcd_bootstrap.agent.continuous.crew import Crew
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Instructions, InstructionSource
-from etcd_bootstrap.agent.jobs import compaction
-from etcd_bootstrap.agent.jobs.backups import Backups
+from etcd_bootstrap.agent.jobs import compaction, table
 from etcd_bootstrap.agent.jobs.chores import Chores
 from etcd_bootstrap.agent.jobs.chronicler import Chronicler
 from etcd_bootstrap.agent.jobs.comparing import Comparer
 from etcd_bootstrap.agent.jobs.journal import Journal
 from etcd_bootstrap.agent.jobs.pruning import Pruning
 from etcd_bootstrap.agent.observe.observer import Observer
+from etcd_bootstrap.agent.observe.sampling import Sampler
+from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
+from etcd_bootstrap.agent.runner import Runner
 from etcd_bootstrap.agent.serve import listener, peers, reporter
 from etcd_bootstrap.agent.worker import Worker
 from etcd_bootstrap.errors import AgentError, Conflict
@@ -28,11 +29,13 @@ from etcd_bootstrap.etcd.process import open_process
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules import planner
+from etcd_bootstrap.rules.describing import describe
+from etcd_bootstrap.rules.duties.due import duties
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Action, Step, wait
+from etcd_bootstrap.rules.model.jobs import TakeSnapshot
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.recovery import lost_quorum, strays
-from etcd_bootstrap.rules.upkeep.schedule import LogState
+from etcd_bootstrap.rules.recovery import lost_quorum
 
 _QUICK, _IDLE = 0.04, 5.0
 """Seconds between views. While waiting, the pause is a tenth of the time since the last news."""
@@ -50,29 +53,28 @@ class Agent:
         self._data_dir = DataDir(Path(platform.boot.disk))
         self._source = InstructionSource(platform, process.owner[1] if process.owner else None)
         self._etcd = etcd = OwnEtcd(process, self._source)
-        self._comparer = Comparer(platform, etcd, self._source)
-        self._observer = Observer(platform, self._data_dir, etcd, self._comparer, self._loop.nudge)
-        self._backups: Backups = Backups(
-            platform.store, etcd, self._comparer.vouch, self._log_state
+        self._clock = clock = Timekeeper(platform.store)
+        sampler = Sampler(etcd, self._source, self._data_dir.database)
+        self._comparer = Comparer(platform, sampler)
+        self._observer = Observer(
+            platform, self._data_dir, etcd, self._comparer, clock, self._loop.nudge
         )
-        sources = lambda: self._observer.view, lambda: self._backups.known
-        self._crew = platform.store and Crew(
-            platform, platform.store, etcd, self._data_dir, *sources
-        )
+        work = table.work(platform, etcd, self._data_dir, self._comparer, clock)
+        self._runner = Runner(work, self._loop.nudge)
         self._pruning = Pruning(platform.store, self._data_dir)
         self._chores = Chores(platform, etcd)
         self._compaction = compaction.CompactionWatch(lambda at: etcd.client.is_compacted(at))
-        self._reporter = reporter.Reporter(platform, etcd.serves)
+        self._reporter = reporter.Reporter(platform, etcd, clock)
         self._chronicler = Chronicler(platform.store)
         self._journal = platform.store and Journal(
-            platform.store, process, self._reporter, sources[0]
+            platform.store, process, self._reporter, lambda: self._observer.view
         )
         self._actor = Actor(
-            platform, self._source, self._data_dir, etcd, self._observer, self._backups
+            platform, self._source, self._data_dir, etcd, self._observer, work.get(TakeSnapshot)
         )
         self._preparer, self._publisher = Worker(self._prepare), Worker(self._publish)
-        duties = self._back_up, self._do_chores, self._compare, self._mark, self._prune
-        self._duties = [Worker(job) for job in duties]
+        upkeep = self._do_chores, self._compare, self._mark, self._prune
+        self._duties = [Worker(job) for job in upkeep]
         self._listening: set[int] = set()
         self._disk_error = ""
         self._disk_failures = 0
@@ -81,11 +83,10 @@ class Agent:
 
     def run(self) -> None:
         self._etcd.process.watch(self._loop.nudge)
-        crew = self._crew.workers if self._crew else ()
         tellers = self._publisher, self._chronicler.worker
         if self._journal:
             self._journal.worker.start()
-        for worker in (Worker(self._watch), self._preparer, *tellers, *self._duties, *crew):
+        for worker in (Worker(self._watch), self._preparer, *tellers, *self._duties):
             worker.start()
         self._loop.run()
 
@@ -98,10 +99,11 @@ class Agent:
         except AgentError as error:
             return self._cannot(str(error), instructions)
         observer = self._observer
-        view = observer.observe(instructions, contexts, self._source.orders)
+        view = observer.observe(instructions, contexts, self._source.orders, self._runner.jobs())
         if self._disk_error:
             view = replace(view, errors=replace(view.errors, disk=self._disk_error))
         step = planner.plan(view)
+        self._runner.match(duties(view), view)
         self._report(view, step)
         self._chronicler.look(view, step)
         if step.action and self._act(step.action, view):
@@ -149,7 +151,7 @@ class Agent:
         return peers.admit(self._source.contexts, plain)
 
     def _report(self, view: View, step: Step) -> None:
-        status, chores = reporter.describe(view, step), self._chores
+        status, chores = describe(view, step), self._chores
         remarks = [f"{name} fails ({error})" for name, error in chores.errors.items()]
         if view.errors.etcd:
             remarks.append(view.errors.etcd)
@@ -159,26 +161,19 @@ class Agent:
             remarks.append(lost_quorum.DISOWNED)
         if self._compaction.uncompacted:
             remarks.append(compaction.WARNING)
-        if view.record and view.me.leader:
-            remarks += filter(None, [strays.warning(view.record, self._backups.known)])
         remarks += filter(None, [self._pruning.remark])
-        if self._backups.error:
-            remarks.append(f"backups fail ({self._backups.error})")
         if self._source.error and not view.errors.store:
             remarks.append(f"I cannot read my settings ({self._source.error})")
         if self._source.orders_error:
             remarks.append(self._source.orders_error)
         assert self._source.contexts
         self._reporter.backup_policy = view.settings.backups if self._platform.store else None
-        status = self._crew.complete(status, view) if self._crew else status
         self._say(
             replace(
                 status,
                 sentence="; ".join([status.sentence, *remarks]),
                 current=status.current and not chores.pending(view),
                 uncompacted=self._compaction.uncompacted,
-                last_backup=self._backups.last,
-                backup_error=self._backups.error,
                 certificates_expire=self._source.contexts.expiry,
             )
         )
@@ -198,7 +193,7 @@ class Agent:
                 else self._platform.boot.member or socket.gethostname()
             )
             step = wait(reason)
-            self._say(Status(name, time.time(), step.state, step.sentence))
+            self._say(Status(name, self._clock.now(), step.state, step.sentence))
         return 1.0
 
     def _watch(self) -> float:
@@ -228,17 +223,6 @@ class Agent:
             self._observer.marks.publish(self._observer.view)
         time.sleep(min(self._platform.poll / 10, 1.0))  # GCS allows one write a second to a key.
         return 2 * _IDLE
-
-    def _back_up(self) -> float:
-        before = self._backups.last, self._backups.error
-        if self._observer.view:
-            self._backups.tend(self._observer.view)
-        if before != (self._backups.last, self._backups.error):
-            self._loop.nudge()
-        return _REPREPARE
-
-    def _log_state(self, view: View) -> LogState:
-        return self._crew.state(view) if self._crew else LogState()
 
     def _compare(self) -> float:
         view, before = self._observer.view, self._comparer.disagreement

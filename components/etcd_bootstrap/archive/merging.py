@@ -1,4 +1,7 @@
-"""Joining chunks: a minute's into one once it is over, and then an hour's."""
+"""Joining chunks: a minute's into one once it is over, and then an hour's.
+
+The checkpoints beside them are thinned.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +12,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from etcd_bootstrap.archive import chunks as archive
 from etcd_bootstrap.archive.chunks import DamagedChunk
 from etcd_bootstrap.errors import PlatformError
+from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.stores.base import Store
 
 _MINUTE, _HOUR = 60, 3600
+_RECENT_CHECKPOINTS = 6
 LARGEST = 64 << 20
 """Chunks are not joined past this, which bounds the wait for one that is needed only in part."""
 
@@ -24,6 +29,18 @@ def merge(store: Store, chunks: Iterable[Chunk], now: float) -> None:
         for chunk in group:
             if chunk.key != joined.key:
                 store.delete(chunk.key)
+
+
+def thin(store: Store, checkpoints: Sequence[Checkpoint], now: float) -> None:
+    """Each costs a replay a hash of the whole database, so few are kept as they age."""
+
+    def period(checkpoint: Checkpoint) -> tuple[int, int, float]:
+        length = 10 * _MINUTE if now - checkpoint.time < _HOUR else _HOUR
+        return checkpoint.generation, length, checkpoint.time // length
+
+    for _, some in itertools.groupby(checkpoints[:-_RECENT_CHECKPOINTS], period):
+        for checkpoint in list(some)[:-1]:
+            store.delete(checkpoint.key)
 
 
 def groups(chunks: Iterable[Chunk], now: float) -> Iterator[list[Chunk]]:

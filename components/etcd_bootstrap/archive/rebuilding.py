@@ -1,166 +1,147 @@
-"""Making the database of a chosen moment from a backup and the log that follows it."""
+"""Carrying out a plan. It ends in one of three ways: done, bad data, or a local fault.
+
+etcd cannot take an entry back, so where a check fails the replay is made again, up to the last good
+point.
+"""
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Union
 
-from etcd_bootstrap.archive import chunks
-from etcd_bootstrap.archive.chunks import Request
-from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.archive import feed
+from etcd_bootstrap.archive.plans import NEWEST, Goal, Origin, Plan
+from etcd_bootstrap.archive.replaying import Mismatch, Pass, Replayed
+from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.etcd.files import bolt, replay
-from etcd_bootstrap.formats.agreement import Hash
+from etcd_bootstrap.etcd.files import bolt, replay, snapshot
 from etcd_bootstrap.formats.backup import POINT, REPLAYED, Backup
-from etcd_bootstrap.formats.proof import Checkpoint
+from etcd_bootstrap.formats.checkpoint import Checkpoint
+from etcd_bootstrap.formats.flaw import Flaw
+from etcd_bootstrap.formats.point import Point
 from etcd_bootstrap.host import files
 from etcd_bootstrap.stores.base import Store
 from etcd_bootstrap.stores.directory import DirectoryStore
 
-
-@dataclass(frozen=True)
-class Goal:
-    """Where to stop. The default is the log's end."""
-
-    time: float = math.inf
-    revision: int = 0
-
-
-END = Goal()
+Tools = Callable[[str], Path]
+"""From the version that wrote some data, to the folder of an etcd of the same minor version."""
 
 
 @dataclass(frozen=True)
-class Rebuilt:
+class Done:
+    point: Point
     backup: Backup
-    """A name for it."""
-    time: float
-    """All in it had been written by then."""
-    entries: int
-    obstacle: str
-    """What ended the replay before its goal and before the log's end."""
-    damaged: tuple[str, ...]
-    hash: Hash | None = None
-    """At the checkpoint. None if the replay did not get there."""
+    """A name for the result."""
+    entries: int = 0
+    matched: Checkpoint | None = None
+    """The last checkpoint whose hash the replay had. It can lie past the point, and vouch for it."""
 
 
-class TooNew(AgentError):
-    """The backup holds writes from after the goal, since it took time to begin."""
+@dataclass(frozen=True)
+class BadData:
+    flaw: Flaw
+    good: Done | None = None
+    """The last good point, which the target then holds. None if the origin itself is bad."""
 
 
-def version_for(base: Backup, preferred: Iterable[str]) -> str:
-    """A log is replayed by the minor version that wrote it."""
-    minor = versions.minor(base.version)
-    fitting = (version for version in preferred if versions.minor(version) == minor)
-    # A backup from the midst of a downgrade names no patch.
-    fallback = str(versions.newest(minor)) if base.version.endswith(".0") else base.version
-    return next(fitting, fallback)
+@dataclass(frozen=True)
+class LocalFault:
+    """No room, no etcd, a store that does not answer: it says nothing about the data."""
+
+    reason: str
 
 
-def rebuild(
-    store: Store,
-    base: Backup,
-    tools: Path,
-    target: Path,
-    goal: Goal = END,
-    checkpoint: Checkpoint | None = None,
-) -> Rebuilt:
-    """Make `target`, a database with no hash at its end. `Damaged` is about the base."""
+Outcome = Union[Done, BadData, LocalFault]
+
+
+def run(plan: Plan, store: Store, tools: Tools, target: Path) -> Outcome:
+    """Make `target`, a database that may lack the hash at its end.
+
+    The only exception that it raises is `feed.PastTheGoal`.
+    """
     try:
-        file = _fetch(store, base, _fetched(target))
-        feed = _Feed(store, base, max(bolt.consistent_index(file), base.index), goal.time)
-        with replay.replaying(tools, file, target) as replayer:
-            _fetched(target).unlink(missing_ok=True)
-            found = _hash_at(checkpoint, feed, replayer) if checkpoint else None
-            if goal.revision:
-                _advance_to(goal.revision, feed, replayer)
-            else:
-                replayer.apply(feed.through(math.inf))
-            revision = replayer.revision()
+        outcome = _run(plan, store, tools, target)
+    except Damaged as error:
+        outcome = BadData(Flaw(plan.origin.key, f"{plan.origin} is damaged: {error}"))
+    except (AgentError, OSError) as error:
+        outcome = LocalFault(str(error))
     finally:
         _fetched(target).unlink(missing_ok=True)
-    named = dataclasses.replace(
-        base,
-        revision=revision,
-        time=int(feed.time),
-        label=REPLAYED if goal == END else POINT,
-        size=target.stat().st_size,
-        index=feed.index,
-    )
-    obstacle = feed.reader.obstacle if feed.exhausted else ""
-    damaged = tuple(chunk.key for chunk in feed.reader.damaged)
-    return Rebuilt(named, feed.time, feed.count, obstacle, damaged, found)
+    if not (isinstance(outcome, Done) or (isinstance(outcome, BadData) and outcome.good)):
+        discard(target)
+    return outcome
 
 
 def discard(target: Path) -> None:
-    """Delete what `rebuild` made, or left behind in a crash."""
+    """Delete what `run` made, or left behind in a crash."""
     replay.discard(target)
     _fetched(target).unlink(missing_ok=True)
+
+
+def version_for(written_by: str, preferred: Iterable[str]) -> str:
+    """A log is replayed by the minor version that wrote it."""
+    minor = versions.minor(written_by)
+    fitting = (version for version in preferred if versions.minor(version) == minor)
+    # A backup from the midst of a downgrade names no patch.
+    fallback = str(versions.newest(minor)) if written_by.endswith(".0") else written_by
+    return next(fitting, fallback)
+
+
+def _run(plan: Plan, store: Store, tools: Tools, target: Path) -> Outcome:
+    origin = plan.origin
+    backup = Backup.parse(origin.key) if origin.bump is None else None
+    # Only etcd can tell whether a snapshot is past a revision.
+    if backup and not (plan.chunks or plan.checkpoints or plan.goal.revision):
+        files.write(target, snapshot.verified(store.download(origin.key)))
+        return Done(origin.point, replace(backup, size=target.stat().st_size))
+    folder, flaw, each_block_after = tools(origin.version), None, math.inf
+    while True:
+        try:
+            replayed = _replay(plan, store, folder, target, each_block_after)
+            break
+        except Mismatch as found:
+            if found.in_a_block and each_block_after == math.inf:
+                each_block_after = found.flaw.good
+            else:
+                flaw, each_block_after = found.flaw, math.inf
+                earlier = tuple(one for one in plan.checkpoints if one.index <= found.flaw.good)
+                plan = replace(plan, end=replace(plan.end, index=flaw.good), checkpoints=earlier)
+    name = _name(plan.goal, replayed.point, origin.version, plan.lineage, target.stat().st_size)
+    done = Done(replayed.point, name, replayed.entries, replayed.matched)
+    flaw = flaw or replayed.damage
+    return BadData(flaw, done) if flaw else done
+
+
+def _replay(
+    plan: Plan, store: Store, tools: Path, target: Path, each_block_after: float
+) -> Replayed:
+    origin = plan.origin
+    file, start = _fetch(origin, store, tools, _fetched(target)), origin.point.index
+    if origin.takes_log and origin.bump is None:
+        start = max(start, bolt.consistent_index(file))
+    with replay.replaying(tools, file, target, bool(origin.key), origin.bump or 0) as etcd:
+        _fetched(target).unlink(missing_ok=True)
+        return Pass(plan, etcd, start, each_block_after).run(feed.items(plan, store, start))
+
+
+def _name(goal: Goal, point: Point, version: str, lineage: str, size: int) -> Backup:
+    label = REPLAYED if goal == NEWEST else POINT
+    numbers = point.generation, point.revision, int(point.time)
+    return Backup(*numbers, version, label, size, lineage, point.index)
 
 
 def _fetched(target: Path) -> Path:
     return target.with_name(f".{target.name}.base{files.PARTIAL}")
 
 
-def _fetch(store: Store, base: Backup, copy: Path) -> Path:
-    if isinstance(store, DirectoryStore):
-        return store.path / base.key
-    files.write_scratch(copy, store.download(base.key))
+def _fetch(origin: Origin, store: Store, tools: Path, copy: Path) -> Path:
+    if not origin.key:
+        replay.empty_database(tools, copy)
+    elif isinstance(store, DirectoryStore):
+        return store.path / origin.key
+    else:
+        files.write_scratch(copy, store.download(origin.key))
     return copy
-
-
-def _hash_at(checkpoint: Checkpoint, feed: _Feed, replayer: replay.Replayer) -> Hash | None:
-    if feed.index > checkpoint.index:
-        raise TooNew("the backup is newer than the hash")
-    replayer.apply(feed.through(checkpoint.index))
-    revision, wanted = replayer.revision(), checkpoint.hash.revision
-    # Asked for the revision of a compaction, etcd answers from memory, or refuses.
-    found = replayer.hash(wanted if revision > wanted else 0)
-    # The log's last entries may change no data, and then they are in no chunk.
-    there = (found.revision, found.compacted) == (wanted, checkpoint.hash.compacted)
-    return found if there or feed.reader.reached >= checkpoint.index else None
-
-
-def _advance_to(revision: int, feed: _Feed, replayer: replay.Replayer) -> None:
-    """No entry raises the revision by more than one."""
-    lacking = revision - replayer.revision()
-    if lacking < 0:
-        raise TooNew(f"the backup is past revision {revision}")
-    while lacking > 0 and not feed.exhausted:
-        replayer.apply(itertools.islice(feed.through(math.inf), lacking))
-        lacking = revision - replayer.revision()
-
-
-class _Feed:
-    """The requests that follow a backup's own, up to a time."""
-
-    def __init__(self, store: Store, base: Backup, start: int, until: float) -> None:
-        self.reader = chunks.Reader(store, base.lineage, base.generation, base.index)
-        self.index, self.time, self.count = start, float(base.time), 0
-        """How far it has been read."""
-        self.exhausted = False
-        self._requests = self._read(base.index, start, until)
-        self._held: Request | None = None
-
-    def through(self, index: float) -> Iterator[bytes]:
-        while request := self._held or next(self._requests, None):
-            self._held = request if request[0] > index else None
-            if self._held:
-                return
-            self.index, self.count = request[0], self.count + 1
-            yield request[1]
-
-    def _read(self, certain: int, start: int, until: float) -> Iterator[Request]:
-        for block in self.reader:
-            if block.time <= until:
-                self.time = max(self.time, block.time)
-                yield from (request for request in block.requests() if request[0] > self.index)
-                self.index = max(self.index, block.last)
-            elif any(max(certain, block.first - 1) < n <= start for n, _ in block.requests()):
-                raise TooNew("the backup holds writes from after that time")
-            elif block.last >= start:
-                return
-        self.exhausted = True

@@ -1,34 +1,32 @@
-"""Taking, listing and pruning backups."""
+"""Taking a snapshot, and putting one in a store."""
 
 from __future__ import annotations
 
 import dataclasses
-import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 
-from etcd_bootstrap.archive import retention
-from etcd_bootstrap.archive.chunks import list_chunks
 from etcd_bootstrap.errors import Damaged, EtcdError
 from etcd_bootstrap.etcd.client import Client
 from etcd_bootstrap.etcd.files.snapshot import verified
 from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.formats.settings import BackupPolicy
-from etcd_bootstrap.formats.store_keys import BACKUPS
 from etcd_bootstrap.stores.base import Store
 
 _TIMEOUT = 10.0
 
 
-def list_backups(store: Store) -> list[Backup]:
-    """From the oldest data to the newest."""
-    return sorted(filter(None, (Backup.parse(e.key, e.size) for e in store.entries(BACKUPS))))
-
-
-def take(client: Client, store: Store, *, generation: int, label: str, lineage: str = "") -> Backup:
+def take(
+    client: Client,
+    store: Store,
+    now: Callable[[], float],
+    *,
+    generation: int,
+    label: str,
+    lineage: str,
+) -> Backup:
     """Stream a snapshot to the store, and read it back."""
     # Read first, so that all up to this index is older than the backup's time.
-    index = client.status(_TIMEOUT).applied if lineage else 0
-    started = int(time.time())
+    index = client.status(_TIMEOUT).applied
+    started = int(now())
     # A member that is cut off would put old data under a new date.
     if not client.has_quorum(_TIMEOUT):
         raise EtcdError("this member has no quorum, so its data may be stale")
@@ -51,12 +49,3 @@ def put(store: Store, key: str, snapshot: Iterable[bytes]) -> int:
     except Damaged:
         store.delete(key)
         raise Damaged(f"the store did not give back {key} as it was written") from None
-
-
-def prune(
-    store: Store, backups: Collection[Backup], policy: BackupPolicy, now: float, good: Backup
-) -> None:
-    """Of these backups, and of the log that goes with `good`, which has just been verified."""
-    chunks = list_chunks(store, good.lineage)
-    for key in sorted(retention.surplus(backups, chunks, policy, now, good)):
-        store.delete(key)

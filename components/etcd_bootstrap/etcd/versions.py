@@ -195,3 +195,8 @@ def series(minor: Minor) -> str:
 
 def newest(minor: Minor) -> Version:
     return Version(minor, _SUPPORTED[minor].newest)
+
+
+def can_diverge(version: str) -> bool:
+    """Whether a transaction with a read that fails can leave its members with different data."""
+    return minor(version) < (3, 7)

@@ -21,7 +21,13 @@ class Position:
 class Hash:
     revision: int
     compacted: int
+    """etcd gives -1 for none, which arrives as 2**64 - 1."""
     value: int
+
+    def is_of(self, revision: int, compacted: int) -> bool:
+        """Whether it covers that history, and so can be compared with another hash of it."""
+        own = self.compacted if self.compacted < 2**63 else 0
+        return (self.revision, own) == (revision, compacted)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,22 @@ class Sample:
     version: str
     position: Position
     hash: Optional[Hash] = None
+    leases: str = ""
+    users: str = ""
+    """These two are digests, as in a `Checkpoint`. They come only with a hash."""
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """A member's revisions have parted from those of a majority."""
+
+    member_id: int
+    agreed: int
+    """The last revision at which it was seen to agree with them."""
+    reached: int
+    """Its own last revision."""
+    copy: str = ""
+    """The key under which the store has its database, once it does."""
 
 
 @dataclass(frozen=True)

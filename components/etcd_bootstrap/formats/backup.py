@@ -8,12 +8,16 @@ import time
 from dataclasses import dataclass
 
 from etcd_bootstrap.formats.documents import fingerprint
+from etcd_bootstrap.formats.point import Point
 from etcd_bootstrap.formats.store_keys import BACKUPS
 
 REPLACED = "replaced"
 """The label of the data that a restore put out of use."""
+SURVIVOR = "survivor"
+"""The label of a survivor's data that a restore started from."""
 REPLAYED, POINT = REBUILT = "replayed", "point"
 """The labels of what was made from a backup and the log: to its end, or to a chosen point."""
+SCHEDULED = "scheduled"
 _STAMP = "%Y%m%dT%H%M%SZ"
 _KEY = re.compile(
     rf"{BACKUPS}v1_(\d{{8}}T\d{{6}}Z)_g(\d+)_r(\d+)_etcd([\d.]+)"
@@ -48,6 +52,10 @@ class Backup:
             f"{BACKUPS}v1_{stamp}_g{self.generation}_r{self.revision}"
             f"_etcd{self.version}_{ending}.db"
         )
+
+    @property
+    def point(self) -> Point:
+        return Point(self.generation, self.index, self.revision, self.time)
 
     @classmethod
     def parse(cls, key: str, size: int = 0) -> Backup | None:

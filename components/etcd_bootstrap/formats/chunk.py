@@ -23,7 +23,8 @@ class Chunk:
     term: int
     """Of the last entry."""
     revision: int
-    """The last entry leaves about this revision: etcd does not give the two together."""
+    """The last entry leaves at least this revision, and exactly this if no write came right after.
+    In a chunk whose blocks have no notes it can be one too high."""
     time: float
     """All of it was committed by then."""
     lineage: str

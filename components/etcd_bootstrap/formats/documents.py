@@ -50,6 +50,16 @@ def load(kind: type[T], data: bytes | str) -> T:
         raise FormatError(f"the {what} document is malformed: {error}") from None
 
 
+def load_or_none(kind: type[T], data: bytes | None) -> T | None:
+    """None if it is missing or garbage. One of a later format raises, so that it is left alone."""
+    try:
+        return None if data is None else load(kind, data)
+    except NewerFormat:
+        raise
+    except FormatError:
+        return None
+
+
 def _plain(value: Any) -> Any:
     return value.value if isinstance(value, enum.Enum) else vars(value)
 
@@ -72,7 +82,18 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
         return lambda value: kind(
             **{name: known[name](it) for name, it in _checked(dict, value).items() if name in known}
         )
-    return kind if issubclass(kind, enum.Enum) else functools.partial(_checked, kind)
+    return functools.partial(_member if issubclass(kind, enum.Enum) else _checked, kind)
+
+
+def _member(kind: type[enum.Enum], value: Any) -> enum.Enum:
+    """A word that this release does not know is a later release's, and not damage."""
+    try:
+        return kind(_checked(str, value))
+    except ValueError:
+        raise NewerFormat(
+            f"a document has the {kind.__name__.lower()} {value[:40]!r}, which is of a later "
+            "format than this release reads: upgrade pulumi-etcd"
+        ) from None
 
 
 def _checked(kind: type, value: Any) -> Any:

@@ -15,7 +15,7 @@ _LONGEST = 500
 class Event:
     time: float
     kind: str
-    """`leader`, `member`, `health`, `roll`, `alarm`, `order` or `restore`."""
+    """`leader`, `member`, `health`, `roll`, `alarm`, `order`, `backup` or `restore`."""
     text: str
     topic: str = ""
     """Agents that see the same thing give it the same topic, and it is kept once."""

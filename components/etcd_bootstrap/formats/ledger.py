@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Optional
 
+from etcd_bootstrap.formats.agreement import Divergence
 from etcd_bootstrap.formats.settings import EtcdConfig
 
 
@@ -64,6 +65,8 @@ class Ledger:
     failure: Optional[Failure] = None
     log: Optional[Log] = None
     """Before the promise: etcd has stopped, and the log has writes that the database lacks."""
+    diverged: Optional[Divergence] = None
+    """Its data differs from a majority's, so etcd never runs on it again."""
 
     @property
     def config(self) -> EtcdConfig | None:

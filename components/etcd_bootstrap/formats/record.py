@@ -89,6 +89,8 @@ class Charter:
     source: Optional[Source] = None
     floor: int = 0
     """The revision to which the source is bumped."""
+    blank: bool = False
+    """With no source: each seat starts from an empty database, which is bumped too."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,8 @@ class Record:
     """Those whose successors have yet to serve."""
     kept: tuple[str, ...] = ()
     """`elastic` holders that may have writes which a restore left out, and the store lacks."""
+    backup_taken: int = 0
+    """The `Orders.backup` that has been carried out. The backup itself may since have gone."""
 
     @property
     def live(self) -> bool:

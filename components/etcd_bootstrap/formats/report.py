@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from etcd_bootstrap.formats.agreement import Case, Position
+from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.ledger import Claim, Ledger
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
+from etcd_bootstrap.formats.proof import Protection
 from etcd_bootstrap.formats.record import Record
 
 
@@ -78,6 +80,20 @@ class Report:
     """Its disk holds an earlier state than it is known to have reached."""
     replays: bool = False
     """It knows of the shipped log. The first release's agent would thin what that starts from."""
+    protection: Optional[Protection] = None
+    """From the agent that inspects the store."""
+    disputed: int = 0
+    """The last revision at which its hash differed from that of the member it checked with."""
+    flaws: tuple[Flaw, ...] = ()
+    """The bad data that it has found during a restore."""
+    replay_failures: int = 0
+    """Replays in a row that failed on this machine, through no fault of the data."""
+    replay_error: str = ""
+    checked: Optional[bool] = None
+    """Whether the data that it offers to a restore has been compared with the checkpoints.
+    None from an agent that cannot do that."""
+    clock: float = field(default=0.0, repr=False)
+    """Its machine's time of day as it answered. 0 from an agent that does not say."""
     # These change with every write. Out of the repr, they are not news, and wake no peer.
     position: Optional[Position] = field(default=None, repr=False)
     """While it serves."""

@@ -136,6 +136,10 @@ class Timeouts:
     """A machine runs and its member does not serve: it is replaced."""
     drill: float = 300.0
     """A backup is this old, so that some log follows it: a restore is proved from it."""
+    inspect: float = 25.0
+    """The store was listed this long ago: it is listed again."""
+    checkpoint: float = 10.0
+    """The last checkpoint is this old, and the data has changed: another is recorded."""
 
 
 @dataclass(frozen=True)
@@ -169,12 +173,12 @@ class Settings:
 
     @property
     def max_loss(self) -> float:
-        """The first release's settings do not say whether `max_backup_age` was given."""
+        """`recovery.max_loss`, or its default."""
         if self.recovery.max_loss is not None:
             return self.recovery.max_loss
-        if self.recovery.max_backup_age != RecoveryPolicy.max_backup_age:
-            return self.recovery.max_backup_age
-        return max(1800.0, 2 * self.backups.interval)
+        if self.backups.continuous:
+            return 60.0
+        return 2 * (self.backups.interval or BackupPolicy.interval)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,36 @@ from etcd_bootstrap.formats.proof import Proof
 HEARTBEAT = 60.0
 """An agent publishes when something changes, and at least this often."""
 STALE = 3 * HEARTBEAT
+LAGGING = 10.0
+"""Seconds by which the shipped log must be behind before that counts as trouble."""
 NO_ROUTE = "this machine has no route to"
 """The gate looks for these words on a machine's console, where `seed.py` writes them too."""
+
+
+@dataclass(frozen=True, order=True)
+class Reached:
+    """How far the cluster is known to have got."""
+
+    generation: int
+    revision: int
+    time: float
+    """When that revision was first seen."""
+    seen: float
+    """When it was last seen to be the newest."""
+    term: int = 0
+
+
+@dataclass(frozen=True)
+class Start:
+    """How a restore made its generation's first data, so that a replay can make it again."""
+
+    key: str
+    """The backup that it took, or the store's copy of the survivor's data. Empty: no data."""
+    bump: int
+    """By how much it raised the revision."""
+    revision: int
+    """The generation began at this revision or above."""
+    version: str
 
 
 @dataclass(frozen=True)
@@ -35,19 +63,15 @@ class Restored:
     """From `data_time` to the last of them."""
     known_until: float = 0.0
     """Of what was written after this, nothing is known. 0 from the first release."""
-
-
-@dataclass(frozen=True, order=True)
-class Reached:
-    """How far the cluster is known to have got."""
-
-    generation: int
-    revision: int
-    time: float
-    """When that revision was first seen."""
-    seen: float
-    """When it was last seen to be the newest."""
-    term: int = 0
+    rejected: str = ""
+    """Why data that claimed to be as new was not taken."""
+    v2_lost: bool = False
+    """The cluster served the v2 API, whose keys no restore brings back."""
+    complete: bool = False
+    """A majority of the members gave all that they had, so nothing can have been lost unseen."""
+    start: Optional[Start] = None
+    ended: Optional[Reached] = None
+    """How far the generation before it is known to have got."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +81,15 @@ class Lag:
     seconds: float
     trouble: str = ""
     """Why that is too far, if it is."""
+    current: float = 0.0
+    """It has every write from before this time. 0 if that is not known."""
 
 
 @dataclass(frozen=True)
 class Status:
     name: str
     time: float
+    """When the agent saw what it says here, by the clock that most of the agents agree on."""
     state: str
     """One word: the sentence's kind, such as `serving`, `waiting`, `joining` or `paused`."""
     sentence: str
@@ -123,6 +150,10 @@ class Status:
     """The hosts that it needs and cannot reach, as a clause."""
     store_clock: float = 0.0
     """Seconds by which the store's clock is ahead of the times that the agents publish."""
+    clock_doubt: str = ""
+    """Which clocks disagree, if no majority of them says what time it is."""
+    heartbeat: float = 0.0
+    """When this was sent. It shows that the machine lives, and no more."""
 
 
 def furthest(status: Status) -> Reached | None:

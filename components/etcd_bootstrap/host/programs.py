@@ -17,6 +17,7 @@ class Failed(ProgramError):
     def __init__(self, name: str, output: str) -> None:
         lines = output.strip().splitlines() or ["no output"]
         causes = [line for line in lines if line.startswith(("Error:", "panic:", "fatal error:"))]
+        self.printed = output
         self.output = " ".join(output.split())[-500:]
         self.cause = (causes[0] if causes else lines[-1]).removeprefix("Error: ")[:300]
         super().__init__(f"{name} failed: {self.cause}")

@@ -85,7 +85,7 @@ def _stamp(view: View, seat: Seat) -> float:
     for status in view.statuses or ():
         same_machine = view.elastic and status.machine_id and status.machine_id == seat.machine.id
         if status.member_id == seat.member_id or same_machine:
-            return status.time
+            return status.heartbeat or status.time
     return 0.0
 
 

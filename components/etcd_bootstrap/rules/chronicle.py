@@ -10,6 +10,7 @@ from etcd_bootstrap.formats.report import Want
 from etcd_bootstrap.rules.model import actions as a
 from etcd_bootstrap.rules.model import prose, quorum
 from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.upkeep import divergence
 
 _ALARMS = {"NOSPACE": "the database is full", "CORRUPT": "members hold different data"}
 
@@ -22,6 +23,7 @@ def facts(view: View, step: a.Step) -> Iterator[Event]:
     yield Event(now, "health", text if step.stuck else over, f"stuck {me.name}", not step.stuck)
     if not (record and record.generation):
         return
+    yield from _about_data(view)
     era = f"{record.lineage} {record.generation}"
     if record.restored:
         text = prose.about_restore(record.restored)
@@ -34,6 +36,26 @@ def facts(view: View, step: a.Step) -> Iterator[Event]:
     if me.leader:
         yield Event(now, "leader", f"{me.name} became the leader", f"leader {era} {me.term}")
         yield from _as_leader(view, record)
+
+
+def _about_data(view: View) -> Iterator[Event]:
+    me, now = view.me, view.now
+    if me.protection and me.protection.shortfall:
+        text = f"The store could not restore everything: {me.protection.shortfall}"
+        yield Event(now, "backup", text, "protection")
+    elif me.protection and me.protection.begun:
+        yield Event(now, "backup", "A new snapshot has made the store whole", "protection", True)
+    parted = me.ledger.diverged if me.ledger else None
+    if parted and not divergence.is_to_be_copied(view, parted):
+        kept = f"the store, as {parted.copy}" if parted.copy else "set-aside/ on its disk"
+        first = parted.agreed + 1
+        only = f"Its revisions {first} to {parted.reached} may hold writes that no other member has"
+        text = (
+            f"{me.name} stopped serving, since its data differs from the majority's. "
+            f"{only if first <= parted.reached else 'It had made no revision of its own'}. "
+            f"Its database is kept in {kept}"
+        )
+        yield Event(now, "member", text, f"diverged {parted.member_id}")
 
 
 def _as_leader(view: View, record: Record) -> Iterator[Event]:

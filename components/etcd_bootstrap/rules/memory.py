@@ -11,6 +11,7 @@ from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats.settings import EtcdConfig
 from etcd_bootstrap.rules import clocks
 from etcd_bootstrap.rules.absences import Absences
+from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model.actions import (
     Action,
     Activate,
@@ -23,17 +24,20 @@ from etcd_bootstrap.rules.model.actions import (
     Promote,
     Release,
     Replace,
+    Replay,
     Restart,
     SetAside,
     Start,
+    StepAside,
     Stop,
     Try,
     Write,
 )
+from etcd_bootstrap.rules.model.jobs import RecordCheckpoint
 from etcd_bootstrap.rules.model.view import Clock, Trouble, View
 from etcd_bootstrap.rules.upkeep import space, turns
 
-_LONGEST_REST = {AddLearner: 0.2, Promote: 0.2, Write: 2.0, Start: 10.0}
+_LONGEST_REST = {AddLearner: 0.2, Promote: 0.2, Write: 2.0, Start: 10.0, Replay: 5.0}
 """etcd refuses changes for some seconds after each one: asking again is how to learn when."""
 _SHORTEST_REST: dict[type[Action], float] = {Defragment: 600.0}
 _STEADY = 5.0
@@ -62,7 +66,9 @@ class Memory:
             self._watch.reset(Clock.TRIAL)  # Each run has all of its time. The exits are counted.
             return
         self._failed.pop(type(action), None)
-        if isinstance(action, (Stop, Restart, Try, Fence)) or action == Defragment(online=False):
+        if isinstance(action, (Stop, Restart, Try, Fence, StepAside)) or action == Defragment(
+            online=False
+        ):
             self.etcd_should_run = False
         if isinstance(action, (Try, SetAside, Activate)):
             self._failed.pop(Start, None)
@@ -120,5 +126,15 @@ class Memory:
             exits=self._exits,
         )
         held, progress = self._watch.read(view, now), self.progress(view.me.progress)
-        me = replace(view.me, want=turns.want(view), damaged=self._damaged, progress=progress)
+        replay_failures, replay_error, _ = self._failed.get(Replay, (0, "", 0.0))
+        me = replace(
+            view.me,
+            want=turns.want(view),
+            damaged=self._damaged,
+            progress=progress,
+            protection=inspecting.protection(view),
+            disputed=view.job(RecordCheckpoint).result or 0,
+            replay_failures=replay_failures,
+            replay_error=replay_error,
+        )
         return replace(view, me=me, held=held)

@@ -8,9 +8,11 @@ from dataclasses import replace
 from etcd_bootstrap.formats.record import Record, seat_of
 from etcd_bootstrap.formats.report import Want
 from etcd_bootstrap.rules import copies, minor_steps, own_member
+from etcd_bootstrap.rules.duties import snapshots
 from etcd_bootstrap.rules.model import prose, quorum, roster
 from etcd_bootstrap.rules.model.actions import (
     BackUp,
+    CheckOwnData,
     Install,
     Prepare,
     Replay,
@@ -23,11 +25,19 @@ from etcd_bootstrap.rules.model.actions import (
 )
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.recovery import founding, lost_quorum, lost_record, put_back
-from etcd_bootstrap.rules.upkeep import agreement, machines, membership, space, turns
+from etcd_bootstrap.rules.upkeep import agreement, divergence, machines, membership, space, turns
 
 SERVING = "serving"
 PAUSED = "paused"
-_HOPELESS = {Start: 5, Install: 4, Prepare: 6, Replay: 6, UpgradeAgent: 3, BackUp: 6}
+_HOPELESS = {
+    Start: 5,
+    Install: 4,
+    Prepare: 6,
+    Replay: 6,
+    CheckOwnData: 6,
+    UpgradeAgent: 3,
+    BackUp: 6,
+}
 """After so many failures in a row, `pulumi up` is told to stop waiting. The agent goes on."""
 
 
@@ -56,7 +66,9 @@ def _offers(view: View) -> Iterator[Step | None]:
             yield Step(Stop(), "stopping", "my disk was wiped while etcd ran")
         yield wait(view.errors.disk or "my disk is not mounted")
         return
-    yield put_back.instead_of_starting(view, own_member.tend(view, me.ledger))
+    yield divergence.step_aside(view)
+    own = put_back.instead_of_starting(view, own_member.tend(view, me.ledger))
+    yield divergence.instead_of_starting(view, own)
     yield lost_record.rewrite(view)
     yield founding.found(view)
     yield lost_quorum.recover(view)
@@ -86,6 +98,7 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
         yield space.clear_alarms(view, record)
         yield minor_steps.call_off(view)
         yield turns.note_proven(view, record)
+    yield snapshots.note_manual(view, record)
     yield space.compact(view)
     if view.me.ledger and not view.me.ledger.trial:
         yield turns.take(view, record)

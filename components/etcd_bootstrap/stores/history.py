@@ -9,7 +9,7 @@ import socket
 import time
 from collections.abc import Sequence
 
-from etcd_bootstrap.errors import AgentError, Conflict, FormatError, NewerFormat
+from etcd_bootstrap.errors import AgentError, Conflict
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.history import Event, History
 from etcd_bootstrap.formats.store_keys import HISTORY
@@ -20,12 +20,7 @@ _ATTEMPTS = 10
 
 def parsed(kind: type[documents.T], stored: Stored | None) -> documents.T:
     """Garbage counts as empty: nothing is decided by these documents."""
-    try:
-        return documents.load(kind, stored.data) if stored else kind()
-    except NewerFormat:
-        raise
-    except FormatError:
-        return kind()
+    return documents.load_or_none(kind, stored and stored.data) or kind()
 
 
 def add(store: Store, events: Sequence[Event]) -> None:

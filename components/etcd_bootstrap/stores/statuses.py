@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from etcd_bootstrap.errors import FormatError, NewerFormat
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.formats.store_keys import STATUSES
@@ -19,12 +18,5 @@ def published(store: Store) -> list[str]:
 def read_statuses(store: Store, names: Iterable[str] | None = None) -> list[Status]:
     """Of those members, or all. One that is garbage says nothing, and its agent writes it anew."""
     keys = [f"{STATUSES}{name}.json" for name in (published(store) if names is None else names)]
-    found = []
-    for stored in filter(None, map(store.read, keys)):
-        try:
-            found.append(documents.load(Status, stored.data))
-        except NewerFormat:
-            raise
-        except FormatError:
-            continue
-    return found
+    stored = filter(None, map(store.read, keys))
+    return list(filter(None, (documents.load_or_none(Status, one.data) for one in stored)))

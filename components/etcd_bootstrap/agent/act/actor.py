@@ -11,19 +11,19 @@ from typing import Any
 from etcd_bootstrap.agent.act import salvage, staging, upgrade
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import InstructionSource
-from etcd_bootstrap.agent.jobs.backups import Backups
 from etcd_bootstrap.agent.observe.observer import Observer
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
-from etcd_bootstrap.archive import rebuilding, taking
-from etcd_bootstrap.errors import Damaged, EtcdError
+from etcd_bootstrap.agent.runner import Work
+from etcd_bootstrap.archive import checking, rebuilding, taking
+from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd import flags, install
-from etcd_bootstrap.etcd.files import snapshot
+from etcd_bootstrap.etcd.files import contents, replay, snapshot
+from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.model import actions as a
+from etcd_bootstrap.rules.model.jobs import TakeSnapshot
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.upkeep import agreement
-
-_REPLAYS = 4
 
 
 class Actor:
@@ -34,7 +34,7 @@ class Actor:
         data_dir: DataDir,
         etcd: OwnEtcd,
         observer: Observer,
-        backups: Backups,
+        take_snapshot: Work | None,
     ) -> None:
         self._platform = platform
         self._source = source
@@ -53,6 +53,9 @@ class Actor:
             a.Fence: self._fence,
             a.Salvage: self._salvage,
             a.Replay: self._replay,
+            a.CheckOwnData: self._check_own_data,
+            a.StepAside: self._step_aside,
+            a.KeepCopy: self._keep_copy,
             a.Prepare: self._prepare,
             a.Activate: lambda *_: data_dir.activate(),
             a.AddLearner: lambda do, _: etcd.client.add(do.peer_url, learner=True),
@@ -63,7 +66,9 @@ class Actor:
             a.Downgrade: lambda do, _: etcd.client.downgrade(do.series),
             a.Install: lambda do, view: self._tools(do.version, view),
             a.Try: self._try,
-            a.BackUp: lambda do, view: backups.take(view, do.label),
+            a.BackUp: lambda do, view: (
+                take_snapshot and take_snapshot(TakeSnapshot(do.label), view)
+            ),
             a.CopyOut: self._copy_out,
             a.UpgradeAgent: lambda do, _: upgrade.change_to(do.sha256, platform),
             a.Replace: lambda do, view: platform.replace(view.settings, do.machine),
@@ -139,29 +144,56 @@ class Actor:
         self._data_dir.note(replace(ledger, fenced=action.generation, revision=revision, log=log))
 
     def _replay(self, action: a.Replay, view: View) -> None:
-        store, file, damaged = (
-            self._platform.store,
-            self._data_dir.rebuilt,
-            self._observer.damaged_sources,
-        )
+        store, file = self._platform.store, self._data_dir.rebuilt
         assert store and view.record
         preferred = view.record.config.version, *sorted(view.installed)
-        tools = self._tools(rebuilding.version_for(action.base, preferred), view)
+
+        def tools(written_by: str) -> Path:
+            return self._tools(rebuilding.version_for(written_by, preferred), view)
+
         try:
-            try:
-                rebuilt = rebuilding.rebuild(store, action.base, tools, file)
-            except Damaged:
-                damaged.add(action.base.key)
-                raise
-            except (EtcdError, OSError):
-                # What the log holds then counts as lost, so `recovery.max_loss` decides.
-                if view.failures(a.Replay) + 1 >= _REPLAYS:
-                    damaged.add(action.chunk.key)
-                raise
-            damaged.update(rebuilt.damaged)
-            taking.put(store, rebuilt.backup.key, snapshot.of_database(file))
+            outcome = rebuilding.run(action.plan, store, tools, file)
+            if isinstance(outcome, rebuilding.LocalFault):
+                raise AgentError(outcome.reason)
+            if isinstance(outcome, rebuilding.BadData):
+                self._observer.flaws.add(outcome.flaw)
+            done = outcome.good if isinstance(outcome, rebuilding.BadData) else outcome
+            if done:
+                name = replace(done.backup, time=done.backup.time - action.attempt)
+                taking.put(store, name.key, snapshot.of_database(file))
         finally:
             rebuilding.discard(file)
+
+    def _check_own_data(self, action: a.CheckOwnData, view: View) -> None:
+        ledger, data_dir = view.me.ledger, self._data_dir
+        assert ledger and ledger.config
+        tools, index = (
+            self._tools(ledger.config.version, view),
+            ledger.log.index if ledger.log else 0,
+        )
+        offered = data_dir.offered(ledger), data_dir.log, index
+        try:
+            checking.survivor(tools, *offered, action.checkpoints, data_dir.rebuilt)
+        except checking.Differs as error:
+            reason = f"the data of {view.me.name} is not the cluster's: {error}"
+            self._observer.flaws.add(Flaw(action.source_id, reason))
+        self._observer.checked = action.source_id
+
+    def _step_aside(self, action: a.StepAside, view: View) -> None:
+        assert view.me.ledger
+        self._etcd.process.stop()
+        divergence = action.divergence
+        with contextlib.suppress(AgentError, OSError):
+            divergence = replace(
+                divergence, reached=contents.read(self._data_dir.database).revision
+            )
+        self._data_dir.note(replace(view.me.ledger, diverged=divergence))
+
+    def _keep_copy(self, action: a.KeepCopy, view: View) -> None:
+        ledger = view.me.ledger
+        assert self._platform.store and ledger and ledger.diverged
+        taking.put(self._platform.store, action.key, snapshot.of_database(self._data_dir.database))
+        self._data_dir.note(replace(ledger, diverged=replace(ledger.diverged, copy=action.key)))
 
     def _prepare(self, action: a.Prepare, view: View) -> None:
         charter, contexts = action.charter, self._source.contexts
@@ -171,18 +203,22 @@ class Actor:
             if source and contexts:
                 file = staging.fetch(source, view, self._data_dir, self._platform.store, contexts)
                 staging.restore(charter, file, view, tools, target)
+            elif charter.blank:
+                replay.empty_database(tools, self._data_dir.incoming)
+                staging.restore(charter, self._data_dir.incoming, view, tools, target)
 
         try:
             self._data_dir.stage(action.ledger, fill)
-        except Damaged:
-            self._observer.damaged_sources.add(source.id if source else "")
+        except Damaged as error:
+            if source:
+                self._observer.flaws.add(Flaw(source.id, f"{source.id} is damaged: {error}"))
             raise
         finally:
             self._data_dir.incoming.unlink(missing_ok=True)
 
     def _copy_out(self, action: a.CopyOut, view: View) -> None:
         assert self._platform.store and view.me.ledger
-        backup = replace(action.backup, time=int(view.now))
+        backup = replace(action.backup, time=action.backup.time or int(view.now))
         chunks = snapshot.of_database(self._data_dir.offered(view.me.ledger))
         taking.put(self._platform.store, backup.key, chunks)
 

@@ -1,4 +1,4 @@
-"""Filling a staged data directory from a backup, a seed or a survivor's database."""
+"""Filling a staged data directory from a backup, a seed, a survivor's database or an empty one."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Contexts
 from etcd_bootstrap.agent.serve.peers import Peer
 from etcd_bootstrap.errors import AgentError, Damaged
-from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.record import Charter, Source, initial_cluster
 from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.recovery import charters
 from etcd_bootstrap.stores.base import Store
 from etcd_bootstrap.stores.directory import DirectoryStore
 
@@ -37,15 +37,12 @@ def fetch(
 
 def restore(charter: Charter, file: Path, view: View, tools: Path, target: Path) -> None:
     source = charter.source
-    assert source
     # A seed can be any file at all. The others were checked when they were made.
-    seed = not source.generation
+    seed = source is not None and not source.generation
     if seed:
         snapshot.revision(tools, file)
     if refusal := snapshot.too_new(file, charter.config.version):
         raise Damaged(refusal)
-    # Every seat must bump by the same amount, so it comes from the charter, not from the file.
-    bump = charter.floor - source.revision if versions.can_bump(charter.config.version) else 0
     snapshot.restore(
         tools,
         file,
@@ -54,6 +51,6 @@ def restore(charter: Charter, file: Path, view: View, tools: Path, target: Path)
         peer_url=next(s.machine.peer_url for s in charter.seats if s.nonce == view.me.nonce),
         initial_cluster=initial_cluster(charter.seats),
         token=charter.token,
-        bump=bump,
-        has_hash=snapshot.has_hash(file) if seed else bool(source.key),
+        bump=charters.bump(charter),
+        has_hash=snapshot.has_hash(file) if seed else bool(source and source.key),
     )

@@ -6,7 +6,7 @@ import contextlib
 import threading
 from collections.abc import Iterable
 
-from etcd_bootstrap.errors import AgentError, FormatError
+from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.agreement import Case, Cases
 from etcd_bootstrap.formats.store_keys import CASES
@@ -47,7 +47,6 @@ class CaseBook:
                 self._stored = cases
 
     def _read(self) -> None:
-        stored, self._stored = self._store.read(CASES), ()
-        with contextlib.suppress(FormatError):
-            self._stored = documents.load(Cases, stored.data).cases if stored else ()
+        stored = self._store.read(CASES)
+        self._stored = (documents.load_or_none(Cases, stored and stored.data) or Cases()).cases
         self.learn(self._stored)

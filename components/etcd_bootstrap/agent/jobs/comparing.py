@@ -12,14 +12,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from etcd_bootstrap.agent.instructions import InstructionSource
 from etcd_bootstrap.agent.jobs.cases import CaseBook
-from etcd_bootstrap.agent.observe import sampling
-from etcd_bootstrap.agent.own_etcd import OwnEtcd
-from etcd_bootstrap.agent.serve import peers
+from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.errors import AgentError, EtcdError
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.agreement import Case, Position, Sample
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.platforms.base import Platform
@@ -35,10 +31,9 @@ _NEVER = float("inf")
 
 
 class Comparer:
-    def __init__(self, platform: Platform, etcd: OwnEtcd, source: InstructionSource) -> None:
-        self.own = sampling.Sampler(etcd)
+    def __init__(self, platform: Platform, sampler: Sampler) -> None:
+        self.own = sampler
         self.disagreement: Case | None = None
-        self._source = source
         self._book = CaseBook(platform.store or DirectoryStore(Path(platform.boot.home)))
         self._covered: set[object] = set()
         """The occasions that the last comparison, or the next, is for."""
@@ -54,7 +49,7 @@ class Comparer:
         self._book.learn(case for peer in others for case in peer.cases)
         return replace(self.own.complete(me), disagreement=case, cases=self._book.cases)
 
-    def vouch(self, view: View) -> None:
+    def require_agreement(self, view: View) -> None:
         """Raises if the others contradict this member's data. Not knowing is no objection."""
         me, verdict, case = view.me.member_id, self._compare(view), agreement.standing(view)
         self._doubted |= bool(verdict.odd)
@@ -74,7 +69,7 @@ class Comparer:
             return _SELDOM
         if case and not set(case.members) <= set(voters):
             self.disagreement = None
-        runs = ((report.member_id, report.started) for report in _comparable(view))
+        runs = ((report.member_id, report.started, report.disputed) for report in _comparable(view))
         occasions, now = {*runs, *_refused(view), *view.alarms}, time.monotonic()
         self._doubted |= self._revisions_contradict(view)
         # A long hash can keep a member from serving. Its return must not call for another.
@@ -113,7 +108,7 @@ class Comparer:
         if verdict.odd and verdict == last and not weaker:
             members = tuple(sorted(verdict.odd))
             names = tuple(sorted(m.name for m in view.me.members if m.id in members))
-            found = Case(time.time(), members, names, bool(verdict.agreed), _voters(view))
+            found = Case(view.now, members, names, bool(verdict.agreed), _voters(view))
             with contextlib.suppress(AgentError, OSError):
                 self.disagreement = replace(found, time=self._book.enter(found).time)
                 self._book.keep()
@@ -133,16 +128,13 @@ class Comparer:
 
     def _samples(self, view: View, reports: list[Report], revision: int) -> list[Sample]:
         """One after another, since a member applies no write while it hashes."""
-        samples, contexts = [], self._source.contexts
-        assert contexts
+        samples = []
         for report in reports:
             with contextlib.suppress(AgentError):
                 if report is view.me:
                     sample = self.own.sample(revision)
                 else:
-                    peer, timeout = peers.Peer(report.machine), sampling.HASHING if revision else 10
-                    answer = peer.get(contexts, f"{sampling.PATH}{revision}", timeout)
-                    sample = documents.load(Sample, answer)
+                    sample = self.own.ask(report.machine, revision)
                 if sample.member_id == report.member_id:
                     samples.append(sample)
         return samples

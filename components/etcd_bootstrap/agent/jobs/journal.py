@@ -52,9 +52,12 @@ class Journal:
         said = [
             Line(at, "agent", scrubbing.scrubbed(text)) for at, text in self._reporter.said.copy()
         ]
-        every = sorted({*self._stored.lines, *said, *scrubbing.lines_of(self._process.recent())})
+        lines = {*self._stored.lines, *said, *scrubbing.lines_of(self._process.recent())}
+        latest = max([time.time(), *(line.time for line in said[-1:])])
+        # Lines that a wrong clock has dated ahead must not push out those that come after.
+        every = sorted(lines, key=lambda line: (line.time <= latest + _SELDOM, line))
         kept = ([line for line in every if line.source == s][-_LINES:] for s in ("agent", "etcd"))
-        logs = Logs(tuple(sorted(line for lines in kept for line in lines)))
+        logs = Logs(tuple(sorted(line for some in kept for line in some)))
         if logs != self._stored:
             self._store.write(key, documents.dump(logs))
             self._stored = logs

@@ -9,12 +9,11 @@ from pathlib import Path
 from etcd_bootstrap.agent.data_dir import DATABASE, DataDir
 from etcd_bootstrap.errors import AgentError, Damaged, EtcdError
 from etcd_bootstrap.etcd.files import snapshot
+from etcd_bootstrap.formats.store_keys import SET_ASIDE
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.upkeep import room
 from etcd_bootstrap.stores.base import Store
 
-SET_ASIDE = "members/set-aside/"
-"""In the store: one `<member>_<directory>.db` for each that is pruned."""
 _SOON, _LONGEST_REST = 1.0, 1800.0
 _NOTICE = 600.0
 

@@ -89,9 +89,8 @@ class MarkKeeper:
 
     def _read_store(self) -> None:
         assert self._store
-        stored, marks = self._store.read(MARKS), {}
-        with contextlib.suppress(FormatError):
-            marks = documents.load(Marks, stored.data).marks if stored else {}
+        stored = self._store.read(MARKS)
+        marks = (documents.load_or_none(Marks, stored and stored.data) or Marks()).marks
         self._learn(marks)
         self._stored = marks
 

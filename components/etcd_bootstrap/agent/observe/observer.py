@@ -7,9 +7,10 @@ import functools
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Optional
 
 from etcd_bootstrap.agent.act import upgrade
 from etcd_bootstrap.agent.data_dir import DataDir
@@ -19,19 +20,25 @@ from etcd_bootstrap.agent.observe.discovery import Discovery
 from etcd_bootstrap.agent.observe.marks import MarkKeeper
 from etcd_bootstrap.agent.observe.probe import Probe
 from etcd_bootstrap.agent.observe.record_store import RecordStore
+from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import Health, OwnEtcd
 from etcd_bootstrap.agent.serve import peers
 from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import seat_of
 from etcd_bootstrap.formats.report import Member, Report
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.memory import Memory
+from etcd_bootstrap.rules.model.jobs import Duty, Job
+from etcd_bootstrap.rules.model.timekeeping import TOLERANCE, TimeOfDay
 from etcd_bootstrap.rules.model.view import Clock, Errors, StoreState, View
 
 _PUZZLING = 3.0
 """Seconds of not serving, after which it is worth asking why."""
+_Answer = tuple[Report, Optional[float]]
+"""A peer's report and, if it came quickly, its clock less this machine's monotonic one."""
 
 
 class Observer:
@@ -41,12 +48,16 @@ class Observer:
         data_dir: DataDir,
         etcd: OwnEtcd,
         comparer: Comparer,
+        clock: Timekeeper,
         wake: Callable[[], None],
     ) -> None:
         self.memory = Memory()
         self.records = RecordStore(platform.store, data_dir, wake, platform.poll)
         self.marks = MarkKeeper(platform.store, data_dir.path, 4 * platform.poll, wake)
-        self.damaged_sources: set[str] = set()
+        self.flaws: set[Flaw] = set()
+        """The bad data that this agent has met in a restore."""
+        self.checked = ""
+        """The `Source.id` under which its own data has been compared with the checkpoints."""
         self.view: View | None = None
         self.told = ""
         """The news that the peers last had from this agent."""
@@ -54,17 +65,24 @@ class Observer:
         self._data_dir = data_dir
         self._etcd = etcd
         self._comparer = comparer
-        self._wake = wake
+        self._clock, self._wake = clock, wake
         self._discovery = Discovery(platform, wake)
         self._health: Probe[Health] = Probe(2.0, wake)
         self._last_known: Probe[tuple[Member, ...]] = Probe(0.5, lambda: None)
-        self._peers: dict[tuple[str, int], tuple[peers.Peer, Probe[Report]]] = {}
+        self._peers: dict[tuple[str, int], tuple[peers.Peer, Probe[_Answer]]] = {}
         self._agent = upgrade.running_bundle(platform.boot)
 
-    def observe(self, instructions: Instructions, contexts: Contexts, orders: Orders) -> View:
+    def observe(
+        self,
+        instructions: Instructions,
+        contexts: Contexts,
+        orders: Orders,
+        jobs: Mapping[type[Duty[Any]], Job[Any]],
+    ) -> View:
         if self.view and self.view.orders != orders:
             # Unlike a backup, a seed can be mended where it lies: it may have been half copied.
-            self.damaged_sources.discard(instructions.settings.recovery.seed)
+            seed = instructions.settings.recovery.seed
+            self.flaws = {flaw for flaw in self.flaws if flaw.key != seed}
         me, wiped, disk_error = self._disk(instructions)
         listen = not (self.view and self.view.me.serving) or self.memory.absences.any(self.view)
         reading = self.records.read(me.nonce, me.member_id, orders, listen)
@@ -80,7 +98,11 @@ class Observer:
         if reading.state is not StoreState.DOWN and me.claim:
             self.marks.recall()
         me, health = self._own_etcd(me)
-        reports, silent = _answers(instructions, asked)
+        looked_at = time.monotonic()
+        reports, silent, clocks = _answers(instructions, asked)
+        time_of_day = self._clock.agree(me.name, clocks)
+        now = self._clock.now() - (time.monotonic() - looked_at)
+        me = replace(me, served_at=self._served_at(me, now, time_of_day))
         me = self.marks.complete(self._comparer.complete(me, reports), reports)
         errors = Errors(reading.error, self._discovery.error, disk_error, self._hint(me), silent)
         boot, settings = self._platform.boot, instructions.settings
@@ -89,12 +111,12 @@ class Observer:
             instructions.desired,
             me,
             reading.state,
-            now=time.time(),
+            now=now,
             token=secrets.token_hex(12),
             peers=reports,
             machines=machines,
             backups=reading.backups,
-            chunks=reading.chunks,
+            log=reading.log,
             statuses=reading.statuses,
             statuses_at=reading.statuses_at,
             disowned=reading.disowned,
@@ -109,6 +131,8 @@ class Observer:
             stale_machine=bool(settings.template) and settings.template != boot.template,
             stale_agent=bool(settings.agent and self._agent) and settings.agent != self._agent,
             can_replace=self._platform.can_replace,
+            time=time_of_day,
+            jobs=jobs,
         )
         self.view = self.memory.complete(view, time.monotonic())
         return self.view
@@ -128,7 +152,7 @@ class Observer:
             me = me.outdated()
         # The view stands still while the loop runs a long action.
         progress = 0 if me.serving else self.memory.progress(self._etcd.progress())
-        return replace(me, progress=progress)
+        return replace(me, progress=progress, clock=time.time())
 
     def _disk(self, instructions: Instructions) -> tuple[Report, bool, str]:
         """What the disk shows, whether it was wiped under etcd, and why it shows nothing."""
@@ -142,7 +166,9 @@ class Observer:
             instructions.me,
             running=running,
             served_at=self.view.me.served_at if self.view else 0.0,
-            damaged_sources=tuple(sorted(self.damaged_sources)),
+            damaged_sources=tuple(sorted({flaw.key for flaw in self.flaws if not flaw.wrong})),
+            flaws=tuple(sorted(self.flaws)),
+            checked=False,
             settings=instructions.fingerprint,
             replays=True,
         )
@@ -154,6 +180,8 @@ class Observer:
                 return me, True, "my data directory is gone"
             prepared = self._data_dir.prepared(ledger.nonce)
             me = replace(me, ledger=ledger, has_log=self._data_dir.has_log(), prepared=prepared)
+            if ledger.claim and self.checked == f"{ledger.nonce}/{ledger.claim.generation}":
+                me = replace(me, checked=True)
             return me, False, ""
         except (OSError, AgentError) as error:
             # A disk that cannot be read just now is no reason to stop an etcd that copes.
@@ -180,14 +208,10 @@ class Observer:
                 serving=health.serving,
                 leader=health.serving and status.leader == status.member_id,
                 members=health.members,
-                served_at=time.time() if health.serving else me.served_at,
                 term=status.term if health.serving else 0,
                 db_size=status.db_size,
                 db_in_use=status.db_in_use,
             )
-        if not me.served_at and me.has_log:
-            with contextlib.suppress(OSError):
-                me = replace(me, served_at=self._data_dir.database.stat().st_mtime)
         if not me.serving:
             me = replace(me, progress=self._etcd.progress())
         seat = seat_of(me.record.seats, me.nonce) if me.record else None
@@ -199,6 +223,15 @@ class Observer:
                 me = replace(me, members=self._last_known.answer())
         return me, health
 
+    def _served_at(self, me: Report, now: float, time_of_day: TimeOfDay) -> float:
+        """After a restart of the agent, the database's own time has to do."""
+        if me.serving:
+            return now
+        with contextlib.suppress(OSError):
+            if not me.served_at and me.has_log:
+                return min(now, self._data_dir.database.stat().st_mtime + time_of_day.correction)
+        return me.served_at
+
     def _listing(self, instructions: Instructions, me: Report) -> tuple[Machine, ...] | None:
         absences = self.memory.absences
         for existences, at in self._discovery.answers():
@@ -209,7 +242,7 @@ class Observer:
 
     def _ask(
         self, instructions: Instructions, contexts: Contexts, machines: Iterable[Machine]
-    ) -> list[tuple[str, Probe[Report]]]:
+    ) -> list[tuple[str, Probe[_Answer]]]:
         targets = {(m.host, m.ports.agent): m for m in machines if m.host}
         targets.pop((instructions.me.host, instructions.me.ports.agent), None)
         self._peers = {
@@ -218,18 +251,28 @@ class Observer:
         }
         self.told = peers.news(self.view.me) if self.view else ""
         for peer, probe in self._peers.values():
-            probe.ask(functools.partial(peer.report, contexts, instructions.me.name, self.told))
+            probe.ask(functools.partial(_ask_one, peer, contexts, instructions.me.name, self.told))
         return [(targets[key].name, probe) for key, (_, probe) in self._peers.items()]
 
 
+def _ask_one(peer: peers.Peer, contexts: Contexts, caller: str, news: str) -> _Answer:
+    asked_at = time.monotonic()
+    report = peer.report(contexts, caller, news)
+    answered_at = time.monotonic()
+    timely = report.clock and answered_at - asked_at < TOLERANCE / 2
+    return report, report.clock - answered_at if timely else None
+
+
 def _answers(
-    instructions: Instructions, asked: list[tuple[str, Probe[Report]]]
-) -> tuple[tuple[Report, ...], dict[str, str]]:
+    instructions: Instructions, asked: list[tuple[str, Probe[_Answer]]]
+) -> tuple[tuple[Report, ...], dict[str, str], dict[str, float]]:
+    """The reports, why each other agent gave none, and their clocks as `Timekeeper` takes them."""
+    clocks: dict[str, float] = {}
     errors: dict[str, str] = {}
     reports: dict[Machine, Report] = {}
     for name, probe in asked:
         try:
-            report = probe.answer()
+            report, clock = probe.answer()
         except AgentError as error:
             errors[name] = str(error)
             continue
@@ -238,7 +281,8 @@ def _answers(
             errors.setdefault(name, f"{report.name} of {report.cluster} has its address")
         if report.cluster == instructions.settings.cluster and report.machine != instructions.me:
             reports[report.machine] = report
-    return tuple(sorted(reports.values(), key=lambda report: report.name)), errors
+            clocks.update({} if clock is None else {report.name: clock})
+    return tuple(sorted(reports.values(), key=lambda report: report.name)), errors, clocks
 
 
 def _installed(binaries: Path) -> frozenset[str]:

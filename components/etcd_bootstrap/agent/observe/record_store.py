@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.observe.probe import Probe
-from etcd_bootstrap.archive import taking
-from etcd_bootstrap.archive.chunks import list_chunks
-from etcd_bootstrap.errors import AgentError, FormatError, NewerFormat
+from etcd_bootstrap.archive import listing, ownership
+from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.backup import Backup, tag
+from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record
@@ -40,7 +40,7 @@ class Reading:
     statuses: tuple[Status, ...] | None = None
     statuses_at: float = math.inf
     disowned: bool = False
-    chunks: tuple[Chunk, ...] = ()
+    log: tuple[Chunk | Checkpoint, ...] = ()
 
 
 class RecordStore:
@@ -49,7 +49,8 @@ class RecordStore:
     ) -> None:
         self._store = store
         self._poll = poll
-        self._heard: tuple[object, float, tuple[Status, ...], tuple[Chunk, ...]] = None, 0.0, (), ()
+        self._heard: tuple[object, float, tuple[Status, ...], tuple[Chunk | Checkpoint, ...]]
+        self._heard = None, 0.0, (), ()
         self._data_dir = data_dir
         self._probe: Probe[Reading] = Probe(2.0, wake)
         self._copy: Record | None = None
@@ -97,11 +98,10 @@ class RecordStore:
         question = [seat.name for seat in record.seats], record.ending, reading.backups
         if question != self._heard[0] or now - self._heard[1] >= self._poll / 3:
             statuses = tuple(read_statuses(store, question[0]))
-            lineage = _lineage(record, reading.backups or ())
-            chunks = tuple(list_chunks(store, lineage)) if record.ending else ()
-            self._heard = question, now, statuses, chunks
-        _, at, statuses, chunks = self._heard
-        return replace(reading, statuses=statuses, statuses_at=at, chunks=chunks)
+            log = _log(store, record, reading.backups or ()) if record.ending else ()
+            self._heard = question, now, statuses, log
+        _, at, statuses, log = self._heard
+        return replace(reading, statuses=statuses, statuses_at=at, log=log)
 
 
 def _read(store: Store, copy: Record | None, member_id: int, orders: Orders) -> Reading:
@@ -118,21 +118,18 @@ def _read(store: Store, copy: Record | None, member_id: int, orders: Orders) -> 
     record, state = copies.reconcile(found, copy, founded)
     ordered = orders.restore and record and orders.restore.generation == record.generation
     needs_backups = not (record and record.live) or ordered or 0 != record.turn == member_id
-    listed = tuple(taking.list_backups(store)) if needs_backups else None
+    listed = tuple(listing.list_backups(store)) if needs_backups else None
     version, disowned = stored.version if stored else None, found is not claimed
     return Reading(record, state, version, listed, founded, orders=fresh, disowned=disowned)
 
 
-def _lineage(record: Record, backups: Sequence[Backup]) -> str:
-    """Of the log that a restore may use. A record that was rebuilt from nothing knows none."""
-    own, named = tag(record.lineage), [backup.lineage for backup in backups if backup.lineage]
-    return named[-1] if named and own not in named else own
+def _log(store: Store, record: Record, backups: Sequence[Backup]) -> tuple[Chunk | Checkpoint, ...]:
+    """That a restore may use."""
+    try:
+        return tuple(listing.list_log(store, ownership.lineage(record, backups)))
+    except ownership.SeveralClusters:
+        return ()
 
 
 def _parsed(kind: type[documents.T], stored: Stored | None) -> documents.T | None:
-    try:
-        return documents.load(kind, stored.data) if stored else None
-    except NewerFormat:
-        raise
-    except FormatError:
-        return None
+    return documents.load_or_none(kind, stored.data if stored else None)

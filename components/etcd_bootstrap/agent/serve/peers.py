@@ -41,14 +41,22 @@ class Peer:
         self._kept: tuple[Contexts, http.client.HTTPSConnection] | None = None
 
     def report(self, contexts: Contexts, caller: str, own_news: str) -> Report:
-        headers = {"Caller": caller, "News": own_news}
+        answer = self.get(contexts, "/v1/report", _TIMEOUT, {"Caller": caller, "News": own_news})
+        return documents.load(Report, answer)
+
+    def get(
+        self, contexts: Contexts, path: str, timeout: float, headers: dict[str, str] | None = None
+    ) -> bytes:
+        """The answer may take that long. A peer that is not there, or goes, fails sooner."""
         kept, self._kept = self._kept, None
         if kept and kept[0] is contexts:
             # A kept connection may have been closed from the other end: dial again.
-            with contextlib.suppress(ConnectionError, ssl.SSLError, http.client.HTTPException):
-                return self._report(contexts, kept[1], headers)
+            closed = ConnectionError, ssl.SSLError, http.client.HTTPException
+            with _explained(), contextlib.suppress(*closed):
+                return self._answer(contexts, kept[1], path, timeout, headers or {})
         with _explained():
-            return self._report(contexts, self._dial(contexts, _TIMEOUT), headers)
+            connection = self._dial(contexts, min(timeout, _TIMEOUT))
+            return self._answer(contexts, connection, path, timeout, headers or {})
 
     def database(self, contexts: Contexts, nonce: str) -> Iterator[bytes]:
         with _explained(), contextlib.closing(self._dial(contexts, 60.0)) as connection:
@@ -57,22 +65,26 @@ class Peer:
             if response.length:
                 raise AgentError("the transfer was cut short")
 
-    def get(self, contexts: Contexts, path: str, timeout: float) -> bytes:
-        """For an answer that may take long. A peer that is not there, or goes, fails sooner."""
-        with _explained(), contextlib.closing(self._dial(contexts, _TIMEOUT)) as connection:
-            connection.sock.settimeout(timeout)
-            _notice_a_power_cut(connection.sock)
-            return _get(connection, path, {}).read()
-
-    def _report(
-        self, contexts: Contexts, connection: http.client.HTTPSConnection, headers: dict[str, str]
-    ) -> Report:
+    def _answer(
+        self,
+        contexts: Contexts,
+        connection: http.client.HTTPSConnection,
+        path: str,
+        timeout: float,
+        headers: dict[str, str],
+    ) -> bytes:
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(connection.close)
-            report = documents.load(Report, _get(connection, "/v1/report", headers).read())
+            connection.sock.settimeout(timeout)
+            if timeout > _TIMEOUT:
+                _notice_a_power_cut(connection.sock)
+            answer = _get(connection, path, headers).read()
             on_failure.pop_all()
-        self._kept = contexts, connection
-        return report
+        if timeout > _TIMEOUT:  # Its probes would go on for as long as it was kept.
+            connection.close()
+        else:
+            self._kept = contexts, connection
+        return answer
 
     def _dial(self, contexts: Contexts, timeout: float) -> http.client.HTTPSConnection:
         host, port = self._address

@@ -42,6 +42,26 @@ def items(file: Path, name: bytes) -> Iterator[tuple[bytes, bytes]]:
         yield from _leaves(opened, size, bucket[1], _DEEPEST) if bucket else ()
 
 
+def value(file: Path, name: bytes, key: bytes) -> bytes:
+    """Empty if the bucket has no such key."""
+    return _read(file, name, key)[1]
+
+
+def last_key(file: Path, name: bytes) -> bytes:
+    """Empty if the bucket has none."""
+    with _opened(file) as (opened, size, root):
+        bucket = _bucket(opened, size, root, name)
+        found = _leaves(opened, size, bucket[1], _DEEPEST, backwards=True) if bucket else iter(())
+        return next(found, (b"", b""))[0]
+
+
+def head(file: Path) -> bytes:
+    """Bytes that change with every commit."""
+    with _opened(file) as (opened, size, _):
+        opened.seek(0)
+        return opened.read(2 * size)
+
+
 def stated_size(head: bytes) -> int:
     """The bytes of the pages of a database that starts so. Zero if none does."""
     size, _, pages = _layout(head)
@@ -70,7 +90,7 @@ def _read(file: Path, name: bytes, key: bytes) -> tuple[int, bytes]:
 @contextlib.contextmanager
 def _opened(file: Path) -> Iterator[tuple[BinaryIO, int, int]]:
     """With the size of its pages, and its root."""
-    with open(file, "rb") as opened:
+    with open(file, "rb", buffering=0) as opened:
         try:
             size, root, pages = _layout(opened.read(HEAD))
             if not size:
@@ -78,7 +98,7 @@ def _opened(file: Path) -> Iterator[tuple[BinaryIO, int, int]]:
             if opened.seek(0, 2) < pages * size:
                 raise Damaged(f"it is cut short: it has {opened.tell()} of {pages * size} bytes")
             yield opened, size, root
-        except (struct.error, OSError, ValueError, OverflowError):
+        except (struct.error, ValueError, OverflowError):
             raise Damaged("it is cut short, or is not an etcd snapshot") from None
 
 
@@ -91,14 +111,17 @@ def _bucket(file: BinaryIO, size: int, root: int, name: bytes) -> tuple[int, byt
     return _page(file, size, top) if top else (at + _HEADER, bucket[_HEADER:])
 
 
-def _leaves(file: BinaryIO, size: int, page: bytes, depth: int) -> Iterator[tuple[bytes, bytes]]:
+def _leaves(
+    file: BinaryIO, size: int, page: bytes, depth: int, backwards: bool = False
+) -> Iterator[tuple[bytes, bytes]]:
     kind, count = struct.unpack_from("<8xHH", page)
     if not depth:
         raise ValueError("its pages form a loop")
-    for at in range(_HEADER, _HEADER + count * _ELEMENT, _ELEMENT):
+    places = range(_HEADER, _HEADER + count * _ELEMENT, _ELEMENT)
+    for at in reversed(places) if backwards else places:
         if kind == _BRANCH:
             (number,) = struct.unpack_from("<8xQ", page, at)
-            yield from _leaves(file, size, _page(file, size, number)[1], depth - 1)
+            yield from _leaves(file, size, _page(file, size, number)[1], depth - 1, backwards)
         else:
             start, length, value = struct.unpack_from("<4xIII", page, at)
             middle = at + start + length
@@ -108,6 +131,8 @@ def _leaves(file: BinaryIO, size: int, page: bytes, depth: int) -> Iterator[tupl
 
 
 def _page(file: BinaryIO, size: int, number: int) -> tuple[int, bytes]:
+    if number * size >= file.seek(0, 2):
+        raise ValueError("a page lies past the end")
     file.seek(number * size)
     page = file.read(size)
     (overflow,) = struct.unpack_from("<12xI", page)

@@ -14,16 +14,17 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from etcd_bootstrap.errors import EtcdError
+from etcd_bootstrap.errors import Damaged, EtcdError
 from etcd_bootstrap.etcd import log, versions
-from etcd_bootstrap.etcd.files import snapshot
+from etcd_bootstrap.etcd.files import contents, snapshot
 from etcd_bootstrap.etcd.files.requests import changes_data
 from etcd_bootstrap.etcd.files.wal import Entry
 from etcd_bootstrap.formats.agreement import Hash
@@ -49,47 +50,69 @@ _MEMBERS = f"replayer=unix://{_PEER},leader=unix://{_LEADER}"
 _TOKEN, _LOG = "replay", "etcd.log"
 _FIRST_INDEX, _FIRST_TERM, _TERM = 2, 1, 2
 """A restored log ends with an entry for each member."""
-_BATCH_BYTES, _BATCH_ENTRIES = 4 << 20, 5000
+BATCH_BYTES, BATCH_ENTRIES = 4 << 20, 5000
 _PATIENCE, _SLOWEST = 120.0, 2 << 20
 """etcd has so many seconds to start or to apply a batch, and one for so many bytes of database."""
 
 
+class Crashed(EtcdError):
+    """The replaying etcd has exited by itself, and its log does not blame the machine."""
+
+
 def replay(tools: Path, database: Path, entries: Iterable[Entry], target: Path) -> None:
     """`entries` must be all that follow the database's consistent index, up to any point."""
-    with replaying(tools, database, target) as replayer:
-        replayer.apply(entry.data for entry in entries if changes_data(entry))
+    with replaying(tools, database, target, snapshot.has_hash(database)) as replayer:
+        replayer.send(entry.data for entry in entries if changes_data(entry))
+        replayer.keep()
+
+
+def empty_database(tools: Path, target: Path) -> None:
+    """Make one that holds nothing, with no hash at its end."""
+    with replaying(tools, None, target) as replayer:
+        replayer.send([b""])
+        replayer.keep()
+
+
+def try_out(tools: Path, database: Path, scratch: Path) -> int:
+    """Check its pages, and start etcd on a copy, as members would. Gives its revision."""
+    snapshot.revision(tools, database)
+    with replaying(tools, database, scratch, snapshot.has_hash(database)) as replayer:
+        replayer.send([b""])
+        return replayer.revision()
 
 
 @contextlib.contextmanager
-def replaying(tools: Path, database: Path, target: Path) -> Iterator[Replayer]:
-    """Makes `target` at the end, whole or not at all: a database with no hash after it.
+def replaying(
+    tools: Path, database: Path | None, target: Path, has_hash: bool = False, bump: int = 0
+) -> Iterator[Replayer]:
+    """An etcd that has started on a copy of the database, or with none on an empty one.
 
     `tools` are of the minor version that wrote the entries. `database` is not read in the block.
+    Nothing is left behind but what `Replayer.keep` puts in `target`.
     """
     discard(target)
     folder = _workplace(target)
     folder.mkdir(mode=0o700)
     try:
-        snapshot.restore(
-            tools,
-            database,
-            folder / "data",
-            name="replayer",
-            peer_url=f"unix://{_PEER}",
-            initial_cluster=_MEMBERS,
-            token=_TOKEN,
-            bump=0,
-            has_hash=snapshot.has_hash(database),
-        )
-        # Apart from the data, since a socket's path must be short.
-        with tempfile.TemporaryDirectory(prefix="etcd-replay-") as sockets:
+        if database:
+            snapshot.restore(
+                tools,
+                database,
+                folder / "data",
+                name="replayer",
+                peer_url=f"unix://{_PEER}",
+                initial_cluster=_MEMBERS,
+                token=_TOKEN,
+                bump=bump,
+                has_hash=has_hash,
+            )
+        # Not under TMPDIR or beside the data, since a socket's path holds about 100 bytes.
+        with tempfile.TemporaryDirectory(prefix="etcd-replay-", dir="/tmp") as sockets:
             command = _command(tools, folder.absolute())
             with programs.tethered(command, Path(sockets), folder / _LOG) as process:
-                yield Replayer(tools.name, folder, Path(sockets), process)
-        result = folder / "data/member/snap/db"
-        with open(result, "rb") as file:
-            os.fsync(file.fileno())
-        files.rename(result, target)
+                replayer = Replayer(tools.name, folder, Path(sockets), process, target)
+                replayer.revision()
+                yield replayer
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -115,8 +138,10 @@ def _command(tools: Path, folder: Path) -> list[str]:
         "advertise-client-urls": f"unix://{_CLIENT}",
         "listen-metrics-urls": f"unix://{_METRICS}",
         "initial-cluster": _MEMBERS,
+        "initial-cluster-token": _TOKEN,
         "pre-vote": "true",
-        "election-timeout": 50000,
+        # etcd lengthens every lease to one and a half of these, which must change none.
+        "election-timeout": 500,
         "quota-backend-bytes": -1,
         "snapshot-count": 1,
         # In its usual small steps, compaction falls ever further behind, and the database swells.
@@ -134,7 +159,7 @@ def _batches(requests: Iterable[bytes]) -> Iterator[list[bytes]]:
     for request in requests:
         batch.append(request)
         size += len(request)
-        if size >= _BATCH_BYTES or len(batch) >= _BATCH_ENTRIES:
+        if size >= BATCH_BYTES or len(batch) >= BATCH_ENTRIES:
             yield batch
             batch, size = [], 0
     if batch:
@@ -143,10 +168,19 @@ def _batches(requests: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 class Replayer:
     def __init__(
-        self, version: str, folder: Path, sockets: Path, process: subprocess.Popen[bytes]
+        self,
+        version: str,
+        folder: Path,
+        sockets: Path,
+        process: subprocess.Popen[bytes],
+        target: Path,
     ) -> None:
         self._log, self._snapshots = folder / _LOG, folder / "data/member/snap"
-        self._timeout = _PATIENCE + (self._snapshots / "db").stat().st_size / _SLOWEST
+        self._database, self._target = self._snapshots / "db", target
+        self._timeout = _PATIENCE + files.size(self._database) / _SLOWEST
+        self.series = versions.series(versions.minor(version))
+        self._sent = 0
+        self._check: Callable[[], None] | None = None
         self._sockets, self._process = sockets, process
         self._end = _FIRST_INDEX, _FIRST_TERM
         ids = [_id(f"unix://{address}{_TOKEN}".encode()) for address in (_PEER, _LEADER)]
@@ -161,33 +195,74 @@ class Replayer:
         with contextlib.suppress(OSError):
             Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
 
-    def apply(self, requests: Iterable[bytes]) -> None:
-        """Returns once they are in the database's file.
+    def send(self, requests: Iterable[bytes], check: Callable[[], None] | None = None) -> None:
+        """Have etcd apply them. It may still be at work when this returns.
 
-        etcd commits that before it takes a raft snapshot, which two more entries make it do.
-        Each batch is made ready while etcd works on the one before.
+        `check` is called once they are applied, and before any later request is. So the caller
+        can make the next batch ready while etcd works on this one.
         """
-        sent = 0
         for batch in _batches(requests):
             last = self._end[0] + len(batch)
+            # Two more entries make etcd take a raft snapshot, before which it commits the rest.
             message = self._message([*batch, b"", b""])
-            self._await(sent)
+            self.finish()
+            self._sent = last
             self._ask(_PEER, "POST", "/raft", message)  # Sending it twice does no harm.
-            sent = last
-        self._await(sent)
+        if check and self._check:
+            self.finish()
+        self._check = check or self._check
+
+    def finish(self) -> None:
+        """Wait until all that was sent is in the database's file, and has been checked."""
+        if self._sent:
+            self._await(self._sent)
+        check, self._check = self._check, None
+        if check:
+            check()
+
+    def keep(self, go_on: bool = False) -> None:
+        """Put the database in the target, whole or not at all, with no hash at its end.
+
+        That ends the replay unless `go_on`, which takes room for a copy.
+        """
+        self.finish()
+        kept = self._database
+        if go_on:
+            self._process.send_signal(signal.SIGSTOP)
+            os.waitpid(self._process.pid, os.WUNTRACED)
+            try:
+                kept = shutil.copy(kept, self._log.with_name("kept.db"))
+            finally:
+                self._process.send_signal(signal.SIGCONT)
+        else:
+            self._process.kill()
+            self._process.wait()
+        with open(kept, "rb") as file:
+            os.fsync(file.fileno())
+        files.rename(kept, self._target)
 
     def revision(self) -> int:
+        self.finish()
         found = _REVISION.search(self._ask(_METRICS, "GET", "/metrics"))
         if found is None:
             raise EtcdError("etcd's metrics do not give its revision")
         return int(float(found[1]))
 
+    def contents(self) -> contents.Contents:
+        """Once any compaction has finished, so that the hash no longer changes."""
+        self.finish()
+        for _ in self._turns():
+            found = contents.read(self._database)
+            if not found.compacting:
+                break
+        return found
+
     def hash(self, revision: int) -> Hash:
         """As `Client.hash`, by the call with which members check each other."""
-        asked = json.dumps({"revision": revision}).encode()
+        # Asked for the revision of a compaction, etcd answers from memory, or refuses.
+        asked = json.dumps({"revision": revision if revision < self.revision() else 0}).encode()
         answer = json.loads(self._ask(_PEER, "GET", "/members/hashkv", asked))
-        at = revision or answer["header"]["revision"]
-        return Hash(at, answer.get("compact_revision", 0) % 2**64, answer.get("hash", 0))
+        return Hash(revision, answer.get("compact_revision", 0) % 2**64, answer.get("hash", 0))
 
     def _message(self, requests: list[bytes]) -> bytes:
         index, term = self._end
@@ -234,11 +309,17 @@ class Replayer:
             yield
             waited = time.monotonic() - started
             if self._process.poll() is not None:
-                lines = self._log.read_text(errors="replace").splitlines()
-                raise EtcdError(f"etcd exited in the replay: {log.exit_of(lines).reason}")
+                raise self._exit()
             if waited > self._timeout:
                 raise EtcdError(f"etcd did not apply the entries in {waited:.0f} s")
             time.sleep(min(0.002 + waited / 50, 0.5))
+
+    def _exit(self) -> Exception:
+        how = log.exit_of(self._log.read_text(errors="replace").splitlines())
+        if how.damaged and not self._sent:
+            return Damaged(f"etcd cannot start on it: {how.reason}")
+        blameless = how.killed or not self._sent or log.ENVIRONMENT.search(how.reason)
+        return (EtcdError if blameless else Crashed)(f"etcd exited in the replay: {how.reason}")
 
 
 def _id(data: bytes) -> int:

@@ -28,6 +28,7 @@ _CHANGES = {
 }
 """The requests that change data. The rest read, log in, or are about members or the v2 store."""
 _NUMBERS, _V2 = frozenset(_CHANGES.values()), 2
+_LEASES = _CHANGES["lease_grant"], _CHANGES["lease_revoke"]
 _USER_CHANGES = "auth_user_add", "auth_user_change_password"
 _PASSWORDS: Table = {name: (_CHANGES[name], {"password": (2, bytes)}) for name in _USER_CHANGES}
 _USER_TAGS = tuple(varint(_CHANGES[name] << 3 | 2) for name in _USER_CHANGES)
@@ -40,6 +41,16 @@ def changes_data(entry: Entry) -> bool:
         return False
     # A bare v2 request has its method where a wrapped one is.
     return entry.normal and _V2 not in found and not _NUMBERS.isdisjoint(found)
+
+
+def changes_leases(entry: Entry) -> bool:
+    """Of one that `changes_data`."""
+    return any(n in _LEASES for n, _, _ in fields(entry.data))
+
+
+def changes_users(entry: Entry) -> bool:
+    """Of one that `changes_data`."""
+    return any(n >= _CHANGES["auth_enable"] for n, _, _ in fields(entry.data))
 
 
 def holds_password(entry: Entry) -> bool:

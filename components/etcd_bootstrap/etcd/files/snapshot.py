@@ -6,18 +6,25 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from etcd_bootstrap.errors import Damaged, EtcdError
+from etcd_bootstrap.errors import AgentError, Damaged, EtcdError
 from etcd_bootstrap.etcd import log, versions
-from etcd_bootstrap.etcd.files import bolt
+from etcd_bootstrap.etcd.files import bolt, contents
 from etcd_bootstrap.host import files, programs
 
 _HASH_SIZE = 32
 _SECTOR = 512
 _TIMEOUT = 3600.0
+_DAMAGE = re.compile(
+    r"integrity check failed|invalid database|checksum error|version mismatch|file size too small"
+    r"|cannot (parse revision|unmarshal value|get hash of bucket)|nil bucket|freepages: |proto:\s"
+    r"|(panic|fatal error): .*go\.etcd\.io/bbolt",
+    re.DOTALL,
+)
 
 
 def verified(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -78,11 +85,9 @@ def revision(tools: Path, file: Path) -> int:
     try:
         output = programs.run([_tool(tools), "snapshot", "status", file, "-w", "json"], _TIMEOUT)
     except programs.Failed as error:
-        if log.ENVIRONMENT.search(error.cause):
-            raise
-        raise Damaged(f"the database is damaged: {error.cause}") from None
-    # The tool looks for the newest key, and an etcd with none is at revision 1.
-    return max(1, int(json.loads(output).get("revision", 0)))
+        raise _judged(error) from None
+    # The tool looks for the newest key, which a compaction may have removed.
+    return max(1, contents.compacted(file), int(json.loads(output).get("revision", 0)))
 
 
 def too_new(file: Path, version: str) -> str:
@@ -125,9 +130,7 @@ def restore(
         programs.run([_tool(tools), "snapshot", "restore", file, *options], _TIMEOUT)
         files.rename(staged, data_dir)
     except programs.Failed as error:
-        if "expected sha256" in error.cause or "missing hash" in error.cause:
-            raise Damaged("the snapshot does not end with its own SHA-256") from None
-        raise
+        raise _judged(error) from None
     finally:
         shutil.rmtree(staged, ignore_errors=True)
 
@@ -144,6 +147,15 @@ def defragment(tools: Path, data_dir: Path) -> None:
             leftover.unlink()
         owner = database.parent.stat()
         os.chown(database, owner.st_uid, owner.st_gid)
+
+
+def _judged(error: programs.Failed) -> AgentError:
+    """A tool's failure is damage only if the tool says so. It can fail for many other reasons."""
+    if "expected sha256" in error.cause or "missing hash" in error.cause:
+        return Damaged("the snapshot does not end with its own SHA-256")
+    if _DAMAGE.search(error.printed) and not log.ENVIRONMENT.search(error.printed):
+        return Damaged(f"the database is damaged: {error.cause}")
+    return error
 
 
 def _tool(tools: Path) -> Path:

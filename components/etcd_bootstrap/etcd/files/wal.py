@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import struct
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -24,6 +25,8 @@ _METADATA_TYPE, ENTRY_TYPE, STATE_TYPE, _CRC_TYPE, SNAPSHOT_TYPE = _TYPES = rang
 FRAME, _SECTOR = 8, 512
 _LARGEST = 60 << 20
 """Of a record, far above the 10 MiB that etcd advises for a request. More is damage."""
+_AFTERMATH = 2.0
+"""Seconds after a write to the log in which its entries are expected to be applied."""
 _STRIDE, _FEW = 1 << 15, 4
 """On the way to the first record that matters, a few are read after every so many bytes."""
 
@@ -120,6 +123,21 @@ class Tail:
                     crc = record.crc
                     yield record
             offset = 0
+
+
+class Activity:
+    """Tells whether etcd is being written to, without asking it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._written: object = None
+        self._busy_until = 0.0
+
+    def is_busy(self) -> bool:
+        written = [(path.name, path.stat().st_mtime_ns) for path in segments(self._folder)[-1:]]
+        if written != self._written:
+            self._written, self._busy_until = written, time.monotonic() + _AFTERMATH
+        return time.monotonic() < self._busy_until
 
 
 def segments(folder: Path) -> list[Path]:

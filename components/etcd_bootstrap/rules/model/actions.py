@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from etcd_bootstrap.archive.plans import Plan
+from etcd_bootstrap.formats.agreement import Divergence
 from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.formats.chunk import Chunk
+from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.ledger import Ledger
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
@@ -83,10 +85,33 @@ class Salvage(Action):
 
 @dataclass(frozen=True)
 class Replay(Action):
-    """Apply the shipped log, which begins with `chunk`, to `base`, and store that as a backup."""
+    """Carry out the plan, and store the result as a backup."""
 
-    base: Backup
-    chunk: Chunk
+    plan: Plan
+    attempt: int = 0
+    """The results of this replay that the store has damaged. The next needs another name."""
+
+
+@dataclass(frozen=True)
+class CheckOwnData(Action):
+    """Compare what this stopped member offers, as that source, with what the cluster recorded."""
+
+    source_id: str
+    checkpoints: tuple[Checkpoint, ...]
+
+
+@dataclass(frozen=True)
+class StepAside(Action):
+    """Stop etcd, and note in the ledger that it must never run on this data again."""
+
+    divergence: Divergence
+
+
+@dataclass(frozen=True)
+class KeepCopy(Action):
+    """Store the database of a member that has stepped aside under this key, and note that."""
+
+    key: str
 
 
 @dataclass(frozen=True)
@@ -153,7 +178,7 @@ class BackUp(Action):
 
 @dataclass(frozen=True)
 class CopyOut(Action):
-    """Store what this stopped member offers as that backup, dated now."""
+    """Store what this stopped member offers as that backup. A time of 0 means now."""
 
     backup: Backup
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from datetime import datetime, timezone
 
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import NOTHING
 from etcd_bootstrap.formats.record import Seat
 from etcd_bootstrap.formats.status import Restored
 from etcd_bootstrap.formats.store_keys import BACKUPS
+from etcd_bootstrap.formats.words import count as count
+from etcd_bootstrap.formats.words import duration as duration
+from etcd_bootstrap.formats.words import moment as moment
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.view import StoreState, View
 
@@ -47,32 +49,39 @@ def about_store(view: View) -> str:
 
 
 def about_restore(restored: Restored) -> str:
-    when, current = moment(restored.time), moment(restored.data_time)
+    when = moment(restored.time)
     if restored.source == NOTHING:
         return f"Started again with no data at {when}."
-    text = f"Restored from {restored.source.removeprefix(BACKUPS)} at {when}. "
-    if restored.lost_revisions is None:
-        text += f"Any write after {current} is lost."
-    elif restored.lost_revisions:
-        lost, span = count(restored.lost_revisions, "revision"), duration(restored.lost_seconds)
-        text += f"Lost: {lost}, written within {span} after {current}."
-    else:
-        text += "Lost: none of the writes that are known."
-    if restored.lost_revisions is not None:
-        text += f" Whether any came after {moment(restored.known_until)} is not known."
+    sentences = [
+        f"Restored from {restored.source.removeprefix(BACKUPS)} at {when}.",
+        _loss(restored),
+    ]
+    if restored.v2_lost:
+        sentences.append("Every key of the v2 API is lost, since no restore brings those back.")
     if restored.uncommitted:
         entries = "1 entry" if restored.uncommitted == 1 else f"{restored.uncommitted} entries"
-        text += (
-            f" That keeps {entries} of its log that it did not know to be committed, so a write "
+        sentences.append(
+            f"That keeps {entries} of its log that it did not know to be committed, so a write "
             "that was never acknowledged may be there."
         )
     if restored.omission:
-        text += f" The end of its log was left out: {restored.omission}."
-    return text
+        sentences.append(f"The end of its log was left out: {restored.omission}.")
+    if restored.rejected:
+        sentences.append(f"Other data was passed over: {restored.rejected}.")
+    return " ".join(sentences)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+def _loss(restored: Restored) -> str:
+    current = moment(restored.data_time)
+    if restored.lost_revisions is None:
+        return f"Any write after {current} is lost."
+    unknown = f"Writes after {moment(restored.known_until)}, if there were any, are lost"
+    if restored.lost_revisions:
+        lost, span = count(restored.lost_revisions, "revision"), duration(restored.lost_seconds)
+        return f"Lost: {lost}, written within {span} after {current}. {unknown} too."
+    if restored.complete and not restored.v2_lost:
+        return "Lost: none."
+    return f"It has every revision that is known. {unknown}."
 
 
 def ask(view: View, order: str = "restore") -> str:
@@ -88,14 +97,3 @@ def names(seats: Iterable[Seat]) -> str:
 
 def short(member_id: int) -> str:
     return f"{member_id:016x}"[:4]
-
-
-def moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} s"

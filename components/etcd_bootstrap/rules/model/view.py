@@ -10,6 +10,7 @@ from typing import Any
 
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders, RestoreOrder
@@ -18,7 +19,10 @@ from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.formats.settings import EtcdConfig, Settings, Timeouts, Topology
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.rules.model.actions import Action, Write
+from etcd_bootstrap.rules.model.jobs import Duty, Job, R
+from etcd_bootstrap.rules.model.timekeeping import TimeOfDay
 
+_NEVER_RUN: Job[Any] = Job()
 CRASH_LOOP = 2
 """One exit may be a kill. This many in a row is a pattern."""
 
@@ -88,6 +92,7 @@ class View:
     """With the record and the orders. They were read before anything else here."""
     store: StoreState
     now: float = 0.0
+    """The time of day, by the clock that most agree on."""
     token: str = ""
     """Never seen before."""
     peers: tuple[Report, ...] = ()
@@ -97,7 +102,7 @@ class View:
     """Holders that the platform has destroyed."""
     backups: tuple[Backup, ...] | None = None
     """None when they could not be listed."""
-    chunks: tuple[Chunk, ...] = ()
+    log: tuple[Chunk | Checkpoint, ...] = ()
     """The shipped log. It is listed with the statuses, and only for a restore."""
     statuses: tuple[Status, ...] | None = None
     """What the agents have published, None unless this member or another is down."""
@@ -129,6 +134,8 @@ class View:
     troubles: Mapping[type[Action], Trouble] = field(default_factory=dict)
     held: Mapping[tuple[Clock, object], float] = field(default_factory=dict)
     """For how many seconds each of `clocks.running` has been true."""
+    time: TimeOfDay = field(default_factory=TimeOfDay)
+    jobs: Mapping[type[Duty[Any]], Job[Any]] = field(default_factory=dict)
 
     @property
     def record(self) -> Record | None:
@@ -137,6 +144,10 @@ class View:
     @property
     def orders(self) -> Orders:
         return self.me.orders
+
+    @property
+    def chunks(self) -> list[Chunk]:
+        return [one for one in self.log if isinstance(one, Chunk)]
 
     @property
     def timeouts(self) -> Timeouts:
@@ -185,6 +196,9 @@ class View:
     def serves(self, seat: Seat) -> bool:
         report = self.report_of(seat)
         return report is not None and report.serving and report.member_id == seat.member_id
+
+    def job(self, kind: type[Duty[R]]) -> Job[R]:
+        return self.jobs.get(kind, _NEVER_RUN)
 
     def failures(self, kind: type[Action]) -> int:
         return self.troubles[kind].count if kind in self.troubles else 0

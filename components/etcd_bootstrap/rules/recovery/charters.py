@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.record import Charter, Record, Source, founding_seat
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.formats.settings import EtcdConfig
-from etcd_bootstrap.formats.status import Restored
+from etcd_bootstrap.formats.status import Restored, Start
 from etcd_bootstrap.rules.model import prose, roster
 from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.view import StoreState, View
-from etcd_bootstrap.rules.recovery import replays, tails
-from etcd_bootstrap.rules.recovery.loss import Loss
+from etcd_bootstrap.rules.recovery import tails, way_back
 from etcd_bootstrap.rules.upkeep import machines
 
 REVISION_STEP = 10**12
@@ -50,7 +50,7 @@ def advance(
     config: EtcdConfig,
     source: Source | None,
     floor: int,
-    loss: Loss | None = None,
+    report: Restored | None = None,
 ) -> Step:
     """Draw the charter, wait for its seats, or go live."""
     state = "restoring" if record.generation else "founding"
@@ -61,6 +61,9 @@ def advance(
     if charter is None or not _stands(charter, founders, config, source):
         seats = tuple(founding_seat(r.machine, r.nonce, view.token) for r in founders)
         charter = Charter(view.token, seats, config, source, floor)
+        # An agent that cannot check its data is of a release that cannot bump an empty one.
+        able = all(founder.checked is not None for founder in founders)
+        charter = replace(charter, blank=bool(floor) and source is None and able)
         origin = f" from {source}{tails.remark(view, source)}" if source else ""
         reason = f"{prose.names(seats)} will start the cluster{origin}"
         return Step(view.amend(record, charter=charter), state, reason)
@@ -69,15 +72,6 @@ def advance(
         return Step(None, state, f"{late} must still prepare")
     if view.store is StoreState.NONE and any(r.record != view.record for r in view.peers):
         return wait("every member must first have the same plan")
-    restored = None
-    if record.generation:
-        origin, log = str(source or "nothing"), tails.log_of(view, source)
-        data_time = source.time if source else 0.0
-        omission = log.omission or replays.omission(view, record, source)
-        restored = Restored(view.now, origin, data_time, log.uncommitted, omission)
-        if loss:
-            restored = replace(restored, lost_revisions=loss.revisions, lost_seconds=loss.span)
-            restored = replace(restored, known_until=loss.known_until)
     live = Record(
         record.lineage,
         charter.config,
@@ -89,11 +83,31 @@ def advance(
         retired=tuple(
             h for h in record.retired if all(s.machine.holder != h for s in charter.seats)
         ),
-        restored=restored,
+        restored=report and replace(report, start=_start(record, charter)),
+        backup_taken=record.backup_taken,
         passed_over=record.passed_over,
         kept=machines.worth_keeping(view, record, source),
     )
     return Step(view.amend(live), state, "every member has prepared")
+
+
+def bump(charter: Charter) -> int:
+    """Every seat must raise the revision by the same amount, so it does not come from the file."""
+    if not (versions.can_bump(charter.config.version) and (charter.source or charter.blank)):
+        return 0
+    return charter.floor - (charter.source.revision if charter.source else 0)
+
+
+def _start(record: Record, charter: Charter) -> Start:
+    source, raised = charter.source, bump(charter)
+    key = (
+        way_back.survivors_copy(record, charter).key
+        if source and source.nonce
+        else source.key
+        if source
+        else ""
+    )
+    return Start(key, raised, raised + (source.revision if source else 0), charter.config.version)
 
 
 def _unprepared(view: View, charter: Charter) -> str:

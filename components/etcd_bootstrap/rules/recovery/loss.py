@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.formats.orders import NOTHING
 from etcd_bootstrap.formats.record import Record, Source
 from etcd_bootstrap.formats.status import STALE, Reached, furthest
 from etcd_bootstrap.rules.model import prose
@@ -21,6 +23,8 @@ class Loss:
     """From then to the last write that is known."""
     known_until: float
     """Of what was written after this, nothing is known."""
+    furthest: Reached
+    """How far the cluster is known to have got, and until when it stayed there."""
 
     def __str__(self) -> str:
         unknown = f"what was written after {prose.moment(self.known_until)} is unknown"
@@ -33,19 +37,34 @@ class Loss:
 
 def position(record: Record, source: Source) -> tuple[int, int]:
     """The data that a generation was restored from is that generation's first."""
-    if source.key and record.restored and record.restored.source == source.key:
-        return record.generation, record.floor
+    if _began_with(record, source):
+        return record.generation, _first_revision(record)
     return source.generation, source.revision
 
 
+def _began_with(record: Record, source: Source) -> bool:
+    restored = record.restored
+    keys = (restored.source, restored.start and restored.start.key) if restored else ()
+    return bool(source.key) and source.key in keys
+
+
+def _first_revision(record: Record) -> int:
+    """Of a generation that a restore began. Some restores cannot raise it to the floor."""
+    assert record.restored
+    if record.restored.start:
+        return record.restored.start.revision
+    raised = record.restored.source != NOTHING and versions.can_bump(record.config.version)
+    return record.floor if raised else 0
+
+
 def signs(view: View, record: Record, sources: Iterable[Source]) -> list[Reached]:
-    """Every sign of how far the cluster got. A damaged backup's or chunk's name is one."""
+    """Every sign of how far the cluster got. The name of a damaged object is one."""
     found = [sign for sign in map(furthest, view.statuses or ()) if sign]
     found += [_sign(view, record, source) for source in sources]
-    found += [Reached(c.generation, c.revision, c.time, c.time, c.term) for c in view.chunks]
+    found += [Reached(one.generation, one.revision, one.time, one.time) for one in view.log]
     if record.restored:
         when = record.restored.time
-        found.append(Reached(record.generation, record.floor, when, when))
+        found.append(Reached(record.generation, _first_revision(record), when, when))
     return [sign for sign in found if sign.generation <= record.generation]
 
 
@@ -57,12 +76,17 @@ def of(view: View, record: Record, source: Source, known: Iterable[Source]) -> L
     current = max(sign.seen for sign in here)
     revisions = last.revision - own.revision if last.generation == own.generation else None
     span = 0.0 if last in here else max(0.0, last.time - current)
-    return Loss(revisions, current, span, max(sign.seen for sign in every))
+    stayed = max(
+        s.seen for s in every if (s.generation, s.revision) == (last.generation, last.revision)
+    )
+    return Loss(
+        revisions, current, span, max(sign.seen for sign in every), replace(last, seen=stayed)
+    )
 
 
 def _sign(view: View, record: Record, source: Source) -> Reached:
     when = source.time
-    if source.key and record.restored and record.restored.source == source.key:
+    if record.restored and _began_with(record, source):
         when = record.restored.time
     # After a reboot a survivor goes by its files' times, and an etcd that starts touches them.
     for status in view.statuses or ():

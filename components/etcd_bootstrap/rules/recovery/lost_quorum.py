@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from etcd_bootstrap.archive import ownership
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING
 from etcd_bootstrap.formats.record import Ending, Record, Role, Seat, Source
 from etcd_bootstrap.rules.model import prose, quorum
 from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.view import Clock, StoreState, View
-from etcd_bootstrap.rules.recovery import charters, gathering, loss, replays, strays, tails
+from etcd_bootstrap.rules.recovery import charters, gathering, loss, reports, sources, tails
 
 DISOWNED = "the record cited an order to restore that nobody gave, and is ignored"
 
@@ -71,18 +71,19 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
     unheard = charters.unheard(view)
     if unheard:
         return wait(unheard)
-    damaged = {*record.passed_over, *(s for report in view.reports for s in report.damaged_sources)}
-    known = _sources(view, record)
-    source = _choose(view, [source for source in known if source.id not in damaged])
-    replay = replays.first(view, record, _backups(view, record), source, damaged)
-    if replay:
-        return replay
-    ids = {*(source.id for source in known), *(chunk.key for chunk in view.chunks)}
-    record = replace(record, passed_over=tuple(sorted(damaged & ids)))
+    choice = sources.choose(view, record)
+    if choice.first:
+        return choice.first
+    source, known = choice.source, sources.known(view, record)
+    ids = {
+        *(source.id for source in known),
+        *(one.key for one in (*view.log, *(view.backups or ()))),
+    }
+    record = replace(record, passed_over=tuple(sorted(sources.damaged(view, record) & ids)))
     refusal = _refusal(view, record, source, known)
     if refusal:
-        omission = replays.omission(view, record, source)
-        remarks = refusal, omission, strays.warning(record, view.backups or ())
+        strays = ownership.warning(record, view.backups or ())
+        remarks = refusal, choice.omission, choice.rejected, strays
         return wait("; ".join(filter(None, remarks)), stuck=True)
     given_up = loss.of(view, record, source, known) if source else None
     if source and given_up:
@@ -95,7 +96,8 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
     reached = max(record.floor, (record.generation - 1) * charters.REVISION_STEP)
     revisions = [sign.revision for sign in loss.signs(view, record, known)]
     floor = charters.floor_above(max(reached, source.revision if source else 0, *revisions))
-    return charters.advance(view, record, founders, record.config, source, floor, given_up)
+    report = reports.draft(view, record, replace(choice, source=source), given_up)
+    return charters.advance(view, record, founders, record.config, source, floor, report)
 
 
 def _unfenced(view: View, record: Record) -> list[Seat]:
@@ -111,48 +113,6 @@ def _unfenced(view: View, record: Record) -> list[Seat]:
         if not settled:
             waiting.append(seat)
     return waiting
-
-
-def _backups(view: View, record: Record) -> list[Backup]:
-    every, word = view.backups or (), view.word
-    ours = strays.without(record, every)
-    # A record that was rebuilt from nothing knows no lineage, and only an order rebuilds one.
-    if word and not word.generation and not ours:
-        return list(every)
-    return ours + [b for b in every if word and b.key == word.source and b not in ours]
-
-
-def _sources(view: View, record: Record) -> list[Source]:
-    sources = [Source(b.generation, b.revision, b.time, key=b.key) for b in _backups(view, record)]
-    for report in view.reports:
-        ledger, claim = report.ledger, report.claim
-        if ledger and claim and claim.lineage == record.lineage and ledger.revision is not None:
-            sources.append(
-                Source(
-                    claim.generation,
-                    ledger.revision,
-                    report.served_at,
-                    survivor=report.name,
-                    nonce=ledger.nonce,
-                )
-            )
-    return sources
-
-
-def _choose(view: View, sources: list[Source]) -> Source | None:
-    named = view.word.source if view.word else NEWEST
-    if named != NEWEST:
-        return next((source for source in sources if source.key == named), None)
-    record = view.record
-    assert record
-
-    def rank(source: Source) -> tuple[tuple[int, int], bool, int, bool, str]:
-        """At the same revision, a log's end may have more leases and users than a snapshot."""
-        place, ends_log = loss.position(record, source), not source.key or replays.is_result(source)
-        index = replays.index_of(view, source) if source.generation == place[0] else 0
-        return place, ends_log and place[0] == source.generation, index, not source.key, source.id
-
-    return max(sources, key=rank, default=None)
 
 
 def _refusal(view: View, record: Record, source: Source | None, known: list[Source]) -> str:

@@ -12,12 +12,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from etcd_bootstrap.archive import ownership
+from etcd_bootstrap.formats.backup import tag
 from etcd_bootstrap.formats.ledger import Log
 from etcd_bootstrap.formats.record import Record, Seat, Source
 from etcd_bootstrap.formats.status import furthest
 from etcd_bootstrap.rules.model.actions import Salvage, Step
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.recovery import strays
 
 
 def offer(view: View, record: Record, unfenced: Sequence[Seat]) -> Step | None:
@@ -43,7 +44,7 @@ def _doubts(view: View, record: Record, generation: int, log: Log) -> Iterator[s
     # Data that does not tell its term is no threat while the database alone holds as much.
     unknown = [
         (backup.key, backup.revision)
-        for backup in strays.without(record, view.backups or ())
+        for backup in ownership.own(record, view.backups or (), tag(record.lineage))
         if backup.generation == generation
     ]
     for peer in view.peers:

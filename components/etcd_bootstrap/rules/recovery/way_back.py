@@ -1,11 +1,14 @@
-"""What a restore replaces is first copied to the store, so that the restore can be undone."""
+"""What a restore replaces is first copied to the store, so that the restore can be undone.
+
+So is a survivor's data that it starts from.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from etcd_bootstrap.formats.backup import REPLACED, Backup, tag
-from etcd_bootstrap.formats.record import Record
+from etcd_bootstrap.formats.backup import REPLACED, SURVIVOR, Backup, tag
+from etcd_bootstrap.formats.record import Charter, Record
 from etcd_bootstrap.rules.model.actions import CopyOut, Step, wait
 from etcd_bootstrap.rules.model.view import StoreState, View
 
@@ -23,6 +26,8 @@ def copy_first(view: View, record: Record) -> Step | None:
         return None
     if view.store is StoreState.NONE or view.failures(CopyOut) >= _TRIES:
         return None
+    if charter.source and charter.source.nonce:
+        return _copy_source(view, record, charter)
     founders = {seat.nonce for seat in charter.seats}
     held = [
         (report.claim.generation, report.ledger.revision, report.nonce in founders, report.name)
@@ -35,9 +40,7 @@ def copy_first(view: View, record: Record) -> Step | None:
     if (*mine, ledger.nonce in founders, view.me.name) != max(held, default=None):
         return None
     # An operator's choice may differ at the same revision: users and leases do not count in it.
-    if source and (
-        source.nonce or (not view.word and (source.generation, source.revision) >= mine)
-    ):
+    if source and not view.word and (source.generation, source.revision) >= mine:
         return None
     if view.backups is None:
         return wait("the store must answer before my data is copied to it")
@@ -47,6 +50,27 @@ def copy_first(view: View, record: Record) -> Step | None:
     return Step(
         CopyOut(backup), "restoring", "copying the data that is to be replaced to the store"
     )
+
+
+def survivors_copy(record: Record, charter: Charter) -> Backup:
+    """The name under which the store gets the data of a survivor that is the source."""
+    assert charter.source
+    source, version = charter.source, charter.config.version
+    numbers = source.generation, source.revision, int(source.time)
+    return Backup(*numbers, version, SURVIVOR, lineage=tag(record.lineage))
+
+
+def _copy_source(view: View, record: Record, charter: Charter) -> Step | None:
+    """The new generation's log can be replayed onto it, which protects its very first write."""
+    assert charter.source
+    if charter.source.nonce != view.me.nonce or not view.settings.backups.continuous:
+        return None
+    if view.backups is None:
+        return wait("the store must answer before my data is copied to it")
+    backup = survivors_copy(record, charter)
+    if any(stored.key == backup.key for stored in view.backups):
+        return None
+    return Step(CopyOut(backup), "restoring", "copying my data to the store")
 
 
 def copies(backups: Iterable[Backup], generation: int) -> list[Backup]:

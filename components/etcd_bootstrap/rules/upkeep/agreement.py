@@ -69,7 +69,9 @@ def _same(a: Sample, b: Sample) -> bool | None:
 
 
 def outvoted(view: View, report: Report) -> bool:
-    """Whether etcd's own check, as it starts, finds a majority against that member."""
+    """Whether a majority is against that member, by its agent's check or etcd's as it starts."""
+    if report.ledger and report.ledger.diverged:
+        return True
     seats = view.record.seats if view.record else ()
     return quorum.majority(report.contradicted_by, sum(not seat.joining for seat in seats))
 

@@ -140,8 +140,8 @@ def _backed_up(view: View, record: Record) -> Step | None:
         for b in view.backups
         if b.generation == record.generation and b.label.startswith("before-")
     ]
-    last = max(moves, key=lambda backup: backup.time, default=None)
-    if last and last.label == label and view.now - last.time < _FRESH_BACKUP:
+    last = max(moves, default=None)
+    if last and last.label == label and abs(view.now - last.time) < _FRESH_BACKUP:
         return None
     return Step(BackUp(label), "rolling", f"backing up before the move to etcd {version}")
 

@@ -1,0 +1,132 @@
+"""The jobs that hold the store to the truth: recording checkpoints, and restore drills."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from etcd_bootstrap.agent.data_dir import LOG_ROOM, DataDir
+from etcd_bootstrap.agent.observe.sampling import Sampler
+from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
+from etcd_bootstrap.agent.own_etcd import OwnEtcd
+from etcd_bootstrap.archive import drilling, listing
+from etcd_bootstrap.archive.plans import Plan
+from etcd_bootstrap.archive.rebuilding import BadData, LocalFault
+from etcd_bootstrap.errors import AgentError, EtcdError
+from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.etcd.files import contents
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.backup import tag
+from etcd_bootstrap.formats.checkpoint import Checkpoint
+from etcd_bootstrap.formats.proof import Proof
+from etcd_bootstrap.formats.store_keys import PROOF
+from etcd_bootstrap.rules.model.jobs import Drill, RecordCheckpoint
+from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.stores.base import Store
+
+_SPARE_MEMORY = 256 << 20
+_GROWTH = 8
+"""The room that a replay is given for each compressed byte of the log."""
+
+
+class Proving:
+    def __init__(
+        self,
+        store: Store,
+        etcd: OwnEtcd,
+        data_dir: DataDir,
+        sampler: Sampler,
+        clock: Timekeeper,
+        binaries: Path,
+    ) -> None:
+        self._store, self._etcd, self._data_dir = store, etcd, data_dir
+        self._sampler, self._clock, self._binaries = sampler, clock, binaries
+
+    def record_checkpoint(self, duty: RecordCheckpoint, view: View) -> int:
+        assert view.me.claim
+        claim, began = view.me.claim, self._clock.now()
+        revision = self._sampler.sample(0).position.revision
+        held = self._sampler.contents_from(revision)
+        if held.compacting:
+            raise EtcdError("etcd is compacting")
+        shortest = contents.shortest_lease(claim.config.flags)
+        leases, users = held.lease_digest(shortest), held.users
+        # Before 3.5 the database's index is not saved with a lease or a compaction.
+        minor = versions.minor(claim.config.version)
+        if minor < (3, 5) and self._etcd.client.status().committed != held.index:
+            leases = users = ""
+        theirs = self._sampler.ask(duty.witness, held.revision) if duty.witness else None
+        own = self._sampler.sample(held.revision)
+        hashes = [sample.hash for sample in (own, theirs or own)]
+        if not all(found and found.is_of(held.revision, held.compacted) for found in hashes):
+            raise EtcdError("a compaction came between")
+        if theirs and versions.minor(theirs.version) != minor:
+            raise EtcdError("the members run different minor versions")
+        if hashes[0] != hashes[1]:
+            return held.revision
+        if theirs:
+            leases, users = leases * (leases == theirs.leases), users * (users == theirs.users)
+        assert own.hash
+        place = claim.generation, held.index, held.revision, held.compacted
+        digests = own.hash.value, versions.series(minor), shortest, leases, users
+        self._store.upload(Checkpoint(*place, *digests, began, tag(claim.lineage)).key, [])
+        return 0
+
+    def drill(self, _: Drill, view: View) -> Proof:
+        assert view.me.claim
+        lineage = tag(view.me.claim.lineage)
+        proof = self._drilled(view, listing.read_proof(self._store, lineage))
+        self._store.write(PROOF, documents.dump(proof))
+        return proof
+
+    def _drilled(self, view: View, proof: Proof) -> Proof:
+        def not_made(reason: str) -> Proof:
+            return proof if proof.failed else replace(proof, reason=reason)
+
+        def tools(written_by: str) -> Path:
+            assert view.me.claim
+            if versions.minor(written_by) != versions.minor(view.me.claim.config.version):
+                raise AgentError(f"the newest snapshot is of etcd {written_by}")
+            return self._binaries / view.me.claim.config.version
+
+        catalog = listing.read(self._store, view.record, lineage=proof.lineage)
+        plan = catalog.knowing(filter(None, [proof.flaw])).plan()
+        lack = self._lack_of_room(view, plan) if isinstance(plan, Plan) else plan.reason
+        if lack or not isinstance(plan, Plan):
+            return not_made(lack)
+        outcome = drilling.drill(plan, self._store, tools, self._data_dir.drill)
+        if isinstance(outcome, LocalFault):
+            return not_made(outcome.reason)
+        if isinstance(outcome, BadData):
+            flaw = outcome.flaw
+            return replace(proof, failed=self._clock.now(), reason=flaw.reason, flaw=flaw)
+        if outcome.matched is None:
+            return not_made("the cluster had recorded no hash of that data yet")
+        return Proof(proof.lineage, proved=self._clock.now(), flaw=proof.flaw)
+
+    def _lack_of_room(self, view: View, plan: Plan) -> str:
+        """The member keeps enough to double its database, and to grow in memory by half."""
+        log = sum(chunk.size for chunk in plan.chunks)
+        disk = 2 * plan.origin.size + _GROWTH * log + 2 * LOG_ROOM + view.me.db_size
+        own = _kibibytes(f"/proc/{self._etcd.process.pid()}/status", "RssAnon") or 0
+        memory, available = (
+            3 * own // 2 + _SPARE_MEMORY,
+            _kibibytes("/proc/meminfo", "MemAvailable"),
+        )
+        free = shutil.disk_usage(self._data_dir.path).free
+        for what, needed, has in (("disk", disk, free), ("memory", memory, available)):
+            if has is not None and has < needed:
+                lack = f"{needed >> 20} MiB of free {what}, and {view.me.name} has {has >> 20}"
+                return f"a drill needs {lack}"
+        return ""
+
+
+def _kibibytes(file: str, name: str) -> int | None:
+    """In bytes. None where the system does not say."""
+    with contextlib.suppress(OSError):
+        found = re.search(rf"^{name}:\s*(\d+) kB", Path(file).read_text(), re.MULTILINE)
+        return int(found[1]) << 10 if found else None
+    return None

@@ -1,0 +1,40 @@
+"""The time of day that most clocks agree on. It is the only time that the agent writes down."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+
+from etcd_bootstrap.rules.model import timekeeping
+from etcd_bootstrap.rules.model.timekeeping import STORE, TOLERANCE, TimeOfDay
+from etcd_bootstrap.stores.base import Store
+
+
+class Timekeeper:
+    """Between views it counts on by the monotonic clock, which nobody can set."""
+
+    def __init__(self, store: Store | None) -> None:
+        self._store = store
+        self._agreed: TimeOfDay | None = None
+        self._own_epoch = self._epoch = time.time() - time.monotonic()
+        """What the machine's clock, and the agreed one, showed when the monotonic one began."""
+
+    def now(self) -> float:
+        return self._epoch + time.monotonic()
+
+    @property
+    def doubt(self) -> str:
+        """Why `now` may be wrong, or nothing."""
+        if abs(time.time() - time.monotonic() - self._own_epoch) > TOLERANCE:
+            return "the clock of the machine that shipped it had just been set"
+        return self._agreed.doubt if self._agreed else ""
+
+    def agree(self, name: str, peers: Mapping[str, float]) -> TimeOfDay:
+        """`peers` has what each other agent's clock showed when the monotonic one began."""
+        stores = self._store.now() if self._store else None
+        own = time.time() - time.monotonic()
+        epochs = {**peers, **({} if stores is None else {STORE: stores - time.monotonic()})}
+        others = {whose: epoch - own for whose, epoch in epochs.items()}
+        agreed = timekeeping.agree(name, others, self._epoch - own if self._agreed else None)
+        self._agreed, self._own_epoch, self._epoch = agreed, own, own + agreed.correction
+        return agreed

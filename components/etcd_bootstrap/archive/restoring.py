@@ -1,0 +1,84 @@
+"""Making the data of a goal in one call, around any bad data that turns up on the way."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from etcd_bootstrap.archive import moments, rebuilding
+from etcd_bootstrap.archive.catalog import Catalog
+from etcd_bootstrap.archive.chunks import DamagedChunk
+from etcd_bootstrap.archive.feed import PastTheGoal
+from etcd_bootstrap.archive.plans import NEWEST, Goal, NoPlan, Plan
+from etcd_bootstrap.archive.rebuilding import BadData, Done, LocalFault, Tools
+from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats.flaw import Flaw
+from etcd_bootstrap.stores.base import Store
+
+
+class Unreachable(AgentError):
+    """The store does not hold the data of that goal."""
+
+    def __init__(self, why: NoPlan) -> None:
+        super().__init__(why.reason)
+        self.why = why
+
+
+@dataclass(frozen=True)
+class Made:
+    done: Done
+    lacking: str
+    """For the newest data: why it ends before the log does. Any other goal is met exactly."""
+
+
+def make(catalog: Catalog, goal: Goal, store: Store, tools: Tools, target: Path) -> Made:
+    """Raises `Unreachable`, or another `AgentError` for a fault of this computer or the store."""
+    while True:
+        try:
+            plan = _plan(catalog, goal, store)
+            outcome = rebuilding.run(plan, store, tools, target)
+        except DamagedChunk as error:
+            outcome = BadData(error.flaw)
+        except PastTheGoal:
+            earlier = tuple(b for b in catalog.backups if b.key != plan.origin.key)
+            restored = None if catalog.restored == plan.origin else catalog.restored
+            catalog = replace(catalog, backups=earlier, restored=restored)
+            continue
+        if isinstance(outcome, LocalFault):
+            raise AgentError(f"the replay cannot be made just now: {outcome.reason}")
+        if isinstance(outcome, Done):
+            return _accepted(outcome, plan, catalog, target)
+        if outcome.flaw in catalog.flaws:
+            rebuilding.discard(target)
+            raise Unreachable(NoPlan(outcome.flaw.reason))
+        catalog = catalog.knowing([outcome.flaw])
+        best = catalog.plan(goal)
+        if goal == NEWEST and outcome.good and isinstance(best, Plan):
+            if (best.origin, best.end.index) == (plan.origin, outcome.good.point.index):
+                return _accepted(outcome.good, best, catalog, target)
+        rebuilding.discard(target)
+
+
+def _plan(catalog: Catalog, goal: Goal, store: Store) -> Plan:
+    plan = catalog.plan(goal)
+    if isinstance(plan, Plan) and goal.time < math.inf:
+        plan = moments.pin(plan, catalog, store)
+    if isinstance(plan, NoPlan):
+        unsaid = [flaw for flaw in catalog.flaws if flaw.reason not in plan.reason]
+        raise Unreachable(replace(plan, reason=plan.reason + _listed(unsaid)))
+    return plan
+
+
+def _accepted(done: Done, plan: Plan, catalog: Catalog, target: Path) -> Made:
+    if done.point.revision < plan.goal.revision:
+        rebuilding.discard(target)
+        why = f": {plan.lacking}" if plan.lacking else _listed(list(catalog.flaws))
+        raise Unreachable(
+            NoPlan(f"the log goes only as far as revision {done.point.revision}{why}")
+        )
+    return Made(done, (plan.lacking or catalog.passed_over(plan)) if plan.goal == NEWEST else "")
+
+
+def _listed(flaws: list[Flaw]) -> str:
+    return f" ({'; '.join(flaw.reason for flaw in flaws[:3])})" if flaws else ""

@@ -1,0 +1,18 @@
+"""A place in the cluster's data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, order=True)
+class Point:
+    """Points are ordered by the log, and never by the time of day."""
+
+    generation: int
+    index: int
+    """The data holds that generation's log up to this entry. 0 where that is not known."""
+    revision: int
+    """The data has reached at least this revision."""
+    time: float = field(compare=False)
+    """A label for people: all of the data had been written by then."""

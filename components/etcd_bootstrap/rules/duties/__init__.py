@@ -1,0 +1,1 @@
+"""Which background jobs are due. `due.duties(view)` lists them all."""

@@ -1,0 +1,115 @@
+"""Protection is checked, not remembered: one agent keeps looking at what the store could restore."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from etcd_bootstrap.archive.catalog import Catalog
+from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.proof import Proof, Protection
+from etcd_bootstrap.rules.model.jobs import (
+    Audit,
+    Drill,
+    Inspect,
+    Inspection,
+    Merge,
+    Ship,
+    TakeSnapshot,
+)
+from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.upkeep import agreement
+
+
+def inspect(view: View) -> Inspect | None:
+    """Never during a merge, since a listing can miss chunks that are being joined."""
+    wanted, job = _wanted(view), view.job(Inspect)
+    if wanted is None or view.job(Merge).running or not job.rested:
+        return None
+    due = job.duty != wanted or job.error or job.idle_for(view.timeouts.inspect)
+    return wanted if due else None
+
+
+def audit(view: View) -> Audit | None:
+    """After each listing."""
+    inspection = latest(view)
+    due = inspection and view.job(Audit).idle_for(view.job(Inspect).age)
+    return Audit(inspection) if inspection and due else None
+
+
+def latest(view: View) -> Inspection | None:
+    """The last listing, if this agent is on duty and nothing that it knows of has outdated it."""
+    job = view.job(Inspect)
+    return job.result if job.duty and job.duty == _wanted(view) and not job.error else None
+
+
+def conclude(
+    duty: Inspect, generation: int, catalog: Catalog, versions: Mapping[str, str], proof: Proof
+) -> Inspection:
+    """What a listing shows. It is worked out once, and not for every view."""
+    catalog = catalog.knowing([*duty.flaws, *filter(None, [proof.flaw])])
+    ours = [origin for origin in catalog.origins if origin.point.generation == generation]
+    start = next((origin for origin in reversed(ours) if origin.takes_log), None)
+    seen = [b for b in (*catalog.backups, duty.expected) if b and b.generation == generation]
+    plan = catalog.plan_from(start) if start else None
+    return Inspection(catalog, plan, proof, versions, duty.shipped, max(seen, default=None))
+
+
+def protection(view: View) -> Protection | None:
+    """For this agent's report."""
+    job, claim = view.job(Inspect), view.me.claim
+    inspection, wanted = job.result, _wanted(view)
+    if not (inspection and claim and wanted and isinstance(job.duty, Inspect)):
+        return None
+    if job.duty.occasion[0] != wanted.occasion[0]:  # It is from an earlier turn of duty.
+        return None
+    catalog = inspection.catalog
+    last = catalog.last_backup
+    return Protection(
+        last,
+        begun=bool(inspection.plan or (last and last.generation == claim.generation)),
+        shortfall=shortfall(view, inspection),
+        damaged=tuple(sorted(catalog.damaged)),
+        proof=inspection.proof if view.settings.backups.continuous else None,
+    )
+
+
+def reported(view: View) -> Protection | None:
+    """By whichever agent inspects the store."""
+    return next((r.protection for r in view.reports if r.serving and r.protection), None)
+
+
+def shortfall(view: View, inspection: Inspection) -> str:
+    """Why the store lacks something that a new snapshot would give it, or nothing."""
+    catalog, plan, expected = inspection.catalog, inspection.plan, inspection.expected
+    if expected and not _holds_as_much(catalog.last_backup, expected):
+        return f"{expected.key} is {'damaged' if expected.key in catalog.damaged else 'gone'}"
+    if plan is None or not view.settings.backups.continuous:
+        return ""
+    shipment = view.job(Ship).result
+    if shipment and shipment.gap[0] > plan.origin.point.index:
+        return shipment.gap[1]
+    lost_end = plan.end.index < inspection.shipped
+    return plan.lacking or (f"the store has lost the log after entry {plan.end.index}" * lost_end)
+
+
+def _holds_as_much(backup: Backup | None, other: Backup) -> bool:
+    return backup is not None and (backup.generation, backup.revision) >= (
+        other.generation,
+        other.revision,
+    )
+
+
+def _wanted(view: View) -> Inspect | None:
+    claim, record = view.me.claim, view.record
+    if not (claim and record and record.token == claim.token and agreement.takes_backups(view)):
+        return None
+    last, shipment = view.job(Inspect).result, view.job(Ship).result
+    occasion = (
+        (claim.token, view.me.term),
+        view.orders.backup,
+        view.job(TakeSnapshot).runs,
+        view.job(Drill).runs,
+    )
+    flaws = {*(view.job(Audit).result or ()), *(view.job(Merge).result or ())}
+    shipped = shipment.stored if shipment else 0
+    return Inspect(occasion, tuple(sorted(flaws)), shipped, last.expected if last else None)

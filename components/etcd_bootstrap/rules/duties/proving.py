@@ -1,0 +1,54 @@
+"""When the cluster's hash is recorded, and when a restore is drilled. One follower does both."""
+
+from __future__ import annotations
+
+from etcd_bootstrap.formats.report import Report
+from etcd_bootstrap.rules.duties import inspecting
+from etcd_bootstrap.rules.model.jobs import Drill, RecordCheckpoint
+from etcd_bootstrap.rules.model.view import Clock, View
+from etcd_bootstrap.rules.upkeep import agreement
+
+_DAY = 86400.0
+_HASHED_PER_INTERVAL = 64 << 20
+"""A member applies no write while it hashes, so a larger database is hashed less often."""
+
+
+def record_checkpoint(view: View) -> RecordCheckpoint | None:
+    """A wrong checkpoint would condemn a good log, so a second member must agree with it."""
+    me, job, protection = view.me, view.job(RecordCheckpoint), inspecting.reported(view)
+    followers_first = _followers_first(view)
+    if not (_is_mine(view) and me.claim and me.position):
+        return None
+    witness = next((report.machine for report in followers_first if report is not me), None)
+    if witness is None and sum(not member.learner for member in me.members) > 1:
+        return None
+    snapshot = protection.last_backup.key if protection and protection.last_backup else ""
+    wanted = RecordCheckpoint(me.claim.token, me.position.applied, snapshot, witness)
+    last, every = job.duty, view.timeouts.checkpoint
+    if isinstance(last, RecordCheckpoint) and last.after_snapshot == snapshot:
+        every *= max(1.0, me.db_in_use / _HASHED_PER_INTERVAL)
+    return wanted if (last != wanted or job.error) and job.idle_for(every) else None
+
+
+def drill(view: View) -> Drill | None:
+    """Daily, and again after one that failed or could not be made."""
+    protection, wait = inspecting.reported(view), view.timeouts.drill
+    proof = protection.proof if protection and protection.begun else None
+    if proof is None or view.orders.paused or not _is_mine(view):
+        return None
+    recent = not proof.failed and 0 <= view.now - proof.proved < _DAY
+    # By then some log follows the snapshot, and the member is past the work of its start.
+    settled = view.longer(Clock.READY, wait) and view.job(RecordCheckpoint).runs
+    return Drill() if settled and not recent and view.job(Drill).idle_for(3 * wait) else None
+
+
+def _is_mine(view: View) -> bool:
+    able = [report for report in _followers_first(view) if report.checked is not None]
+    return view.settings.backups.continuous and bool(able) and able[0] is view.me
+
+
+def _followers_first(view: View) -> list[Report]:
+    """The members that serve, and whose data is not in dispute."""
+    case = agreement.standing(view)
+    sound = (r for r in view.reports if r.serving and not (case and r.member_id in case.members))
+    return sorted(sound, key=lambda report: (report.leader, report.name))

@@ -1,0 +1,83 @@
+"""Who ships the log, merges it and copies it to the second store, and how far behind each is."""
+
+from __future__ import annotations
+
+from etcd_bootstrap.formats.status import LAGGING, Lag
+from etcd_bootstrap.rules.duties import inspecting
+from etcd_bootstrap.rules.model import quorum
+from etcd_bootstrap.rules.model.jobs import CopyToSecondStore, Inspect, Merge, Ship
+from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.upkeep import agreement
+
+_COPY_EVERY, _COPY_LAGGING = 10.0, 300.0
+"""Seconds. A snapshot takes time to copy, and the log waits meanwhile."""
+
+
+def ship(view: View) -> Ship | None:
+    """The leader's agent ships or, if that is silent, the steward. A pause does not stop it.
+
+    Every member has the duty, so that a new leader begins without waiting for a view.
+    """
+    me, record = view.me, view.record
+    if not (view.settings.backups.continuous and me.claim and me.running):
+        return None
+    if not (me.ready or view.job(Ship).duty):
+        return None
+    unable = [report.name for report in view.reports if not report.replays]
+    obstacle = unable and f"the agent of {unable[0]} is of a release that cannot replay a log"
+    all_heard = record is not None and all(map(view.report_of, record.seats))
+    return Ship(me.member_id, quorum.is_steward(view) and not me.leader, obstacle or "", all_heard)
+
+
+def log_lag(view: View) -> Lag | None:
+    """None unless this agent ships."""
+    shipment, protection = view.job(Ship).result, inspecting.reported(view)
+    if shipment is None or ship(view) is None:
+        return None
+    seconds, trouble = max(0.0, view.now - (shipment.current or shipment.since)), ""
+    if seconds > LAGGING:
+        trouble = shipment.error or "it does not keep up"
+    elif protection and protection.shortfall:
+        trouble = f"it needs a new backup: {protection.shortfall}"
+    elif protection and not protection.begun and view.now - shipment.since > LAGGING:
+        trouble = "it needs a first backup to start from"
+    return Lag(seconds, trouble, shipment.current)
+
+
+def merge(view: View) -> Merge | None:
+    """After each listing."""
+    inspection, listing = inspecting.latest(view), view.job(Inspect)
+    if inspection is None or listing.running or inspecting.inspect(view) or view.time.doubt:
+        return None
+    return Merge(inspection.catalog) if view.job(Merge).idle_for(listing.age) else None
+
+
+def copy(view: View) -> CopyToSecondStore | None:
+    """Soon after any news, and otherwise as often as the first store is inspected."""
+    wanted, job, every = _copy_wanted(view), view.job(CopyToSecondStore), view.timeouts.inspect
+    if wanted is None or not job.rested:
+        return None
+    if job.duty != wanted or job.error:
+        every = min(every, _COPY_EVERY)
+    return wanted if job.idle_for(every) or not (job.result or job.error) else None
+
+
+def copy_lag(view: View) -> Lag | None:
+    """None unless this agent copies, and has tried to."""
+    wanted, job = _copy_wanted(view), view.job(CopyToSecondStore)
+    if wanted is None or not job.runs:
+        return None
+    if not job.result:
+        return Lag(0.0, job.error or "backups have yet to be copied")
+    current = view.now if job.duty == wanted and not job.error else job.result
+    seconds = max(0.0, view.now - current)
+    return Lag(seconds, job.error or "it does not keep up" * (seconds > _COPY_LAGGING), current)
+
+
+def _copy_wanted(view: View) -> CopyToSecondStore | None:
+    url, claim, protection = view.settings.backups.copy_to, view.me.claim, view.me.protection
+    if not (url and claim and agreement.takes_backups(view)):
+        return None
+    shipment = view.job(Ship).result
+    news = claim.token, shipment and shipment.stored, protection and protection.last_backup
+    return CopyToSecondStore(url, news, may_prune=not view.time.doubt)

@@ -1,0 +1,55 @@
+"""What a restore says of itself: where its data came from, and what is lost."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from etcd_bootstrap.formats.orders import NEWEST, NOTHING
+from etcd_bootstrap.formats.record import Record, Seat
+from etcd_bootstrap.formats.status import Restored
+from etcd_bootstrap.rules.model import quorum
+from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.recovery import tails
+from etcd_bootstrap.rules.recovery.loss import Loss
+from etcd_bootstrap.rules.recovery.sources import Choice
+
+
+def draft(view: View, record: Record, choice: Choice, loss: Loss | None) -> Restored:
+    """All but its `start`, which the charter settles."""
+    source, log = choice.source, tails.log_of(view, choice.source)
+    report = Restored(
+        view.now,
+        str(source or NOTHING),
+        source.time if source else 0.0,
+        log.uncommitted,
+        log.omission or choice.omission,
+        rejected=choice.rejected,
+        v2_lost="enable-v2" in record.config.flags,
+    )
+    if loss is None:
+        return report
+    newest = view.word is None or view.word.source == NEWEST
+    whole_logs = sum(_gave_all(view, seat) for seat in record.voters)
+    witnessed = record.voters == record.seats and quorum.majority(whole_logs, len(record.voters))
+    return replace(
+        report,
+        lost_revisions=loss.revisions,
+        lost_seconds=loss.span,
+        known_until=loss.known_until,
+        ended=loss.furthest,
+        complete=newest
+        and witnessed
+        and not (loss.revisions or report.omission or choice.rejected),
+    )
+
+
+def _gave_all(view: View, seat: Seat) -> bool:
+    """Every acknowledged write is in the log of one of any majority."""
+    report = view.report_of(seat)
+    log = report.ledger.log if report and report.ledger and not report.put_back else None
+    return (
+        log is not None
+        and not log.omission
+        and report is not None
+        and report.member_id == seat.member_id
+    )

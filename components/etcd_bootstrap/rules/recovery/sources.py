@@ -1,0 +1,171 @@
+"""What a restore starts from: the archive's plan, or a survivor that has at least as much.
+
+Where the plan has a log, one agent replays it and stores the result as a backup. The next plan is
+that backup, and the restore goes on as from any other.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass, replace
+
+from etcd_bootstrap.archive import ownership
+from etcd_bootstrap.archive.catalog import Catalog
+from etcd_bootstrap.archive.plans import Goal, Plan
+from etcd_bootstrap.formats.backup import REPLAYED, Backup, tag
+from etcd_bootstrap.formats.flaw import Flaw
+from etcd_bootstrap.formats.orders import NEWEST, NOTHING
+from etcd_bootstrap.formats.point import Point
+from etcd_bootstrap.formats.record import Record, Source
+from etcd_bootstrap.formats.report import Report
+from etcd_bootstrap.rules.model.actions import CheckOwnData, Replay, Step
+from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.recovery import gathering, tails
+
+_RESULTS = 3
+"""A replay whose result the store keeps damaging is made so often, and then given up."""
+_TRIES_EACH = 2
+"""A replay that fails so often on one machine passes to the next."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    source: Source | None = None
+    first: Step | None = None
+    """A replay or a check that must come before the choice can be made."""
+    omission: str = ""
+    """Why the store's log goes further than the source."""
+    rejected: str = ""
+    """Why data that claimed to be as new was not taken."""
+
+
+def choose(view: View, record: Record) -> Choice:
+    named = view.word.source if view.word else NEWEST
+    if named == NOTHING:
+        return Choice()
+    archive = catalog(view, record)
+    plan = archive.plan(Goal() if named == NEWEST else Goal(key=named))
+    if named != NEWEST:
+        return Choice(_stored(plan.origin.key) if isinstance(plan, Plan) else None)
+    best, rejected = _best_survivor(view, record, archive)
+    if best and (not isinstance(plan, Plan) or _has_all_of(_point(view, best), plan)):
+        check = _check(view, best, archive)
+        return Choice(best, check, archive.obstacle(_point(view, best)), rejected)
+    if not isinstance(plan, Plan):
+        return Choice(rejected=rejected)
+    rejected = "; ".join(filter(None, [rejected, archive.passed_over(plan)]))
+    spoilt = sum(
+        b.label == REPLAYED and b.key in archive.damaged
+        for b in archive.backups
+        if b.generation == plan.end.generation
+    )
+    if (plan.chunks and spoilt < _RESULTS) or not plan.origin.key:
+        return Choice(first=_replay(view, plan, spoilt))
+    omission = "the store damaged each result of its replay" if plan.chunks else plan.lacking
+    return Choice(_stored(plan.origin.key), None, omission, rejected)
+
+
+def catalog(view: View, record: Record) -> Catalog:
+    backups, lineage = view.backups or (), tag(record.lineage)
+    with contextlib.suppress(ownership.SeveralClusters):  # Then none is restored but by name.
+        lineage = ownership.lineage(record, backups)
+    flaws = {flaw.key: flaw for report in view.reports for flaw in report.flaws if not flaw.wrong}
+    # A chunk is judged by the replay alone, which knows how much of it is good.
+    marked = (key for key in damaged(view, record) if not key.endswith(".log"))
+    every = [flaw for report in view.reports for flaw in report.flaws]
+    every += [Flaw(key, f"{key} is damaged") for key in marked if key not in flaws]
+    return Catalog.of(lineage, record, backups, view.log).knowing(every)
+
+
+def damaged(view: View, record: Record) -> set[str]:
+    """The IDs of the sources, and the keys of the chunks, in which bad bytes have been found."""
+    return {*record.passed_over, *(id for report in view.reports for id in report.damaged_sources)}
+
+
+def known(view: View, record: Record) -> list[Source]:
+    """Every source that is this cluster's, sound or not. Each shows how far the cluster got."""
+    backups = (
+        Source(b.generation, b.revision, b.time, b.key) for b in catalog(view, record).backups
+    )
+    return [*backups, *(source for source, _ in _survivors(view, record))]
+
+
+def _stored(key: str) -> Source:
+    backup = Backup.parse(key)
+    assert backup
+    return Source(backup.generation, backup.revision, backup.time, key)
+
+
+def _survivors(view: View, record: Record) -> list[tuple[Source, Report]]:
+    found = []
+    for report in view.reports:
+        ledger, claim = report.ledger, report.claim
+        if ledger and claim and claim.lineage == record.lineage and ledger.revision is not None:
+            source = Source(claim.generation, ledger.revision, report.served_at)
+            found.append((replace(source, survivor=report.name, nonce=ledger.nonce), report))
+    return found
+
+
+def _best_survivor(view: View, record: Record, archive: Catalog) -> tuple[Source | None, str]:
+    """And why those that would have come before it are not taken."""
+
+    def rank(pair: tuple[Source, Report]) -> tuple[int, int, int, str]:
+        """At the same revision, a longer log may have more leases and users."""
+        point = _point(view, pair[0])
+        return point.generation, point.revision, point.index, pair[0].id
+
+    rejected = []
+    for source, report in sorted(_survivors(view, record), key=rank, reverse=True):
+        found = (flaw.reason for flaw in archive.flaws if flaw.key == source.id)
+        reason = _known_to_differ(view, report) or next(found, "")
+        if not reason:
+            return source, "; ".join(rejected)
+        rejected.append(reason.replace(source.id, f"the data of {report.name}"))
+    return None, "; ".join(rejected)
+
+
+def _known_to_differ(view: View, report: Report) -> str:
+    cases = (case for one in view.reports for case in one.cases if case.majority)
+    outvoted = any(report.member_id in case.members for case in cases)
+    differs = outvoted or (report.ledger and report.ledger.diverged)
+    return f"the data of {report.name} differed from the majority's" if differs else ""
+
+
+def _point(view: View, survivor: Source) -> Point:
+    index = tails.log_of(view, survivor).index
+    return Point(survivor.generation, index, survivor.revision, survivor.time)
+
+
+def _has_all_of(survivor: Point, plan: Plan) -> bool:
+    end = plan.end
+    if survivor.generation != end.generation:
+        return survivor.generation > end.generation
+    if survivor.index and end.index:
+        longer = survivor.index >= end.index
+        # The end of a log is known only to have at least its revision.
+        more = survivor.revision > end.revision and not plan.chunks
+        return more or (longer and survivor.revision >= end.revision)
+    return survivor.revision >= end.revision + bool(plan.chunks)
+
+
+def _check(view: View, survivor: Source, archive: Catalog) -> Step | None:
+    report = next(report for report in view.reports if report.nonce == survivor.nonce)
+    checkpoints = tuple(c for c in archive.checkpoints if c.generation == survivor.generation)
+    if report.checked is not False or not checkpoints:
+        return None
+    if report is view.me:
+        reason = "comparing my data with the hashes that the cluster recorded"
+        return Step(CheckOwnData(survivor.id, checkpoints), "restoring", reason)
+    return Step(None, "restoring", f"{report.name} compares its data with the recorded hashes")
+
+
+def _replay(view: View, plan: Plan, attempt: int) -> Step:
+    able = [report for report in gathering.able(view) if report.replays]
+    what = f"the log to revision {plan.end.revision} onto {plan.origin}"
+    if not able:
+        return Step(None, "waiting", f"no machine is here that could replay {what}")
+    next_up = min(able, key=lambda report: (report.replay_failures // _TRIES_EACH, report.name))
+    if next_up is view.me:
+        return Step(Replay(plan, attempt), "restoring", f"replaying {what}")
+    cause = next((f" ({r.name} could not: {r.replay_error})" for r in able if r.replay_error), "")
+    return Step(None, "restoring", f"{next_up.name} replays {what}{cause}")

@@ -1,0 +1,73 @@
+"""A member whose revisions part from a majority's stops at once, before clients build on its data.
+
+Before etcd 3.7 an ordinary transaction can cause that, as `etcd.files.transactions` explains. What
+its clients wrote after it is only in that member's database, so the store gets a copy.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.formats.agreement import Divergence, Position
+from etcd_bootstrap.formats.store_keys import SET_ASIDE
+from etcd_bootstrap.rules.model import prose, quorum
+from etcd_bootstrap.rules.model.actions import Fence, KeepCopy, Start, Step, StepAside, wait
+from etcd_bootstrap.rules.model.jobs import CompareRevisions
+from etcd_bootstrap.rules.model.view import StoreState, View
+from etcd_bootstrap.rules.upkeep import agreement
+
+_CAUSE = "my data differs from the majority's"
+_TRIES = 3
+
+
+def watch(view: View) -> CompareRevisions | None:
+    me, record = view.me, view.record
+    if not (me.serving and me.claim and record and len(record.voters) > 2):
+        return None
+    if not versions.can_diverge(me.claim.config.version):
+        return None
+    peers = tuple((s.member_id, s.machine) for s in record.voters if s.member_id != me.member_id)
+    return CompareRevisions(me.member_id, len(record.voters), peers)
+
+
+def stands_alone(contradicting: Sequence[Position], voters: int) -> bool:
+    """Whether the peers that contradict a member are a majority, and agree with each other."""
+    pairs = itertools.combinations(contradicting, 2)
+    united = not any(agreement.contradict(one, other) for one, other in pairs)
+    return united and quorum.majority(len(contradicting), voters)
+
+
+def step_aside(view: View) -> Step | None:
+    me, record, found = view.me, view.record, view.job(CompareRevisions).result
+    noted = me.ledger.diverged if me.ledger else None
+    if noted and is_to_be_copied(view, noted):
+        key = f"{SET_ASIDE}{me.name}_{noted.member_id:016x}.db"
+        return Step(KeepCopy(key), "rejoining", f"{_CAUSE}, so I copy it to the store")
+    if not (found and found.member_id == me.member_id and me.running and record):
+        return None
+    others = sum(view.serves(seat) for seat in record.voters if seat.member_id != me.member_id)
+    if quorum.majority(others, len(record.voters)):
+        return Step(StepAside(found), "stopping", _CAUSE)
+    return None
+
+
+def is_to_be_copied(view: View, noted: Divergence) -> bool:
+    return view.store is not StoreState.NONE and not noted.copy and view.failures(KeepCopy) < _TRIES
+
+
+def instead_of_starting(view: View, step: Step | None) -> Step | None:
+    """`step`, unless it would start etcd on such data, or set it aside before it is copied."""
+    ledger, claim = view.me.ledger, view.me.claim
+    if not (step and ledger and ledger.diverged and claim):
+        return step
+    if view.record and view.record.ending:
+        fence = Step(Fence(claim.generation), "stopping", view.record.ending.reason)
+        return fence if isinstance(step.action, Start) else step
+    if isinstance(step.action, Start) or is_to_be_copied(view, ledger.diverged):
+        rejoin = (
+            f"I rejoin once the others have removed my member; if they cannot, {prose.ask(view)}"
+        )
+        return wait(f"{_CAUSE}, so I serve no clients. {rejoin}")
+    return step
