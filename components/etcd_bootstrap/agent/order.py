@@ -21,6 +21,7 @@ from etcd_bootstrap.formats.orders import NEWEST, NOTHING, Orders, ReplaceOrder,
 from etcd_bootstrap.formats.settings import BOOT_FILE, Boot
 from etcd_bootstrap.formats.store_keys import ORDERS
 from etcd_bootstrap.host import files
+from etcd_bootstrap.host.command_line import StrictParser
 from etcd_bootstrap.net import aws, gcp, sigv4
 from etcd_bootstrap.platforms.base import connect
 from etcd_bootstrap.stores import history
@@ -94,7 +95,7 @@ def _give(store: Store, data: bytes, stored: Stored | None, boot: Boot) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("etcd-bootstrap order", description=__doc__)
+    parser = StrictParser("etcd-bootstrap order", description=__doc__)
     parser.add_argument("--boot", type=Path, default=Path(BOOT_FILE), help="default: %(default)s")
     orders = parser.add_subparsers(dest="order", required=True)
     orders.add_parser("pause", help="stop all the agents' actions; etcd keeps running")

@@ -1,4 +1,4 @@
-"""How the keys under a prefix differ between a snapshot and the running cluster."""
+"""How the keys under some prefixes differ between a snapshot and the running cluster."""
 
 from __future__ import annotations
 
@@ -48,15 +48,15 @@ class Difference:
         return f"{sign} {self.shown} {words}{lease * self.wanted}"
 
 
-def keys_in(snapshot: Path, prefix: bytes) -> dict[bytes, KeyValue]:
+def keys_in(snapshot: Path, *prefixes: bytes) -> dict[bytes, KeyValue]:
     found: dict[bytes, KeyValue] = {}
     for revision, data in bolt.items(snapshot, b"key"):
-        if prefix not in data:
+        if not any(prefix in data for prefix in prefixes):
             continue
         key, _, changed, _, value, lease = flat(data, (b"", 0, 0, 0, b"", 0))
         if len(revision) > _REVISION_SIZE:
             found.pop(key, None)
-        elif key.startswith(prefix):
+        elif key.startswith(prefixes):
             found[key] = KeyValue(key, value, changed, lease)
     return found
 

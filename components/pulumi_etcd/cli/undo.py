@@ -8,40 +8,43 @@ import functools
 import ssl
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from etcd_bootstrap.archive.rebuilding import Goal
-from etcd_bootstrap.errors import EtcdError
-from etcd_bootstrap.etcd import messages
 from etcd_bootstrap.etcd.client import Client, KeyValue, Rejected, prefix_range
 from etcd_bootstrap.host import files
 from pulumi_etcd.cli import backups, differences, env, points
-from pulumi_etcd.cli.differences import Difference
 from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.ordering import confirm
+from pulumi_etcd.cli.putting_back import put_back
 from pulumi_etcd.cli.target import Target
 
 _TIMEOUT = 30.0
 _PAGE = 500
-_BATCH_KEYS, _BATCH_BYTES = 64, 1 << 19
-"""etcd takes 128 operations, nested ones included, and 1.5 MiB in a request."""
 
 
 def undo(
-    target: Target, prefix: str, point: Goal | str, client: str | None, dry_run: bool, yes: bool
+    target: Target,
+    prefixes: Sequence[str],
+    point: Goal | str,
+    client: str | None,
+    dry_run: bool,
+    yes: bool,
 ) -> None:
     """`point` may be a backup's name."""
+    prefixes = _outermost(prefixes)
     with points.scratch() as file, _connected(target, client, file.parent / "tls") as etcd:
-        _require_rights(etcd, prefix)
+        for prefix in prefixes:
+            _require_rights(etcd, prefix)
         if isinstance(point, Goal):
             points.make(target, point, file)
         else:
             files.write(file, backups.checked(target, backups.named(target, point), "Downloading"))
-        then = differences.keys_in(file, prefix.encode())
+        then = differences.keys_in(file, *(prefix.encode() for prefix in prefixes))
         lives = functools.cache(functools.partial(_lives, etcd))
-        found = differences.between(then, _keys(etcd, prefix), lives)
+        now = (key for prefix in prefixes for key in _keys(etcd, prefix))
+        found = differences.between(then, now, lives)
         print(*found, sep="\n", end="\n" * bool(found))
         wanted = [difference for difference in found if difference.wanted]
         signs = collections.Counter(difference.kind.value[0] for difference in found)
@@ -53,7 +56,13 @@ def undo(
             return
         if not yes:
             confirm(target)
-        _apply(etcd, wanted)
+        put_back(etcd, wanted)
+
+
+def _outermost(prefixes: Sequence[str]) -> list[str]:
+    """Without those that another covers, since a key that is read twice would look new."""
+    given = set(prefixes)
+    return sorted(one for one in given if not one.startswith(tuple(given - {one})))
 
 
 @contextlib.contextmanager
@@ -97,47 +106,3 @@ def _keys(etcd: Client, prefix: str) -> Iterator[KeyValue]:
 
 def _lives(etcd: Client, lease: int) -> bool:
     return bool(etcd.call("Lease/LeaseTimeToLive", {"ID": lease}).grantedTTL)
-
-
-def _apply(etcd: Client, wanted: Sequence[Difference]) -> None:
-    done = 0
-    for batch in _batches(wanted):
-        try:
-            request = {"success": [{"request_txn": _guarded(one)} for one in batch]}
-            made = [r.response_txn.succeeded for r in etcd.call("KV/Txn", request).responses]
-        except EtcdError as error:
-            if "lease not found" not in str(error):
-                raise CommandError(
-                    f"stopped after {done} of {len(wanted)} keys: {error}. It is safe to run again"
-                ) from None
-            made = [False] * len(batch)
-        done += sum(made)
-        for one in (one for one, succeeded in zip(batch, made, strict=True) if not succeeded):
-            print(f"! {one.shown} is left alone: it or its lease has changed meanwhile")
-    print(f"{done} of {len(wanted)} keys are as they were. Their revisions are new.")
-
-
-def _guarded(one: Difference) -> dict[str, Any]:
-    unchanged = {"target": messages.COMPARE_MOD, "key": one.key, "mod_revision": one.revision}
-    put = one.then and {"key": one.key, "value": one.then.value, "lease": one.then.lease}
-    operation = {"request_put": put} if put else {"request_delete_range": {"key": one.key}}
-    return {"compare": [unchanged], "success": [operation]}
-
-
-def _batches(wanted: Sequence[Difference]) -> Iterator[list[Difference]]:
-    """Each has one lease, since a lease that has just ended fails its whole transaction."""
-
-    def lease(one: Difference) -> int:
-        return one.then.lease if one.then else 0
-
-    batch: list[Difference] = []
-    size = 0
-    for one in sorted(wanted, key=lease):
-        needs = 2 * len(one.key) + len(one.then.value if one.then else b"")
-        full = len(batch) >= _BATCH_KEYS or size + needs > _BATCH_BYTES
-        if batch and (full or lease(one) != lease(batch[0])):
-            yield batch
-            batch, size = [], 0
-        batch.append(one)
-        size += needs
-    yield batch

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import shutil
@@ -11,13 +10,14 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from etcd_bootstrap.host.command_line import StrictParser
 from pulumi_etcd.certificates.renewal import HOLD
 from pulumi_etcd.review import comment
 from pulumi_etcd.review.verdict import read_steps
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(prog="python -m pulumi_etcd.review")
+    parser = StrictParser(prog="python -m pulumi_etcd.review")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, text in (
         ("preview", "print, as Markdown, what `pulumi up` would mean; fail on a loss of data"),

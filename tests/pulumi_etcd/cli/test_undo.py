@@ -5,7 +5,11 @@ import json
 
 import pytest
 
+from etcd_bootstrap.etcd.client import KeyValue
+from pulumi_etcd.cli.differences import Difference, Kind
+from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.main import main
+from pulumi_etcd.cli.putting_back import put_back
 from tests.support.local import LocalCluster
 
 
@@ -19,12 +23,25 @@ def module_cluster(tmp_path_factory):
         yield cluster
 
 
+@pytest.fixture(scope="module")
+def cramped_cluster(tmp_path_factory):
+    flags = {"max-txn-ops": "16", "max-request-bytes": "100000"}
+    with LocalCluster(tmp_path_factory.mktemp("cramped"), size=1, etcd_settings=flags) as cluster:
+        cluster.up()
+        cluster.wait(lambda: cluster.statuses()["main-0"].last_backup)
+        yield cluster
+
+
+cramped = pytest.mark.parametrize("cluster", ["cramped_cluster"], indirect=True)
+
+
 @pytest.fixture
-def cluster(module_cluster, monkeypatch):
-    monkeypatch.chdir(module_cluster.stack.folder)
-    for name, value in module_cluster.stack.env.items():
+def cluster(request, monkeypatch):
+    chosen = request.getfixturevalue(getattr(request, "param", "module_cluster"))
+    monkeypatch.chdir(chosen.stack.folder)
+    for name, value in chosen.stack.env.items():
         monkeypatch.setenv(name, value)
-    return module_cluster
+    return chosen
 
 
 @pytest.fixture
@@ -108,6 +125,68 @@ def test_many_keys_come_back_but_none_over_one_that_changes_meanwhile(
     assert "! 'b/007' is left alone" in said and "79 of 80 keys" in said
     found = {kv.key.decode(): kv.value for kv in etcd.get_prefix("b/")}
     assert found == {**values, "b/007": b"a client's"}
+
+
+def lose(cli, cluster, etcd, values):
+    """Write the keys and delete them again. Gives the revision at which they were there."""
+    for key, value in values.items():
+        etcd.put(key, value)
+    then = shipped(cli, cluster, etcd)
+    for key in values:
+        etcd.delete(key)
+    return then
+
+
+def under(etcd, prefix):
+    return {kv.key.decode(): kv.value for kv in etcd.get_prefix(prefix)}
+
+
+@pytest.mark.parametrize(
+    ("top", "prefixes"), [("c/", ["a/", "b/"]), ("d/", ["a/x/", "b/", "a/", "b/"])]
+)
+def test_every_prefix_comes_back_and_those_that_overlap_do_so_once(
+    cli, cluster, etcd, top, prefixes
+):
+    kept = {f"{top}a/x/same": b"old", f"{top}b/same": b"old"}
+    for key, value in kept.items():
+        etcd.put(key, value)
+    lost = {top + key: b"old" for key in ("a/1", "a/x/2", "b/3")}
+    then = lose(cli, cluster, etcd, {**lost, f"{top}other": b"old"})
+    etcd.put(f"{top}a/x/new", b"new")
+    flags = [f"--prefix={top}{prefix}" for prefix in prefixes]
+    assert "4 of 4 keys" in cli("restore", *flags, "--revision", then, "--yes").out
+    assert under(etcd, top) == {**kept, **lost}
+
+
+@cramped
+@pytest.mark.parametrize(("count", "size"), [(40, 9), (12, 60_000)])
+def test_keys_come_back_within_low_limits_on_a_request(cli, cluster, etcd, count, size):
+    values = {f"{count}/{n}": bytes([n]) * size for n in range(count)}
+    then = lose(cli, cluster, etcd, values)
+    said = cli("restore", "--prefix", f"{count}/", "--revision", then, "--yes").out
+    assert f"{count} of {count} keys" in said
+    assert under(etcd, f"{count}/") == values
+
+
+@cramped
+def test_a_key_that_etcd_refuses_is_named_and_holds_back_no_other(cli, cluster, etcd):
+    # It fits in a plain write, but not beside the comparison that guards it.
+    large, others = "e/5" + "x" * 900, {f"e/{n}": b"old" for n in range(10)}
+    then = lose(cli, cluster, etcd, {**others, large: bytes(98_700)})
+    ran = cli("restore", "--prefix", "e/", "--revision", then, "--yes", code=1)
+    assert f"! '{large}' cannot be put back" in ran.out and "max-request-bytes" in ran.out
+    assert "refused 1 of 11 keys" in ran.err
+    assert under(etcd, "e/") == others
+
+
+@cramped
+def test_a_value_from_before_the_limit_was_lowered_holds_back_no_other(etcd, capsys):
+    values = {b"f/1": b"old", b"f/2": bytes(1_400_000), b"f/3": b"old"}
+    wanted = [Difference(Kind.MISSING, k, KeyValue(k, v, 1), 0) for k, v in values.items()]
+    with pytest.raises(CommandError, match="refused 1 of 3 keys"):
+        put_back(etcd, wanted)
+    assert "! 'f/2' cannot be put back" in capsys.readouterr().out
+    assert under(etcd, "f/") == {"f/1": b"old", "f/3": b"old"}
 
 
 @pytest.mark.parametrize(
