@@ -17,7 +17,7 @@ from bench.full_size import peak_megabytes
 from bench.ours import SHIPPED, Ours
 from bench.overhead import write_rate
 from bench.side import STEADY, pki, until
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.formats.store_keys import LOG

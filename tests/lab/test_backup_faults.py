@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.etcd.files.snapshot import verified
 from etcd_bootstrap.formats.settings import BackupPolicy
 from tests.support.cluster import Cluster

@@ -2,7 +2,7 @@
 
 import pytest
 
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.formats.backup import REPLACED
 from etcd_bootstrap.formats.orders import RestoreOrder
 from tests.support.accidents import has, lose_disks, put

@@ -1,8 +1,9 @@
 """What tests do to a `Cluster`, and ask of it."""
 
+import zlib
+
+from etcd_bootstrap.archive import chunks, listing
 from etcd_bootstrap.archive.chunks import list_chunks
-from etcd_bootstrap.archive.taking import list_backups
-from etcd_bootstrap.formats import chains
 from etcd_bootstrap.formats.backup import tag
 
 
@@ -36,10 +37,33 @@ def shipped(cluster, revision=None):
             revision = client.status().revision
 
     def covered():
-        ranges = chains.ranges(list_backups(cluster.store), chunks_of(cluster))
-        return ranges and ranges[-1].revision >= revision
+        ranges = catalog_of(cluster).ranges
+        return ranges and ranges[-1].end.revision >= revision
 
     cluster.until(covered)
+
+
+def catalog_of(cluster, store=None):
+    return listing.read(store or cluster.store, cluster.record)
+
+
+def checkpointed(cluster, revision):
+    """Until the store has the log to that revision, and the hash there."""
+    shipped(cluster, revision)
+    cluster.until(lambda: any(c.revision >= revision for c in catalog_of(cluster).checkpoints))
+
+
+def alter_log(store, lineage, old, new):
+    """Change bytes of the shipped requests, and give their blocks a right checksum."""
+    altered = []
+    for chunk in list_chunks(store, lineage):
+        blocks = [(b, zlib.decompress(b.packed)) for b in chunks.read(store, chunk)]
+        if any(old in data for _, data in blocks):
+            wrong = [b._replace(packed=zlib.compress(data.replace(old, new))) for b, data in blocks]
+            chunks.put(store, lineage, chunk.generation, wrong)
+            altered.append(chunk)
+    assert altered
+    return altered
 
 
 def chunks_of(cluster):

@@ -1,14 +1,17 @@
 """A shipped log with no etcd behind it. Entry N is the text of N, and makes revision N."""
 
-from etcd_bootstrap.archive import chunks
+from etcd_bootstrap.archive import chunks, feed
+from etcd_bootstrap.archive.catalog import Catalog
+from etcd_bootstrap.archive.plans import Origin
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.chunk import Chunk
+from etcd_bootstrap.formats.point import Point
 
 LINEAGE = "0123abcd"
 
 
-def ship(store, first, last, time, generation=1):
-    packed = chunks.pack((n, b"%d" % n) for n in range(first, last + 1))
+def ship(store, first, last, time, generation=1, notes=None):
+    packed = chunks.pack(((n, b"%d" % n) for n in range(first, last + 1)), notes)
     chunks.put(store, LINEAGE, generation, [chunks.Block(first, last, 1, last, time, packed)])
     return chunk(first, last, time, generation)
 
@@ -25,11 +28,21 @@ def listed(store):
     return chunks.list_chunks(store, LINEAGE)
 
 
+def catalog(backups=(), log=(), flaws=()):
+    return Catalog.of(LINEAGE, None, list(backups), log).knowing(flaws)
+
+
 def read(store, after=0):
     """The entries that a replay would apply, and why it ends early."""
-    reader, found = chunks.Reader(store, LINEAGE, 1, after), [after]
-    for block in reader:
-        for index, data in block.requests():
-            assert data == b"%d" % index
-            found += [index] * (index > found[-1])
-    return found[1:], reader.obstacle
+    found, flaws = [after], []
+    while True:
+        start = Origin(Point(1, found[-1], found[-1], 0), "3.6.14", "base", takes_log=True)
+        plan = catalog(log=listed(store), flaws=flaws).plan_from(start)
+        try:
+            for item in feed.items(plan, store, found[-1]):
+                if isinstance(item, feed.Write):
+                    assert item.request == b"%d" % item.entry
+                    found.append(item.entry)
+            return found[1:], plan.lacking
+        except chunks.DamagedChunk as error:
+            flaws.append(error.flaw)

@@ -14,7 +14,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.etcd.client import Client
 from etcd_bootstrap.formats import documents, status
 from etcd_bootstrap.formats.machine import Machine, Phase, Ports
@@ -99,6 +99,10 @@ class Node:
 
     def says(self, words: str) -> None:
         self.cluster.until(lambda: words in self.status.sentence)
+
+    def set_clock(self, seconds: float) -> None:
+        """Its agent's clock is so far ahead from now on."""
+        files.write(self.home / "clock", str(seconds).encode())
 
     def kill_agent(self) -> None:
         if self.agent:

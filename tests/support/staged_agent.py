@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Existence, Machine
 from etcd_bootstrap.formats.settings import Boot, Keys
 from etcd_bootstrap.platforms.base import Platform
+from etcd_bootstrap.rules import planner
 from etcd_bootstrap.stores.directory import DirectoryStore
 
 
@@ -119,9 +122,35 @@ def _obey_partitions(boot):
     Peer.report = unless_cut
 
 
+def _obey_wrong_clock(boot):
+    """The seconds in the file `clock` in its home are added to its time of day."""
+    true_time = time.time
+
+    def wrong_time():
+        with contextlib.suppress(FileNotFoundError):
+            return true_time() + float(Path(boot.home, "clock").read_text())
+        return true_time()
+
+    time.time = wrong_time
+
+
+def _obey_hangs(boot):
+    """Its loop stands still while it has a file `hang` in its home. Its threads go on."""
+    plan = planner.plan
+
+    def unless_hung(view):
+        while Path(boot.home, "hang").exists():
+            time.sleep(0.1)
+        return plan(view)
+
+    planner.plan = unless_hung
+
+
 if __name__ == "__main__":
     given = documents.load(Boot, Path(sys.argv[1]).read_bytes())
     _die_around_actions(given.options["die"])
     _obey_partitions(given)
+    _obey_wrong_clock(given)
+    _obey_hangs(given)
     reporter.HEARTBEAT = float(given.options.get("heartbeat", reporter.HEARTBEAT))
     Agent(Staged(given)).run()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import fcntl
 import signal
 import sys
@@ -13,11 +12,12 @@ from etcd_bootstrap.agent.loop import Agent
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import BOOT_FILE, Boot
+from etcd_bootstrap.host.command_line import StrictParser
 from etcd_bootstrap.platforms.base import connect
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser("etcd-bootstrap agent", description=__doc__)
+    parser = StrictParser("etcd-bootstrap agent", description=__doc__)
     parser.add_argument("--boot", type=Path, default=Path(BOOT_FILE), help="default: %(default)s")
     parser.add_argument("--check", action="store_true", help="read the settings and keys, and exit")
     arguments = parser.parse_args(argv)

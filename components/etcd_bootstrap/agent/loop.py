@@ -116,7 +116,7 @@ class Agent:
         now = time.monotonic()
         calm = step.state == planner.SERVING and quorum.whole(view)
         pause = _IDLE if calm else max((now - self._news_at) / 10, _QUICK)
-        return min(pause, _IDLE, observer.memory.next_try(now))
+        return min(pause, _IDLE, view.timeouts.checkpoint, observer.memory.next_try(now))
 
     def _act(self, action: Action, view: View) -> bool:
         memory = self._observer.memory

@@ -51,8 +51,9 @@ class Auditor:
         return tuple(sorted(flaw for _, _, flaw in self._read.values() if flaw))
 
     def _wanted(self, catalog: Catalog, versions: Versions) -> Iterator[str]:
-        plan, stored = catalog.plan(), (*catalog.backups, *catalog.chunks)
-        yield from (one.key for one in stored if versions[one.key] != self._first_seen[one.key])
+        plan = catalog.plan()
+        keys = [*(backup.key for backup in catalog.backups), *(c.key for c in catalog.chunks)]
+        yield from (key for key in keys if versions[key] != self._first_seen[key])
         yield from (backup.key for backup in filter(None, [catalog.last_backup]))
         if isinstance(plan, Plan):
             yield from filter(None, [plan.origin.key, *(chunk.key for chunk in plan.chunks)])

@@ -191,8 +191,8 @@ class Catalog:
     def _signs(self) -> Iterator[Reached]:
         yield from self.reached
         live = (b for b in self.backups if b.label not in (REPLACED, SURVIVOR, *REBUILT))
-        for one in (*live, *self.checkpoints):
-            yield Reached(one.generation, one.revision, one.time, one.time)
+        yield from (Reached(b.generation, b.revision, b.time, b.time) for b in live)
+        yield from (Reached(c.generation, c.revision, c.time, c.time) for c in self.checkpoints)
         for chunk in self.chunks:
             yield Reached(chunk.generation, chunk.revision, chunk.time, 0.0)
 

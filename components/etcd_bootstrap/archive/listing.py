@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from etcd_bootstrap.archive import ownership
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.plans import Plan
@@ -14,7 +16,7 @@ from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.store_keys import BACKUPS, LOG, PROOF
 from etcd_bootstrap.stores.base import Entry, Store
 
-Versions = dict[str, str]
+Versions = Mapping[str, str]
 """Each object's `Entry.version`, by its key."""
 
 

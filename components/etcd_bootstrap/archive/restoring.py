@@ -55,7 +55,9 @@ def make(catalog: Catalog, goal: Goal, store: Store, tools: Tools, target: Path)
         catalog = catalog.knowing([outcome.flaw])
         best = catalog.plan(goal)
         if goal == NEWEST and outcome.good and isinstance(best, Plan):
-            if (best.origin, best.end.index) == (plan.origin, outcome.good.point.index):
+            # It would only make the same again.
+            same = best.origin == plan.origin and best.end.index <= outcome.good.point.index
+            if same:
                 return _accepted(outcome.good, best, catalog, target)
         rebuilding.discard(target)
 

@@ -31,14 +31,18 @@ def surplus(catalog: Catalog, policy: BackupPolicy, now: float, good: Backup) ->
     # Those that are damaged, and the files that operators brought, are of no use in thinning.
     others = (b for b in catalog.listed if b.key in catalog.damaged or not b.generation)
     old.update(backup.key for backup in others if now - backup.time > policy.retention)
-    for log in catalog.chunks, catalog.checkpoints:
-        times = _believed([one.time for one in log], now)
-        old.update(one.key for one, time in zip(log, times) if time < min(horizon, good.time))
+    for log in (
+        {chunk.key: chunk.time for chunk in catalog.chunks},
+        {checkpoint.key: checkpoint.time for checkpoint in catalog.checkpoints},
+    ):
+        times = _believed(list(log.values()), now)
+        old.update(key for key, time in zip(log, times) if time < min(horizon, good.time))
     newest = catalog.plan()
     plans = [newest] if isinstance(newest, Plan) else []
     plans += _window(catalog, horizon, now) if catalog.chunks or policy.continuous else ()
     for plan in plans:
-        old -= {plan.origin.key, *(one.key for one in (*plan.chunks, *plan.checkpoints))}
+        old -= {plan.origin.key, *(chunk.key for chunk in plan.chunks)}
+        old -= {checkpoint.key for checkpoint in plan.checkpoints}
     return old
 
 

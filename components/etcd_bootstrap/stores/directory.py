@@ -11,12 +11,14 @@ import secrets
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from stat import S_ISDIR
 
 from etcd_bootstrap.errors import Conflict, PlatformError
 from etcd_bootstrap.host import files
 from etcd_bootstrap.stores.base import Entry, Stored
 
 _CHUNK = 1 << 20
+_LOOKS = 3
 _LOCK_WAIT = 20.0
 _ABANDONED = 3600.0
 """Seconds without a write after which a partial file that nobody has locked is deleted."""
@@ -125,18 +127,24 @@ class DirectoryStore:
                 partial.unlink()
 
     def _walk(self, folder: Path) -> Iterator[Entry]:
-        try:
-            children = [child for child in folder.iterdir() if not child.name.startswith(".")]
-        except FileNotFoundError:
-            return
-        for child in children:
-            if child.is_dir():
-                yield from self._walk(child)
+        """A file that goes meanwhile may have been merged into one that the first look missed."""
+        found: dict[str, os.stat_result] = {}
+        for _ in range(_LOOKS):
+            try:
+                names = [name for name in os.listdir(folder) if not name.startswith(".")]
+            except FileNotFoundError:
+                return
+            for child in (folder / name for name in names if name not in found):
+                with contextlib.suppress(FileNotFoundError):
+                    found[child.name] = child.stat()
+            if found.keys() >= set(names):
+                break
+        for name, stat in found.items():
+            if S_ISDIR(stat.st_mode):
+                yield from self._walk(folder / name)
                 continue
-            with contextlib.suppress(FileNotFoundError):
-                stat = child.stat()
-                version = f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
-                yield Entry(child.relative_to(self.path).as_posix(), stat.st_size, version)
+            version = f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
+            yield Entry((folder / name).relative_to(self.path).as_posix(), stat.st_size, version)
 
     @contextlib.contextmanager
     def _lock(self, key: str) -> Iterator[None]:

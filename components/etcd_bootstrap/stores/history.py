@@ -20,7 +20,7 @@ _ATTEMPTS = 10
 
 def parsed(kind: type[documents.T], stored: Stored | None) -> documents.T:
     """Garbage counts as empty: nothing is decided by these documents."""
-    return documents.load_or_none(kind, stored and stored.data) or kind()
+    return documents.load_or_none(kind, stored.data if stored else None) or kind()
 
 
 def add(store: Store, events: Sequence[Event]) -> None:
@@ -39,5 +39,5 @@ def add_order(store: Store, serial: int, what: str) -> None:
     """The order stands whether or not this works."""
     with contextlib.suppress(AgentError, OSError, KeyError):
         user = os.environ.get("GITHUB_ACTOR") or os.environ.get("SUDO_USER") or getpass.getuser()
-        who, now = f"{user}@{socket.gethostname()}", time.time()
+        who, now = f"{user}@{socket.gethostname()}", store.now() or time.time()
         add(store, [Event(now, "order", f"{who} ordered {what}", f"order {serial} {now}", by=who)])

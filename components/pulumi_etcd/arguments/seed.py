@@ -61,7 +61,9 @@ class StoreSeed:
 
 def read_seed(value: object, auth_off: bool) -> Seed | StoreSeed:
     if isinstance(value, str) and re.match(r"\s*\w+://", value):
-        return StoreSeed(store_url(value), auth_off)
+        # Where a store holds several clusters' backups, the URL ends with the ID of one.
+        url, cluster = re.findall(r"(?s)^(.*?)(#[0-9a-f]{8})?\s*$", value)[0]
+        return StoreSeed(store_url(url) + cluster, auth_off)
     given, folder = values.path(value), _scratch()
     try:
         file, identity, had_auth = prepare(given, folder, auth_off)

@@ -6,7 +6,6 @@ import contextlib
 import re
 import socket
 import ssl
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -15,17 +14,31 @@ from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.etcd.client import Client as Etcd
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Machine, url
-from etcd_bootstrap.formats.status import Status
+from etcd_bootstrap.formats.status import HEARTBEAT, Status
 from etcd_bootstrap.net.http import Client
 
 _CONNECT, _ANSWER = 0.5, 1.8
 """Seconds. Behind a firewall, the first is all that asking costs."""
+OVERDUE = HEARTBEAT + 15
+"""Seconds after which an agent that is alive has published again."""
+
 Context = ssl.SSLContext | None
 Keys = Callable[[], Context]
 
 
-def ask(machine: Machine, last: Status, keys: Keys) -> Status | None:
-    """`last` is its status from the store. None if it cannot be reached."""
+def ask(machine: Machine, last: Status, keys: Keys, now: Callable[[], float]) -> Status | None:
+    """`last` is its status from the store. None if it cannot be reached.
+
+    An answer that shows the member's own agent to be out of action names it as `silent`.
+    """
+    answer = _ask(machine, last, keys)
+    if answer is None:
+        return None
+    age = answer.heartbeat - answer.time if answer.heartbeat else 0.0
+    return replace(answer, time=now() - age)
+
+
+def _ask(machine: Machine, last: Status, keys: Keys) -> Status | None:
     host, ports = machine.address or machine.host, machine.ports
     with ThreadPoolExecutor() as pool:
         knock = pool.map(_knock, [host] * 3, (ports.health, ports.metrics, ports.client))
@@ -59,7 +72,7 @@ def _knock(host: str, port: int) -> bool | None:
 
 
 def _down(last: Status, why: str) -> Status:
-    return Status(last.name, time.time(), "down", f"down: {why}", version=last.version)
+    return Status(last.name, 0, "down", f"down: {why}", version=last.version, silent=(last.name,))
 
 
 def _get(host: str, port: int, path: str) -> tuple[bool, bytes]:
@@ -73,11 +86,13 @@ def _agent(host: str, port: int) -> Status | None:
     if not started:
         return None
     status = documents.load(Status, document)
+    if status.heartbeat - status.time > OVERDUE and status.serving:
+        return None  # Its loop hangs, so etcd must speak for itself.
     # Only this asks etcd afresh.
     if status.serving and not _get(host, port, "/health")[0]:
         said = "waiting: its etcd has just stopped serving"
         status = replace(status, serving=False, leader=False, state="waiting", sentence=said)
-    return replace(status, time=time.time())
+    return status
 
 
 def _metrics(host: str, port: int, last: Status) -> Status:
@@ -89,6 +104,7 @@ def _metrics(host: str, port: int, last: Status) -> Status:
     return replace(
         own,
         sentence=f"{own.sentence}, and its agent does not answer",
+        silent=(last.name,),
         member_id=int(ids[0], 16) if ids else 0,
         leader=own.serving and "\netcd_server_is_leader 1" in text,
     )
@@ -114,5 +130,5 @@ def _client(host: str, port: int, last: Status, keys: Keys) -> Status | None:
 
 def _from_etcd(last: Status, serving: bool) -> Status:
     state, said = ("serving", "etcd answers") if serving else ("waiting", "etcd has no quorum")
-    own = Status(last.name, time.time(), state, f"{state}: {said}", serving=serving)
+    own = Status(last.name, 0, state, f"{state}: {said}", serving=serving)
     return replace(own, version=last.version, machine_id=last.machine_id, alarms=last.alarms)

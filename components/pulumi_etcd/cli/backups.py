@@ -3,35 +3,37 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Collection, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from etcd_bootstrap.archive.rebuilding import Goal
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.catalog import Catalog, Range
+from etcd_bootstrap.archive.listing import list_backups
+from etcd_bootstrap.archive.plans import Goal
 from etcd_bootstrap.errors import Damaged
 from etcd_bootstrap.etcd.files.snapshot import of_database, verified
 from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.formats.chains import Range
+from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.settings import Settings
+from etcd_bootstrap.formats.status import furthest
 from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
 from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.prose import duration
-from etcd_bootstrap.rules.recovery import strays
 from pulumi_etcd.cli import display, points
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target
-from pulumi_etcd.store.archive import Archive, describe
 
 LATEST = "latest"
 
 
 def show(target: Target, as_json: bool) -> None:
-    found, now = list_backups(target.store), time.time()
-    damaged = {key for status in target.statuses() for key in status.damaged_backups}
-    ranges = _ranges(target)
+    statuses = target.statuses()
+    damaged = {key for status in statuses for key in status.damaged_backups}
+    catalog = target.catalog().knowing(
+        (Flaw(key, f"{key} is damaged") for key in damaged), filter(None, map(furthest, statuses))
+    )
+    found, ranges, now = catalog.listed, _ranges(target, catalog), target.now()
     if as_json:
         listed = [{**document(backup), "damaged": backup.key in damaged} for backup in found]
         spans = list(map(_range_document, ranges))
@@ -53,18 +55,20 @@ def show(target: Target, as_json: bool) -> None:
     # Not among the results: programs take each line of those for a backup.
     if ranges:
         display.say("\n`restore --at` and `--revision` reach any point from:")
-        display.say("\n".join(f"  {describe(each)}" for each in ranges))
+        display.say("\n".join(f"  {each}" for each in ranges))
 
 
-def _ranges(target: Target) -> list[Range]:
-    archive, settings = Archive.read(target.store, target.record()), target.load(Settings, SETTINGS)
-    ranges = archive.ranges if archive.chunks or (settings and settings.backups.continuous) else []
-    return [each for each in ranges if each.time > each.since or each is ranges[-1]]
+def _ranges(target: Target, catalog: Catalog) -> list[Range]:
+    settings = target.load(Settings, SETTINGS)
+    shipped = catalog.chunks or (settings and settings.backups.continuous)
+    ranges = catalog.ranges if shipped else ()
+    return [each for each in ranges if each.end.time > each.start.time or each is ranges[-1]]
 
 
 def _range_document(each: Range) -> dict[str, Any]:
-    revisions = {"first_revision": each.bases[0].revision, "last_revision": each.revision}
-    return {"generation": each.generation, "from": each.since, "to": each.time, **revisions}
+    start, end = each.start, each.end
+    revisions = {"first_revision": start.revision, "last_revision": end.revision}
+    return {"generation": end.generation, "from": start.time, "to": end.time, **revisions}
 
 
 def download(target: Target, point: Goal | str, output: Path | None) -> None:
@@ -102,7 +106,7 @@ def named(target: Target, name: str) -> Backup:
     if not found:
         raise CommandError(_none(target))
     if name == LATEST:
-        return (strays.without(target.record(), found) or found)[-1]
+        return target.catalog().last_backup or found[-1]
     by_key = {backup.key: backup for backup in found}
     return by_key[one_of(by_key, name, "pulumi-etcd backups")]
 

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from etcd_bootstrap.archive.copying import uncovered
+from etcd_bootstrap.archive.chains import uncovered
 from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd.files.snapshot import verified
 from etcd_bootstrap.formats.backup import Backup

@@ -16,6 +16,7 @@ from pulumi_etcd.cli import (
     env,
     history,
     orders,
+    points,
     restore,
     stack,
     status,
@@ -74,6 +75,7 @@ def _run(given: argparse.Namespace) -> int:
 
 
 def _run_on(target: Target, given: argparse.Namespace) -> None:
+    goal = points.goal(target, getattr(given, "goal", None))
     match given.command:
         case "env":
             client = ADMIN if given.admin else given.client
@@ -89,7 +91,7 @@ def _run_on(target: Target, given: argparse.Namespace) -> None:
         case "backups":
             backups.show(target, given.json)
         case "download":
-            backups.download(target, given.goal or given.backup or backups.LATEST, given.output)
+            backups.download(target, goal or given.backup or backups.LATEST, given.output)
         case "verify":
             verify.verify(target)
         case "pause" | "resume":
@@ -99,7 +101,7 @@ def _run_on(target: Target, given: argparse.Namespace) -> None:
         case "replace":
             orders.replace(target, given.member, given.timeout)
         case "restore" if given.prefix is not None:
-            point = given.goal or given.backup
+            point = goal or given.backup
             if point is None or given.force:
                 raise CommandError("--prefix needs --at, --revision or a backup, and no --force")
             undo.undo(target, given.prefix, point, given.client, given.dry_run, given.yes)
@@ -109,5 +111,5 @@ def _run_on(target: Target, given: argparse.Namespace) -> None:
             restore.cancel(target)
         case "restore":
             choices = {"empty": given.empty, "force": given.force, "yes": given.yes}
-            source = {"file": given.file, "goal": given.goal}
+            source = {"file": given.file, "goal": goal}
             restore.restore(target, given.backup, **choices, **source, timeout=given.timeout)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.orders import Orders, ReplaceOrder
 from etcd_bootstrap.formats.status import Status
@@ -49,6 +49,9 @@ def backup(target: Target, timeout: float | None) -> None:
         # A file is listed before it is verified, and reported only after.
         reported = [status.last_backup for status in statuses if status.last_backup]
         listed = filter(answers, list_backups(target.store))
+        if all(status.heartbeat for status in statuses):  # These agents note it in the record.
+            record = target.record()
+            return next(listed, None) if record and record.backup_taken >= orders.serial else None
         return next((one for one in listed if any(proves(last, one) for last in reported)), None)
 
     def proves(reported: Backup, wanted: Backup) -> bool:

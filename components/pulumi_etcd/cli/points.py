@@ -3,47 +3,66 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import re
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from etcd_bootstrap.archive.rebuilding import Goal, Rebuilt
+from etcd_bootstrap.archive import restoring
+from etcd_bootstrap.archive.moments import Unconfirmed
+from etcd_bootstrap.archive.plans import Goal
+from etcd_bootstrap.archive.rebuilding import Done, Tools
 from etcd_bootstrap.formats.settings import Downloads, Settings
-from etcd_bootstrap.formats.status import furthest
+from etcd_bootstrap.formats.status import HEARTBEAT, furthest
 from etcd_bootstrap.formats.store_keys import SETTINGS
 from etcd_bootstrap.stores.directory import DirectoryStore
-from etcd_bootstrap.stores.statuses import read_statuses
 from pulumi_etcd.arguments import values
 from pulumi_etcd.cli.display import moment, say
+from pulumi_etcd.cli.errors import CommandError
+from pulumi_etcd.cli.survey import Survey
 from pulumi_etcd.cli.target import Target
 from pulumi_etcd.local.folder import Folder
 from pulumi_etcd.store import binaries
-from pulumi_etcd.store.archive import Archive, Tools
 
 _STAMP = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d+)? ?(Z|[+-]\d\d:?\d\d)?", re.ASCII)
 
 
-def at(text: str) -> Goal:
-    text, now = text.strip(), time.time()
+@dataclass(frozen=True)
+class Ago:
+    """A time that is counted back from the agents' clock, since this computer's may be wrong."""
+
+    seconds: float
+
+
+def at(text: str) -> Goal | Ago:
+    text = text.strip()
     if text.lower().endswith("ago"):
-        return Goal(time=max(0.0, now - values.duration(text[:-3])))
+        return Ago(values.duration(text[:-3]))
     match = _STAMP.fullmatch(text.upper())
     if match is None:
-        raise ValueError(f'must be a time such as "{moment(now)}", or "10m ago"')
+        raise ValueError(f'must be a time such as "{moment(time.time())}", or "10m ago"')
     day, clock, fraction, zone = match.groups("")
     if not zone:
         raise ValueError("must say its time zone: end it with Z for UTC, or with one like +02:00")
     whole = datetime.strptime(f"{day}T{clock}{zone}", "%Y-%m-%dT%H:%M:%S%z").timestamp()
-    if whole > now + 1:
-        raise ValueError(f"is in the future: it is {moment(now)} now")
     return Goal(time=whole + float(fraction or 0))
 
 
 def revision(text: str) -> Goal:
     return Goal(revision=values.integer(1, 2**63 - 1)(text))
+
+
+def goal(target: Target, typed: Goal | Ago | None) -> Goal | None:
+    if isinstance(typed, Ago):
+        return Goal(time=max(0.0, target.now() - typed.seconds))
+    if typed and target.now() + 1 < typed.time < math.inf:
+        cause = "".join(f", and {clause}" for clause in filter(None, [target.clock_warning()]))
+        raise CommandError(f"--at is in the future: it is {moment(target.now())} now{cause}")
+    return typed
 
 
 def tools_of(target: Target) -> Tools:
@@ -61,11 +80,31 @@ def scratch(within: Path | None = None) -> Iterator[Path]:
         yield Path(folder, "point.db")
 
 
-def make(target: Target, goal: Goal, file: Path) -> Rebuilt:
+def make(target: Target, goal: Goal, file: Path) -> Done:
+    """A moment after the last write is waited for, until a status shows that none has come."""
     say("Replaying the log")
-    # Before the log is listed, so that they are no newer than it.
-    known = list(filter(None, map(furthest, read_statuses(target.store))))
-    archive = Archive.read(target.store, target.record())
-    rebuilt = archive.make(goal, tools_of(target), file, known)
-    say(f"That is revision {rebuilt.backup.revision}, last changed by {moment(rebuilt.time)}.")
-    return rebuilt
+    deadline, survey, waiting = time.monotonic() + HEARTBEAT, Survey(target, ask=False), False
+    while True:
+        try:
+            done = _make(target, goal, file, survey)
+            break
+        except restoring.Unreachable as error:
+            if not isinstance(error.why, Unconfirmed) or time.monotonic() > deadline:
+                raise
+            time.sleep(waiting)
+            survey = Survey(target, ask=True)
+            if waiting and not any(status.serving for status in survey.speaking):
+                raise
+            waiting = True
+    say(f"That is revision {done.point.revision}, last changed by {moment(done.point.time)}.")
+    return done
+
+
+def _make(target: Target, goal: Goal, file: Path, survey: Survey) -> Done:
+    """The statuses were read before the log is listed, so they are no newer than it."""
+    told = [*survey.published, *(status for status in survey.asked.values() if status.settings)]
+    doubt = next((status.clock_doubt for status in survey.speaking if status.clock_doubt), "")
+    if doubt and goal.time < math.inf:
+        raise CommandError(f"no time can be trusted, as {doubt}: set it right, or give --revision")
+    catalog = target.catalog().knowing(reached=filter(None, map(furthest, told)))
+    return restoring.make(catalog, goal, target.store, tools_of(target), file).done

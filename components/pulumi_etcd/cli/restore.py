@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from etcd_bootstrap.archive import taking
-from etcd_bootstrap.archive.rebuilding import Goal
+from etcd_bootstrap.archive import listing, taking
+from etcd_bootstrap.archive.plans import Goal, NoPlan
+from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.etcd.files import snapshot
+from etcd_bootstrap.etcd.files import replay, snapshot
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, RestoreOrder
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import Settings
 from etcd_bootstrap.formats.status import Restored, Status
 from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
+from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.prose import about_restore, duration
-from etcd_bootstrap.rules.recovery import strays, way_back
+from etcd_bootstrap.rules.recovery import way_back
 from pulumi_etcd.arguments import seed
 from pulumi_etcd.cli import backups, history, points
 from pulumi_etcd.cli.display import metered, moment, say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.ordering import confirm, follow, give
 from pulumi_etcd.cli.target import Target, fresh
-from pulumi_etcd.store.archive import Archive
 
 _FILE = "file"
 _CONTEMPORARY = 3600.0
@@ -66,7 +66,7 @@ def _order(
     timeout: float | None,
 ) -> None:
     """`file` is to become `backup`."""
-    began = time.time()
+    began = target.now()
     source = backup.key if backup else NOTHING if empty else NEWEST
     order = RestoreOrder(_generation(target), source, force)
     if source == NEWEST and not force and _serves(target):
@@ -103,7 +103,7 @@ def _order(
     if restored is None or source not in (NEWEST, restored.source):
         raise CommandError(_overtaken(target, restored, began))
     print(about_restore(restored))
-    print(_way_back(target, restored, record.generation if record else order.generation))
+    print(_way_back(target, restored, max(order.generation, record.generation if record else 0)))
     print("Restart clients that keep a cache, such as kube-apiserver.")
 
 
@@ -130,7 +130,7 @@ def _overtaken(target: Target, restored: Restored | None, began: float) -> str:
 
 
 def _way_back(target: Target, restored: Restored, ended: int) -> str:
-    copies = way_back.copies(taking.list_backups(target.store), ended)
+    copies = way_back.copies(listing.list_backups(target.store), ended)
     if copies:
         return f"To go back: {target.command} restore {backups.name_of(copies[-1])}"
     if restored.source.startswith("member "):
@@ -156,24 +156,38 @@ def cancel(target: Target) -> None:
 
 def _serves(target: Target) -> bool:
     """A member that died a moment ago still has a status that says it serves."""
-    statuses = fresh(target.statuses(), time.time())
+    statuses = fresh(target.statuses(), target.now())
     return bool(statuses) and max(statuses, key=lambda status: status.time).serving
 
 
 def _generation(target: Target) -> int:
-    """If the store has lost the record, the agents go by their own copies."""
-    record = target.record()
-    statuses = sorted(fresh(target.statuses(), time.time()), key=lambda status: status.time)
-    return record.generation if record else statuses[-1].generation if statuses else 0
+    """If the store has lost the record or gone back to an older one, the agents go by their own."""
+    record, statuses = target.record(), fresh(target.statuses(), target.now())
+    newest = max(statuses, key=lambda status: status.time, default=None)
+    return max(record.generation if record else 0, newest.generation if newest else 0)
 
 
 def _usable(target: Target, name: str, record: Record | None) -> Backup:
+    """The cluster stops for good before the agents read the file, so find out first."""
     backup = backups.named(target, name)
     _require_version(backup, record)
-    # The cluster stops for good before the agents read the file, so find out first.
-    for _ in backups.checked(target, backup, "Verifying"):
-        pass
+    try:
+        with points.scratch() as file:
+            files.write_scratch(file, backups.checked(target, backup, "Verifying"))
+            _try_out(target, file, record.config.version if record else backup.version)
+    except Damaged as error:
+        raise CommandError(f"{backups.name_of(backup)} cannot be used, as {error}") from None
+    except (AgentError, OSError) as error:
+        # The cluster wrote it, and in an incident this computer's lack must not block the way.
+        say(f"Warning: only its checksum is verified, since etcd cannot try it here: {error}")
+        for _ in backups.checked(target, backup, "Verifying"):
+            pass
     return backup
+
+
+def _try_out(target: Target, file: Path, version: str) -> None:
+    with points.scratch() as scratch:
+        replay.try_out(points.tools_of(target)(version), file, scratch)
 
 
 def _require_version(backup: Backup, record: Record | None) -> None:
@@ -194,7 +208,15 @@ def _from_file(target: Target, file: Path, record: Record | None) -> tuple[Backu
         raise CommandError(f"--file cannot be {file}, as {error}") from None
     if refusal := snapshot.too_new(plain, config.version):
         raise CommandError(f"--file cannot be {file}, as {refusal}")
-    return Backup(0, 0, int(time.time()), config.version, _FILE, plain.stat().st_size), plain
+    try:
+        _try_out(target, plain, config.version)
+    except Damaged as error:
+        raise CommandError(f"--file cannot be {file}, as {error}") from None
+    except (AgentError, OSError) as error:
+        raise CommandError(
+            f"nothing was ordered, since {file} cannot be tried here: {error}"
+        ) from None
+    return Backup(0, 0, int(target.now()), config.version, _FILE, plain.stat().st_size), plain
 
 
 def _upload(target: Target, backup: Backup, file: Path) -> None:
@@ -211,16 +233,14 @@ def _consequences(
         yield "The cluster restarts with that file's keys, users and roles, and no others."
     elif backup:
         yield f"The cluster restarts from {backups.name_of(backup)}."
-        yield f"Any write after {_when(backup)} is lost."
+        yield f"Any write after {_when(target, backup.time)} is lost."
     elif order.source == NOTHING:
         yield "The cluster restarts with NO DATA. Its backups stay in the store."
     else:
         yield "The cluster restarts from the newest good data: a surviving disk's or a backup's."
-        archive = Archive.read(target.store, record)
-        found = strays.without(record, taking.list_backups(target.store))
-        yield f"The newest backup is from {_when(found[-1])}." if found else "There is no backup."
-        for last in archive.ranges[-1:] if archive.chunks else ():
-            yield f"The log goes on to revision {last.revision}, at {moment(last.time)}."
+        yield _newest_in_store(target)
+    if record and "enable-v2" in record.config.flags:
+        yield "Every key of the v2 API is lost."
     if record and not versions.can_bump(record.config.version):
         yield f"etcd {record.config.version} cannot raise revisions: they will go back."
     if order.force:
@@ -232,5 +252,13 @@ def _consequences(
         yield "This also ends the pause."
 
 
-def _when(backup: Backup) -> str:
-    return f"{moment(backup.time)} ({duration(max(0, time.time() - backup.time))} ago)"
+def _newest_in_store(target: Target) -> str:
+    plan = target.catalog().plan()
+    if isinstance(plan, NoPlan):
+        return "There is no backup."
+    reach = f"The store goes as far as revision {plan.end.revision}, from {_when(target, plan.end.time)}."
+    return f"{reach} It lacks more: {plan.lacking}." if plan.lacking else reach
+
+
+def _when(target: Target, time: float) -> str:
+    return f"{moment(time)} ({duration(max(0, target.now() - time))} ago)"

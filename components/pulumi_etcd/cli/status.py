@@ -15,8 +15,9 @@ from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.rules.model.prose import about_restore, count, duration
 from pulumi_etcd.cli import backups, display
 from pulumi_etcd.cli.errors import CommandError
+from pulumi_etcd.cli.protection import Protection
 from pulumi_etcd.cli.survey import DEGRADED, NOT_KNOWN, WHOLE, Survey
-from pulumi_etcd.cli.target import Target, fresh
+from pulumi_etcd.cli.target import Target
 
 NOT_SERVING = 2
 """The exit status for no quorum, and for no news."""
@@ -33,23 +34,21 @@ class _Cluster(Survey):
     def __init__(self, target: Target, ask: bool) -> None:
         super().__init__(target, ask)
         published = [*self.published, *self.asked.values()]
-        # Where only etcd has answered, the store has what its agent knows.
-        told = {s.name: s for s in fresh(self.published, self.now)}
-        told |= {s.name: s for s in self.asked.values() if s.settings}
-        heard = [told[member.name] for member in self.members if member.name in told]
-        taken = filter(None, (status.last_backup for status in published))
+        heard, self.protection = self.speaking, Protection(self)
         restores = filter(None, (status.restored for status in published))
         leaders = sorted((m.term, m.time, m.name) for m in self.serving if m.leader)
         self.name, self.leader = target.name, leaders[-1][2] if leaders else None
-        self.last_backup = max(taken, key=lambda backup: backup.time, default=None)
         self.restored = max(restores, key=lambda restored: restored.time, default=None)
-        latest = sorted(heard, key=lambda status: -status.time)
-        self.log = next((status.log for status in latest if status.log), None)
-        self.copy = next((status.copy for status in latest if status.copy), None)
-        proofs = filter(None, (status.proof for status in latest))
+        proofs = filter(None, (status.proof for status in heard))
         self.proof = max(proofs, key=lambda proof: max(proof.proved, proof.failed), default=None)
         pending = () if self.error else _pending(target)
         self.warnings = list(dict.fromkeys([*_warnings(heard, self.now), *pending]))
+        self.warnings += filter(None, [target.clock_warning()])
+
+    @property
+    def verdict(self) -> str:
+        members = super().verdict
+        return DEGRADED if members == WHOLE and self.protection.lack else members
 
 
 @dataclass(frozen=True)
@@ -121,6 +120,7 @@ def _headline(cluster: _Cluster) -> str:
     spare = count(cluster.survives, "more failure") if cluster.survives else "no more failures"
     text += f", and it survives {spare}"
     text += "".join(f"; {alarm} refuses writes" for alarm in cluster.alarms)
+    text += f"; {cluster.protection.lack}" * bool(cluster.protection.lack)
     ages = [cluster.age(m) or 0.0 for m in cluster.serving if m.name not in cluster.asked]
     return text + (f" (as of {duration(max(ages))} ago)" if ages else "")
 
@@ -160,14 +160,20 @@ def _lines(cluster: _Cluster, now: float) -> Iterator[str]:
     if cluster.members:
         header = ("MEMBER", "ROLE", "VERSION", "REVISION", "SIZE", "IN USE", "AGE", "AGENT")
         yield display.table([header, *(_row(member, cluster) for member in cluster.members)])
-    if backup := cluster.last_backup:
+    if backup := cluster.protection.last_backup:
         age = duration(max(0, now - backup.time))
         yield f"Last backup: {age} ago, revision {backup.revision}, {display.size(backup.size)}"
     else:
         yield "Last backup: none"
-    for what, lag in ("Shipped log", cluster.log), ("Second store", cluster.copy):
-        if lag:
-            yield f"{what}: {lag.seconds:.1f} s behind{': ' * bool(lag.trouble)}{lag.trouble}"
+    for what, lag in (
+        ("Shipped log", cluster.protection.log),
+        ("Second store", cluster.protection.copy),
+    ):
+        if lag and lag.trouble:
+            since = f" since {display.moment(lag.current)}" * bool(lag.current)
+            yield f"{what}: not current{since}: {lag.trouble}"
+        elif lag:
+            yield f"{what}: {lag.seconds:.1f} s behind"
     if proof := cluster.proof:
         passed = f"{duration(max(0, now - proof.proved))} ago" if proof.proved else "not yet"
         last = "the last drill failed" if proof.failed else "no drill could be made"
@@ -200,10 +206,11 @@ def _document(cluster: _Cluster) -> dict[str, Any]:
             | {key: getattr(m, key) for key in _FIELDS.split()}
             for m in cluster.members
         ],
-        "last_backup": cluster.last_backup and backups.document(cluster.last_backup),
+        "last_backup": cluster.protection.last_backup
+        and backups.document(cluster.protection.last_backup),
         "restored": cluster.restored and asdict(cluster.restored),
-        "log": cluster.log and asdict(cluster.log),
-        "copy": cluster.copy and asdict(cluster.copy),
+        "log": cluster.protection.log and asdict(cluster.protection.log),
+        "copy": cluster.protection.copy and asdict(cluster.protection.copy),
         "proof": cluster.proof and {key: getattr(cluster.proof, key) for key in _PROOF},
         "warnings": cluster.warnings,
     }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
-import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, replace
@@ -15,7 +14,7 @@ from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.machine import Machine, Ports
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import Settings
-from etcd_bootstrap.formats.status import HEARTBEAT, Status
+from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.formats.store_keys import SETTINGS
 from etcd_bootstrap.rules.model.prose import duration
 from pulumi_etcd.cli import asking, env
@@ -23,8 +22,6 @@ from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target, voters
 
 WHOLE, DEGRADED, NO_QUORUM, NOT_KNOWN = "whole", "degraded", "no quorum", "not known"
-_OVERDUE = HEARTBEAT + 15
-"""Seconds after which an agent that is alive has published again."""
 _SILENT = "silent"
 
 
@@ -44,7 +41,7 @@ class Survey:
         known = {status.name: status for status in self.published}
         machines = self._machines(settings)
         self.asked = _ask(target, machines.values(), known, self.record) if ask else {}
-        self.now = time.time()
+        self.now = target.now()
         known |= self.asked
         seated = [seat.name for seat in self.record.voters] if self.record else []
         newest = max((s for s in known.values() if s.voters), key=lambda s: s.time, default=None)
@@ -60,6 +57,19 @@ class Survey:
             settings.size if settings else next(filter(None, [*sizes, declared]), len(names))
         )
         self.serving = [m for m in self.members if m.serving and m.name in self.voters]
+        self.settings = settings
+
+    @property
+    def speaking(self) -> list[Status]:
+        """The latest status of each member whose agent is not known to be out of action."""
+        stored, found = {status.name: status for status in self.published}, []
+        for member in self.members:
+            # Where only etcd has answered, the store has what its agent knows.
+            told = member if member.settings else stored.get(member.name)
+            out = member.state == _SILENT or member.name in member.silent
+            if told and not out and self._is_recent(told):
+                found.append(told)
+        return found
 
     def _machines(self, settings: Settings | None) -> dict[str, Machine]:
         found = {}
@@ -75,7 +85,7 @@ class Survey:
 
     def _is_recent(self, status: Status) -> bool:
         """One from the future is as doubtful as an old one."""
-        return abs(self.now - status.time) < _OVERDUE
+        return abs(self.now - status.time) < asking.OVERDUE
 
     def _believed(self, name: str, known: dict[str, Status]) -> Status:
         status = known.get(name)
@@ -136,7 +146,9 @@ def _ask(
 
     def one(machine: Machine) -> Status | None:
         last = stored.get(machine.name) or Status(machine.name, 0, "", "")
-        answer = asking.ask(replace(machine, address=machine.address or last.address), last, keys)
+        answer = asking.ask(
+            replace(machine, address=machine.address or last.address), last, keys, target.now
+        )
         # A private address may be another cluster's, on the network where this runs.
         ours = (
             answer

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from etcd_bootstrap.archive import listing
+from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.errors import AgentError, FormatError, NewerFormat, PlatformError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Ports
@@ -42,6 +44,8 @@ class Target:
     platform: str = ""
     stack: str = ""
     outputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    lineage: str = ""
+    """Whose backups are meant, where `--store` names one of several clusters."""
     _warned: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
     _clock: AgentClock = field(default_factory=AgentClock, init=False, repr=False, compare=False)
 
@@ -110,6 +114,10 @@ class Target:
     def record(self) -> Record | None:
         return self.load(Record, RECORD)
 
+    def catalog(self) -> Catalog:
+        """What its store holds now."""
+        return listing.read(self.store, self.record(), self.lineage)
+
     def orders(self) -> Orders:
         return self.load(Orders, ORDERS) or Orders()
 
@@ -143,9 +151,10 @@ def at_store(url: str) -> Target:
     """For when Pulumi's state is out of reach."""
     if "://" not in url:
         raise CommandError(f"--store takes a file://, s3:// or gs:// URL, not {url}")
-    unnamed = Target("etcd", {"url": url})
+    url, _, lineage = url.partition("#")
+    unnamed = Target("etcd", {"url": url}, lineage=lineage)
     if settings := unnamed.load(Settings, SETTINGS):
-        return Target(settings.cluster, unnamed.address)
+        return Target(settings.cluster, unnamed.address, lineage=lineage)
     if not (unnamed.store.read(RECORD) or unnamed.store.entries(BACKUPS)):
         raise CommandError(f"{url} is not a cluster's store: it has no record and no backups")
     return unnamed

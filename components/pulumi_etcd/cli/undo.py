@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from etcd_bootstrap.archive.rebuilding import Goal
+from etcd_bootstrap.archive.plans import Goal
 from etcd_bootstrap.etcd.client import Client, KeyValue, Rejected, prefix_range
 from etcd_bootstrap.host import files
 from pulumi_etcd.cli import backups, differences, env, points

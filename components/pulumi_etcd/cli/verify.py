@@ -4,69 +4,62 @@ from __future__ import annotations
 
 import time
 
-from etcd_bootstrap.archive import proving
-from etcd_bootstrap.errors import Damaged
-from etcd_bootstrap.etcd.files import snapshot
-from etcd_bootstrap.formats import chains
-from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.formats.proof import Checkpoint
-from etcd_bootstrap.host import files
-from pulumi_etcd.cli import backups, points
-from pulumi_etcd.cli.display import moment, say
+from etcd_bootstrap.archive import drilling
+from etcd_bootstrap.archive.catalog import Catalog
+from etcd_bootstrap.archive.plans import NoPlan, Plan
+from etcd_bootstrap.archive.rebuilding import BadData, Done, LocalFault
+from etcd_bootstrap.formats.checkpoint import Checkpoint
+from etcd_bootstrap.formats.store_keys import BACKUPS
+from etcd_bootstrap.formats.words import moment
+from pulumi_etcd.cli import points
+from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target
-from pulumi_etcd.store.archive import Archive
+
+_SHIPPING = 2.0
+"""Seconds by which a checkpoint can reach the store before the log that leads to it."""
 
 
 def verify(target: Target) -> None:
-    archive, started = Archive.read(target.store, target.record()), time.monotonic()
-    if not archive.backups:
+    catalog, started = target.catalog(), time.monotonic()
+    plan = catalog.plan()
+    if isinstance(plan, NoPlan):
         raise CommandError(f"{target.name} has no backups")
-    bases = chains.bases(archive.backups, archive.backups[-1].generation)
-    checkpoint = proving.read_proof(target.store, archive.lineage).checkpoint
-    before = [base for base in bases if checkpoint and _precedes(base, checkpoint)]
-    if not bases:
-        _open(target, archive.backups[-1])
-    # A newer backup may have mended a gap, which the older one then cannot cross.
-    elif (
-        before
-        and chains.reach(archive.chunks, bases[-1].generation, before[-1].index) >= bases[-1].index
-    ):
-        _replay(target, before[-1], checkpoint)
+    name = str(plan.origin).removeprefix(BACKUPS)
+    say(f"Replaying the log onto {name}")
+    with points.scratch() as file:
+        outcome = drilling.drill(plan, target.store, points.tools_of(target), file)
+    if isinstance(outcome, LocalFault):
+        raise CommandError(f"nothing was verified, and no fault was found: {outcome.reason}")
+    if isinstance(outcome, BadData):
+        raise CommandError(f"a restore from {name} fails: {outcome.flaw.reason}")
+    if lacking := plan.lacking or _lost_end(target, catalog, plan, outcome):
+        raise CommandError(f"a restore from {name} lacks the newest data: {lacking}")
+    print(
+        f"{name} and {outcome.entries} later entries restore to revision "
+        f"{outcome.point.revision}, last changed by {moment(outcome.point.time)}."
+    )
+    if outcome.matched:
+        print(_compared(outcome.matched))
     else:
-        before = []
-    if bases and bases[-1] not in before:
-        _replay(target, bases[-1], None)
-    if not (bases and before):
         say("Warning: the cluster has recorded no hash for that data, so none was compared.")
     print(f"Verified in {time.monotonic() - started:.0f} s.")
 
 
-def _precedes(base: Backup, checkpoint: Checkpoint) -> bool:
-    same = base.generation == checkpoint.generation
-    return same and base.index <= checkpoint.index and base.time <= checkpoint.time
+def _lost_end(target: Target, catalog: Catalog, plan: Plan, done: Done) -> str:
+    ours = (one for one in catalog.checkpoints if one.generation == plan.end.generation)
+    revision = max((one.revision for one in ours), default=0)
+    if revision <= done.point.revision:
+        return ""
+    time.sleep(_SHIPPING)
+    later = target.catalog().plan()
+    if isinstance(later, Plan) and later.end > plan.end:
+        return ""
+    return f"the log ends at revision {done.point.revision}, before the hash that was taken at {revision}"
 
 
-def _replay(target: Target, base: Backup, checkpoint: Checkpoint | None) -> None:
-    name = backups.name_of(base)
-    say(f"Replaying the log onto {name}")
-    with points.scratch() as file:
-        try:
-            end = proving.prove(target.store, base, points.tools_of(target)(base), file, checkpoint)
-        except (Damaged, proving.Disproved) as error:
-            raise CommandError(f"a restore from {name} fails: {error}") from None
-    print(
-        f"{name} and {end.entries} later entries restore to revision {end.backup.revision}, "
-        f"last changed by {moment(end.time)}."
+def _compared(checkpoint: Checkpoint) -> str:
+    return (
+        f"At revision {checkpoint.revision} the hash is {checkpoint.hash}, as it was at "
+        f"{moment(checkpoint.time)}."
     )
-    if checkpoint:
-        found, when = checkpoint.hash, moment(checkpoint.time)
-        print(f"At revision {found.revision} the hash is {found.value}, as it was at {when}.")
-
-
-def _open(target: Target, backup: Backup) -> None:
-    """One that no log follows."""
-    with points.scratch() as file:
-        files.write(file, backups.checked(target, backup, "Downloading"))
-        revision = snapshot.revision(points.tools_of(target)(backup), file)
-    print(f"{backups.name_of(backup)} is whole, at revision {revision}.")

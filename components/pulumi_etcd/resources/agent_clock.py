@@ -29,6 +29,7 @@ class _Sighting:
     """The latest status of one member, as this reader came to see it."""
 
     status_time: float
+    """When it was sent, by the agents' clock."""
     seen_at: float
     """When it was first read, by `time.monotonic`."""
     new: bool
@@ -78,6 +79,8 @@ class AgentClock:
     def is_fresh(self, status: Status) -> bool:
         if self.is_silent(status):
             return False
+        if status.heartbeat - status.time >= STALE:  # Its agent lives, and its loop hangs.
+            return False
         sighting = self._sightings.get(status.name)
         seen_to_change = sighting is not None and sighting.window is not None
         return seen_to_change or is_recent(status, self.now())
@@ -104,14 +107,14 @@ class AgentClock:
         return ""
 
     def _sighting(self, status: Status, read_at: float) -> _Sighting:
-        last = self._sightings.get(status.name)
+        last, sent = self._sightings.get(status.name), status.heartbeat or status.time
         if last is None or self._read_at is None:
-            return _Sighting(status.time, read_at, new=self._read_at is not None)
-        if status.time == last.status_time:
+            return _Sighting(sent, read_at, new=self._read_at is not None)
+        if sent == last.status_time:
             return last
         # An earlier time proves nothing: the store may have been put back.
-        window = read_at - self._read_at if status.time > last.status_time else None
-        return _Sighting(status.time, read_at, new=True, window=window)
+        window = read_at - self._read_at if sent > last.status_time else None
+        return _Sighting(sent, read_at, new=True, window=window)
 
 
 def is_recent(status: Status, now: float) -> bool:

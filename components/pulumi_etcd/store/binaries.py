@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from etcd_bootstrap.archive import rebuilding
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.install import install
-from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.settings import Downloads
 from etcd_bootstrap.host import programs
 from pulumi_etcd.store.urls import open_store
@@ -57,19 +56,21 @@ def _holds(folder: Path, version: str) -> bool:
     return f"etcd Version: {version}\n" in shown and all((folder / n).exists() for n in needed)
 
 
-def replayers(downloads: Downloads, *shelves: Path) -> Callable[[Backup], Path]:
-    """Finds an etcd of a backup's minor version, in these folders too, or else downloads one."""
+def replayers(downloads: Downloads, *shelves: Path) -> rebuilding.Tools:
+    """Finds an etcd of the minor version that is asked for, in these folders too, or else downloads one."""
 
     def fetch(url: str) -> Iterator[bytes]:
         folder, _, name = url.rpartition("/")
         return open_store(folder).download(name)
 
-    def tools(base: Backup) -> Path:
+    def tools(written_by: str) -> Path:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pulumi-etcd/etcd")
         shelved = (etcd.parent for shelf in (*shelves, cache) for etcd in shelf.glob("3.*/etcd"))
         found = {folder.name: folder for folder in (*shelved, *_releases())}
         whole = [version for version, folder in found.items() if _holds(folder, version)]
-        version = rebuilding.version_for(base, sorted(whole, key=versions.parse, reverse=True))
+        version = rebuilding.version_for(
+            written_by, sorted(whole, key=versions.parse, reverse=True)
+        )
         return found[version] if version in whole else install(version, cache, downloads, fetch)
 
     return tools

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pulumi
 
+from etcd_bootstrap.archive import listing, restoring
+from etcd_bootstrap.archive.plans import NEWEST
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats import documents
@@ -25,7 +27,6 @@ from pulumi_etcd.resources import kinds, seeding
 from pulumi_etcd.resources.provider import UNDELETED, Props, Provider, Resource, fail
 from pulumi_etcd.resources.statuses import StatusSource
 from pulumi_etcd.store import binaries
-from pulumi_etcd.store.archive import Archive
 from pulumi_etcd.store.urls import open_store
 
 
@@ -49,19 +50,21 @@ def _record(store: Store) -> Record | None:
 
 
 def _sow(props: Props, store: Store) -> str:
-    source = open_store(props["url"], props["address"])
+    url, _, lineage = props["url"].partition("#")
+    source = open_store(url, props["address"])
     tools = binaries.replayers(Downloads(props["mirror"], props["checksums"]))
     with tempfile.TemporaryDirectory(prefix="pulumi-etcd-") as folder:
         file = Path(folder, "newest.db")
-        made = Archive.read(source, _record(source)).make_newest(tools, file)
+        catalog = listing.read(source, _record(source), lineage)
+        made = restoring.make(catalog, NEWEST, source, tools, file)
         if refusal := snapshot.too_new(file, props["version"]):
             raise ValueError(f"{refusal}: raise version")
         file, _, had_auth = seed.prepare(file, Path(folder), props["auth"] == "off")
         if had_auth and props["auth"] == "undecided":
             raise ValueError(seeding.WHICH.removesuffix("."))
         store.upload(props["object"], snapshot.of_database(file))
-    point = f"revision {made.backup.revision}, as of {moment(made.time)}"
-    return f"{point}, without the log's end: {made.obstacle}" if made.obstacle else point
+    point = f"revision {made.done.point.revision}, as of {moment(made.done.point.time)}"
+    return f"{point}, without the log's end: {made.lacking}" if made.lacking else point
 
 
 class Sowing(Resource):

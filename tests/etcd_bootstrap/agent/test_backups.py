@@ -2,20 +2,24 @@ import multiprocessing
 import os
 import resource
 import signal
+import time
 import tracemalloc
 
 import pytest
 
-from etcd_bootstrap.archive.taking import list_backups, prune, take
+from etcd_bootstrap.archive import taking
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.errors import AgentError, Damaged, EtcdError
 from etcd_bootstrap.etcd.client import Client
 from etcd_bootstrap.etcd.files import snapshot
-from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.stores.directory import DirectoryStore
 from tests.support.etcd import VERSIONS, running
 
 MEGABYTES = 20
+
+
+def take(client, store, **name):
+    return taking.take(client, store, time.time, lineage="0123abcd", **name)
 
 
 @pytest.fixture(scope="module", params=VERSIONS)
@@ -126,12 +130,3 @@ def test_a_member_that_may_be_corrupt_takes_none(etcd, store):
             take(etcd.client, store, generation=1, label="scheduled")
     finally:
         etcd.client.disarm(me, "CORRUPT")
-
-
-def test_pruning_touches_only_what_the_agent_named(store):
-    backups = [Backup(1, n, 1_000_000 + n, "3.5.30", "scheduled", 1, "0123abcd") for n in range(6)]
-    for key in [*(backup.key for backup in backups), "backups/mine.db"]:
-        store.write(key, b"x")
-    prune(store, list_backups(store), BackupPolicy(retention=60), 2_000_000, backups[-1])
-    assert list_backups(store) == backups[3:]
-    assert store.read("backups/mine.db")

@@ -19,7 +19,7 @@ VIEW = whole(1, started=1.0, position=HERE)
 def steward(tmp_path, monkeypatch):
     """`hashes` has what each member answers, and `rounds` counts the times that they hashed."""
     it = SimpleNamespace(hashes={1: 7, 2: 7, 3: 7}, rounds=0, now=0.0)
-    it.comparer = comparing.Comparer(SimpleNamespace(store=DirectoryStore(tmp_path)), None, None)
+    it.comparer = comparing.Comparer(SimpleNamespace(store=DirectoryStore(tmp_path)), None)
 
     def samples(view, reports, revision):
         it.rounds += bool(revision)
@@ -71,7 +71,7 @@ def test_differing_once_is_no_case(steward):
 def test_a_released_agent_is_not_asked_and_stops_no_backup(steward):
     view = replace(VIEW, peers=whole(1).peers)
     steward.watch(view)
-    steward.comparer.vouch(view)
+    steward.comparer.require_agreement(view)
     assert steward.rounds == 0
 
 
@@ -81,4 +81,4 @@ def test_data_that_was_shown_to_be_wrong_stays_so_while_the_peers_are_silent(ste
     steward.hashes = {1: 8}
     steward.watch(VIEW)
     with pytest.raises(EtcdError, match="contradict"):
-        steward.comparer.vouch(replace(VIEW, me=steward.comparer.complete(VIEW.me, ())))
+        steward.comparer.require_agreement(replace(VIEW, me=steward.comparer.complete(VIEW.me, ())))

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.formats.orders import ReplaceOrder
 from etcd_bootstrap.formats.settings import BackupPolicy, EtcdConfig

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from etcd_bootstrap.agent import order
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.formats.orders import NOTHING, RestoreOrder
 from etcd_bootstrap.formats.settings import BackupPolicy, RecoveryPolicy, Topology
 from etcd_bootstrap.rules.recovery.charters import REVISION_STEP

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.backup import tag
 from etcd_bootstrap.formats.orders import NOTHING, RestoreOrder

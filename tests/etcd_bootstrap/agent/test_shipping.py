@@ -8,20 +8,31 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.archive import chunks
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.errors import EtcdError
-from etcd_bootstrap.formats import chains
 from etcd_bootstrap.formats.orders import RestoreOrder
 from etcd_bootstrap.formats.settings import BackupPolicy, RecoveryPolicy, Timeouts
 from etcd_bootstrap.formats.store_keys import PROOF
 from etcd_bootstrap.net.grpc.protobuf import encode
 from etcd_bootstrap.stores.directory import DirectoryStore
-from tests.support.accidents import chunks_of, flip_a_bit, has, lose_disks, put, shipped
+from tests.support.accidents import (
+    alter_log,
+    catalog_of,
+    checkpointed,
+    chunks_of,
+    flip_a_bit,
+    has,
+    lose_disks,
+    put,
+    shipped,
+)
 from tests.support.cluster import Cluster
 from tools import release
 
 SHIPPED = BackupPolicy(continuous=True)
-QUICK = Timeouts(gather=5.0, drill=2.0)
+QUICK = Timeouts(gather=5.0, drill=1.0, inspect=1.0, checkpoint=0.5)
+UNMERGED = Timeouts(gather=5.0, inspect=3600.0)
+"""Chunks are merged only after the store is listed."""
 
 
 def restore_from_nothing(cluster):
@@ -93,11 +104,9 @@ def test_an_idle_cluster_ships_nothing_and_a_store_that_was_down_misses_nothing(
 @pytest.mark.unaided
 def test_a_damaged_chunk_ends_the_replay_counts_as_loss_and_is_named(tmp_path):
     strict = RecoveryPolicy(max_loss=0.0)
-    with Cluster(tmp_path, size=1, backups=SHIPPED, recovery=strict) as cluster:
+    with Cluster(tmp_path, size=1, backups=SHIPPED, recovery=strict, patience=UNMERGED) as cluster:
         (node,) = cluster.form().nodes
         cluster.until(lambda: node.status.last_backup)
-        if time.time() % 60 > 50:  # They would be merged.
-            time.sleep(62 - time.time() % 60)
         for key in ("before", "within", "after"):
             shipped(cluster, put(cluster, key))
         node.power_off()
@@ -129,13 +138,8 @@ def test_a_drill_passes_and_one_that_fails_starts_a_new_chain(tmp_path):
         assert metrics(leader)["backup_interval_seconds"] == 6 * 3600
 
         # A log that is whole, and wrong.
-        shipped(cluster, put(cluster, "right"))
-        chunk = chunks_of(cluster)[-1]
-        blocks = [
-            b._replace(packed=zlib.compress(zlib.decompress(b.packed).replace(b"right", b"wrong")))
-            for b in chunks.read(cluster.store, chunk)
-        ]
-        chunks.put(cluster.store, chunk.lineage, chunk.generation, blocks)
+        checkpointed(cluster, put(cluster, "right"))
+        *_, chunk = alter_log(cluster.store, leader.status.proof.lineage, b"right", b"wrong")
         cluster.store.delete(PROOF)
         leader.says("the last restore drill failed")
         assert "and the cluster had" in leader.status.proof.reason
@@ -163,17 +167,19 @@ def test_no_password_or_login_is_shipped_and_the_user_is_restored(tmp_path):
 
 def test_a_second_store_is_kept_current_and_its_trouble_is_told(tmp_path):
     second = DirectoryStore(tmp_path / "second")
-    with Cluster(tmp_path, size=1, backups=replace(SHIPPED, copy_to=str(second.path))) as cluster:
+    with Cluster(
+        tmp_path, size=1, backups=replace(SHIPPED, copy_to=str(second.path)), patience=QUICK
+    ) as cluster:
         (node,) = cluster.form().nodes
         node.says("backups.copy_to is behind (the store's folder")
         second.path.mkdir()
         cluster.until(lambda: node.status.last_backup)
-        revision, lineage = put(cluster, "key"), node.status.last_backup.lineage
+        revision = put(cluster, "key")
 
         def ranges():
-            return chains.ranges(list_backups(second), chunks.list_chunks(second, lineage))
+            return catalog_of(cluster, second).ranges
 
-        cluster.until(lambda: ranges() and ranges()[-1].revision >= revision)
+        cluster.until(lambda: ranges() and ranges()[-1].end.revision >= revision)
         cluster.until(lambda: not node.status.copy.trouble)
 
 
@@ -209,7 +215,7 @@ def test_a_log_that_etcd_has_purged_is_mended_by_a_backup(tmp_path):
         node.start()
         cluster.settle()
         shipped(cluster, put(cluster, "after"))
-        assert len(chains.ranges(list_backups(cluster.store), chunks_of(cluster))) == 2
+        assert len(catalog_of(cluster).ranges) == 2
 
 
 @pytest.mark.long

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.formats.orders import ReplaceOrder
 from etcd_bootstrap.formats.settings import EtcdConfig, Timeouts, Topology

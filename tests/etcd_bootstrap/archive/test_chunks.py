@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_bootstrap.archive import chunks, merging, taking
+from etcd_bootstrap.archive import chunks, listing, merging
 from etcd_bootstrap.archive.copying import Copy
-from etcd_bootstrap.formats import chains
 from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.stores.directory import DirectoryStore
-from tests.support.chunks import LINEAGE, base, chunk, listed, read, ship
+from tests.support.chunks import LINEAGE, base, catalog, chunk, listed, read, ship
 
 POLICY = BackupPolicy(continuous=True)
 SNAPSHOT = b"data" + hashlib.sha256(b"data").digest()
@@ -64,7 +63,7 @@ def test_every_damage_ends_the_reading_there_and_is_named(store):
     flipped = [good[:n] + bytes([good[n] ^ 1]) + good[n + 1 :] for n in range(len(good))]
     for bad in [*flipped, *(good[:n] for n in range(len(good))), other]:
         (store.path / key).write_bytes(bad)
-        assert read(store) == ([1, 2], f"{key} is damaged, or cannot be replayed")
+        assert read(store) == ([1, 2], f"{key} is damaged")
     with pytest.raises(chunks.DamagedChunk):
         merging.merge(store, listed(store), 100)
     assert len(listed(store)) == 3
@@ -82,7 +81,7 @@ def test_a_gap_is_named_and_is_not_merged_away(store):
 def test_reading_outlasts_a_merge(store):
     for n in range(1, 6):
         ship(store, n, n, n)
-    blocks = iter(chunks.Reader(store, LINEAGE, 1, 0))
+    blocks = (block for _, block in chunks.stream(store, listed(store), 0, 5))
     assert next(blocks).last == 1
     merging.merge(store, listed(store), 100)
     assert [block.last for block in blocks] == [2, 3, 4, 5]
@@ -92,9 +91,9 @@ def test_ranges_end_at_gaps_and_at_restores_but_not_at_an_idle_election():
     idle = replace(base(20, 300), index=23)
     backups = [base(5, 100), base(12, 150), idle, base(40, 400), base(3, 500, generation=2)]
     log = [chunk(1, 10, 120), chunk(11, 20, 180), chunk(35, 50, 450)]
-    found = chains.ranges([*backups, base(45, 440, label="point")], log)
-    assert [(r.generation, r.since, r.time, r.revision) for r in found] == [
-        (1, 101, 301, 20),
+    found = catalog([*backups, base(45, 440, label="point")], log).ranges
+    assert [(r.end.generation, r.start.time, r.end.time, r.end.revision) for r in found] == [
+        (1, 101, 300, 20),
         (1, 401, 450, 50),
         (2, 501, 501, 3),
     ]
@@ -114,7 +113,7 @@ def test_a_copy_gets_everything_and_outlives_its_source(store, second):
     for entry in store.entries(""):
         store.delete(entry.key)
     assert copy.catch_up(POLICY, 300)
-    assert read(second) == (list(range(1, 8)), "") and len(taking.list_backups(second)) == 2
+    assert read(second) == (list(range(1, 8)), "") and len(listing.list_backups(second)) == 2
 
 
 def test_a_damaged_chunk_does_not_keep_the_rest_from_the_copy(store, second):

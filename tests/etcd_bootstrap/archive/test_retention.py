@@ -4,10 +4,9 @@ import pytest
 
 from etcd_bootstrap.archive import retention
 from etcd_bootstrap.archive.retention import MINIMUM, expendable
-from etcd_bootstrap.formats import chains
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.settings import BackupPolicy
-from tests.support.chunks import base, chunk
+from tests.support.chunks import base, catalog, chunk
 
 HOUR, DAY = 3600, 86400
 START = 1_800_000_000
@@ -52,8 +51,8 @@ def test_the_good_one_and_the_newest_few_survive_any_clock_and_any_policy():
         good = rng.choice(backups)
         now = START + rng.randint(-DAY, 4000 * DAY)
         gone = expendable(backups, rng.choice([0, HOUR, 30 * DAY]), now, good)
-        assert all(each.time < good.time for each in gone)
-        assert not set(gone) & set(backups[-MINIMUM:])
+        assert all(each < good for each in gone)
+        assert not set(gone) & set(sorted(backups)[-MINIMUM:])
 
 
 def test_nothing_goes_while_the_listing_lacks_the_good_one():
@@ -73,11 +72,14 @@ def test_every_moment_of_the_window_stays_within_reach_and_older_log_goes(seed, 
         index += 10
         if gap or hour % 6 == 0 or rng.random() < 0.1:
             backups.append(base(index, now))
-            gone = retention.surplus(backups, log, policy, now, backups[-1])
+            gone = retention.surplus(catalog(backups, log), policy, now, backups[-1])
             backups, log = ([one for one in some if one.key not in gone] for some in (backups, log))
         ever += [(now + 1, index)] * bool(backups)
-    ranges = chains.ranges(backups, log)
+    ranges = catalog(backups, log).ranges
     for moment, reached in (pair for pair in ever if pair[0] >= now - policy.window):
-        (around,) = (r for r in ranges if r.bases[0].index <= reached <= r.index)
-        assert moment - max(b.time for b in around.bases if b.index <= reached) <= 12 * 3600
+        (around,) = (r for r in ranges if r.start.index <= reached <= r.end.index)
+        assert (
+            moment - max(o.point.time for o in around.origins if o.point.index <= reached)
+            <= 12 * 3600
+        )
     assert now - min(one.time for one in log) <= policy.window + 18 * 3600

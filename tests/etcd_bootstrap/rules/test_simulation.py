@@ -9,7 +9,7 @@ from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.rules import own_member
 from etcd_bootstrap.rules.absences import Absences
 from etcd_bootstrap.rules.model import quorum
-from etcd_bootstrap.rules.recovery import charters, lost_quorum, lost_record
+from etcd_bootstrap.rules.recovery import charters, lost_quorum, lost_record, sources
 from etcd_bootstrap.rules.upkeep import machines, membership, turns
 from tests.support.simulation.promises import Broken
 from tests.support.simulation.run import simulate
@@ -126,10 +126,6 @@ def promoting_unrecorded(grow):
     return grow_at_once
 
 
-def oldest_first(choose):
-    return lambda view, sources: choose(view, sorted(sources, key=lambda s: s.revision)[:1])
-
-
 # Each with the faults that it guards against, so that the search is short.
 GUARDS = {
     "silence is not loss": (quorum, "lost", silence_is_loss, "cut"),
@@ -146,7 +142,7 @@ GUARDS = {
     "a spent nonce never starts": (own_member, "_has_amnesia", always(False), "lose_log"),
     "a restore needs a lost majority": (quorum, "beyond_repair", always(True), "cut"),
     "survivors stop first": (lost_quorum, "_unfenced", always([]), "wipe hang_agent"),
-    "the newest data is taken": (lost_quorum, "_choose", oldest_first, "wipe"),
+    "the newest data is taken": (sources, "_has_all_of", always(False), "wipe"),
     "no empty start unasked": (lost_quorum, "_refusal", always(""), "wipe"),
     "revisions are bumped": (charters, "floor_above", lambda _: lambda same: same, "wipe"),
     "one turn at a time": (turns, "take", ignoring_the_turn, "change"),

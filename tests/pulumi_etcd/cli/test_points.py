@@ -9,15 +9,22 @@ from types import SimpleNamespace
 
 import pytest
 
-from etcd_bootstrap.archive import proving
-from etcd_bootstrap.archive.taking import list_backups
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import BackupPolicy, Timeouts
-from etcd_bootstrap.formats.store_keys import PROOF, SETTINGS, STATUSES
+from etcd_bootstrap.formats.store_keys import SETTINGS, STATUSES
 from etcd_bootstrap.stores.directory import DirectoryStore
 from etcd_bootstrap.stores.statuses import read_statuses
 from pulumi_etcd.cli import differences, points
-from tests.support.accidents import chunks_of, flip_a_bit, has, put, shipped
+from tests.support.accidents import (
+    alter_log,
+    checkpointed,
+    chunks_of,
+    flip_a_bit,
+    has,
+    put,
+    shipped,
+)
 from tests.support.cluster import Cluster
 
 
@@ -31,18 +38,21 @@ def now():
 def past(tmp_path_factory):
     """A cluster that got three keys, and a copy of its store from then."""
     folder, policy = tmp_path_factory.mktemp("past"), BackupPolicy(continuous=True)
-    with Cluster(folder, size=1, backups=policy, patience=Timeouts(drill=2.0)) as cluster:
+    with Cluster(
+        folder, size=1, backups=policy, patience=Timeouts(drill=1.0, inspect=3600.0, checkpoint=0.5)
+    ) as cluster:
+        cluster.options["heartbeat"] = "1"
         cluster.form().store.write(SETTINGS, documents.dump(cluster.settings))
         cluster.until(lambda: cluster.leader.status.proof and cluster.leader.status.proof.proved)
-        if time.time() % 60 > 45:  # They would be merged.
-            time.sleep(62 - time.time() % 60)
         times, revisions = {}, {}
         for key in "abc":
             revisions[key] = put(cluster, key)
             shipped(cluster)
             times[key] = now()
-        cluster.store.delete(PROOF)
-        cluster.until(lambda: cluster.store.read(PROOF))
+        checkpointed(cluster, revisions["c"])
+        cluster.until(
+            lambda: cluster.leader.status.time > datetime.fromisoformat(times["c"]).timestamp()
+        )
         shutil.copytree(cluster.store.path, folder / "copy")
         yield SimpleNamespace(
             cluster=cluster,
@@ -77,7 +87,7 @@ def keys(run, tmp_path):
 def test_each_moment_and_revision_gives_its_own_keys_and_a_name_gives_the_snapshot(past, keys):
     assert [keys("--at", past.times[key]) for key in "ab"] == ["a", "ab"]
     assert keys("--revision", past.revisions["b"]) == "ab"
-    assert keys("--at", "1ms ago") == "abc"
+    assert keys("--at", past.times["c"]) == "abc"
     assert keys("latest") == keys() == ""
 
 
@@ -105,23 +115,29 @@ def test_a_point_that_the_store_lacks_is_refused_with_what_it_has(past, run, sto
     assert not list(tmp_path.glob("*got*")) and not list(tmp_path.glob(".pulumi-etcd-*"))
 
 
-def test_a_moment_past_the_end_of_a_log_that_stalled_is_refused(past, run, store, keys, tmp_path):
+def test_a_moment_in_the_future_is_refused(run):
+    assert "in the future" in run("download", "--at", "2999-01-02T03:04:05Z", code=1).err
+
+
+def test_a_moment_past_the_end_of_a_log_that_stalled_is_refused(
+    past, run, store, keys, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(points, "HEARTBEAT", 0.0)
     (status,) = read_statuses(store)
     later = replace(status, revision=past.revisions["c"] + 5)
     store.write(f"{STATUSES}{status.name}.json", documents.dump(later))
     refusal = run("download", "--at", now(), "-o", tmp_path / "got.db", code=1).err
-    assert f"reached revision {later.revision}, and the store covers only" in refusal
+    assert f"reached revision {later.revision}, and the log ends at" in refusal
     assert keys("--at", past.times["b"]) == "ab"
     assert keys("--revision", past.revisions["c"]) == "abc"
 
 
 def test_verify_compares_the_hash_and_fails_for_each_kind_of_harm(past, run, store):
     assert f"At revision {past.revisions['c']} the hash is" in run("verify").out
-    proof = store.read(PROOF).data
-    value = proving.read_proof(store, past.chunks[0].lineage).checkpoint.hash.value
-    store.write(PROOF, proof.replace(b"%d" % value, b"7"))
-    assert "and the cluster had 7 at" in run("verify", code=1).err
-    store.write(PROOF, proof)
+    last, sound = past.chunks[-1], store.read(past.chunks[-1].key).data
+    alter_log(store, last.lineage, b"\x01c\x12\x01x", b"\x01c\x12\x01y")
+    assert "and the cluster had" in run("verify", code=1).err
+    store.write(last.key, sound)
     store.delete(past.chunks[-1].key)
     assert "before the hash that was taken" in run("verify", code=1).err
     flip_a_bit(store.path / past.chunks[-2].key)
@@ -159,7 +175,6 @@ def test_a_time_may_be_typed_in_any_usual_way(text):
     ("words", "cause"),
     [
         (["--at", "2026-01-02T03:04:05"], "time zone"),
-        (["--at", "2999-01-02T03:04:05Z"], "in the future"),
         (["--at", "2026-13-02T03:04:05Z"], "--at"),
         (["--at", "10m"], '"10m ago"'),
         (["--at", "10 ago"], "with a unit"),

@@ -6,12 +6,12 @@ import subprocess
 
 import pytest
 
-from etcd_bootstrap.archive.rebuilding import Goal
+from etcd_bootstrap.archive import listing, restoring
+from etcd_bootstrap.archive.plans import Goal
 from etcd_bootstrap.etcd.versions import minor
 from etcd_bootstrap.formats.settings import Downloads
 from etcd_bootstrap.stores.directory import DirectoryStore
 from pulumi_etcd.store import binaries
-from pulumi_etcd.store.archive import Archive
 from tests.support.local import LocalCluster, power_off
 from tools.etcd import etcd
 
@@ -76,17 +76,20 @@ def test_it_heals_unaided_scales_and_comes_back_after_a_reboot(tmp_path):
 def replays_across_the_roll(cluster, version, folder):
     """To the newest backup from the one before, and from the newest to the log's end."""
 
-    def ended():
-        archive = Archive.read(DirectoryStore(cluster.root / "store"), None)
-        last = archive.ranges[-1]
-        done = minor(last.bases[-1].version) == minor(version) and last.index > last.bases[-1].index
-        return done and archive
+    store = DirectoryStore(cluster.root / "store")
 
-    archive = cluster.wait(ended)
-    (unbroken,) = archive.ranges
-    for revision in (unbroken.bases[-1].revision, unbroken.revision - 1):
-        made = archive.make(Goal(revision=revision), binaries.replayers(Downloads()), folder / "db")
-        assert made.backup.revision == revision
+    def ended():
+        catalog = listing.read(store, None)
+        origin, end = catalog.ranges[-1].origins[-1], catalog.ranges[-1].end
+        return (
+            minor(origin.version) == minor(version) and end.index > origin.point.index and catalog
+        )
+
+    catalog, tools = cluster.wait(ended), binaries.replayers(Downloads())
+    (unbroken,) = catalog.ranges
+    for revision in (unbroken.origins[-1].point.revision, unbroken.end.revision - 1):
+        made = restoring.make(catalog, Goal(revision=revision), store, tools, folder / "db")
+        assert made.done.point.revision == revision
 
 
 def runs(cluster, version):

@@ -48,5 +48,7 @@ class CaseBook:
 
     def _read(self) -> None:
         stored = self._store.read(CASES)
-        self._stored = (documents.load_or_none(Cases, stored and stored.data) or Cases()).cases
+        self._stored = (
+            documents.load_or_none(Cases, stored.data if stored else None) or Cases()
+        ).cases
         self.learn(self._stored)

@@ -70,9 +70,20 @@ class Proving:
         if theirs:
             leases, users = leases * (leases == theirs.leases), users * (users == theirs.users)
         assert own.hash
-        place = claim.generation, held.index, held.revision, held.compacted
-        digests = own.hash.value, versions.series(minor), shortest, leases, users
-        self._store.upload(Checkpoint(*place, *digests, began, tag(claim.lineage)).key, [])
+        checkpoint = Checkpoint(
+            claim.generation,
+            held.index,
+            held.revision,
+            held.compacted,
+            own.hash.value,
+            versions.series(minor),
+            shortest,
+            leases,
+            users,
+            began,
+            tag(claim.lineage),
+        )
+        self._store.upload(checkpoint.key, [])
         return 0
 
     def drill(self, _: Drill, view: View) -> Proof:

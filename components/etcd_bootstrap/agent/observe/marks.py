@@ -90,7 +90,7 @@ class MarkKeeper:
     def _read_store(self) -> None:
         assert self._store
         stored = self._store.read(MARKS)
-        marks = (documents.load_or_none(Marks, stored and stored.data) or Marks()).marks
+        marks = (documents.load_or_none(Marks, stored.data if stored else None) or Marks()).marks
         self._learn(marks)
         self._stored = marks
 

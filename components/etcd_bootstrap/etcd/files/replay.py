@@ -231,7 +231,7 @@ class Replayer:
             self._process.send_signal(signal.SIGSTOP)
             os.waitpid(self._process.pid, os.WUNTRACED)
             try:
-                kept = shutil.copy(kept, self._log.with_name("kept.db"))
+                kept = Path(shutil.copy(kept, self._log.with_name("kept.db")))
             finally:
                 self._process.send_signal(signal.SIGCONT)
         else:

@@ -86,9 +86,13 @@ def _interval(view: View, inspection: Inspection) -> float:
     if not policy.continuous:
         return policy.usual_interval
     sound = lag and not lag.trouble and inspection.proof.holds(view.now)
-    if plan and sound and plan.end.index - plan.origin.point.index <= LONG_ENTRIES:
-        if sum(chunk.size for chunk in plan.chunks) <= max(LONG_SIZE, view.me.db_in_use):
-            return policy.usual_interval
+    short = (
+        plan is not None
+        and plan.end.index - plan.origin.point.index <= LONG_ENTRIES
+        and sum(chunk.size for chunk in plan.chunks) <= max(LONG_SIZE, view.me.db_in_use)
+    )
+    if sound and short:
+        return policy.usual_interval
     return min(policy.interval, BackupPolicy.interval)
 
 

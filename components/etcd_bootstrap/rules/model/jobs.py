@@ -9,10 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Optional, TypeVar
 
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.plans import Plan
+from etcd_bootstrap.formats.agreement import Divergence
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.machine import Machine
@@ -68,7 +69,7 @@ class Shipment:
 
 
 @dataclass(frozen=True)
-class Ship(Duty["Shipment | None"]):
+class Ship(Duty[Optional[Shipment]]):
     """Note how far etcd has applied its log, and ship that while it leads. None while not."""
 
     period = 0.5
@@ -151,7 +152,7 @@ class Drill(Duty[Proof]):
 
 
 @dataclass(frozen=True)
-class CopyToSecondStore(Duty["float | None"]):
+class CopyToSecondStore(Duty[Optional[float]]):
     """Its result is the time as of which that store has everything, or None if more is to come."""
 
     url: str
@@ -161,7 +162,7 @@ class CopyToSecondStore(Duty["float | None"]):
 
 
 @dataclass(frozen=True)
-class CompareRevisions(Duty["Divergence | None"]):
+class CompareRevisions(Duty[Optional[Divergence]]):
     """While etcd is written to, see whether its revisions part from a majority's."""
 
     period = 0.25

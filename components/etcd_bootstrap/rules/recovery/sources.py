@@ -114,7 +114,7 @@ def _best_survivor(view: View, record: Record, archive: Catalog) -> tuple[Source
         point = _point(view, pair[0])
         return point.generation, point.revision, point.index, pair[0].id
 
-    rejected = []
+    rejected: list[str] = []
     for source, report in sorted(_survivors(view, record), key=rank, reverse=True):
         found = (flaw.reason for flaw in archive.flaws if flaw.key == source.id)
         reason = _known_to_differ(view, report) or next(found, "")

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from etcd_bootstrap.archive import ownership
 from etcd_bootstrap.rules import absences, copies
 from etcd_bootstrap.rules.model import quorum
-from etcd_bootstrap.rules.recovery import gathering, loss, strays, tails, way_back
+from etcd_bootstrap.rules.recovery import gathering, loss, tails, way_back
 from tests.support.simulation.script import TRANSCRIPTS, played
 
 
@@ -60,7 +61,7 @@ GUARDS = {
         ("store_holds_false_claims", "generation 1 should serve"),
     ),
     "a stray backup is passed over": (
-        (strays, "objection", always("")),
+        (ownership, "objection", always("")),
         ("store_holds_false_claims", "12: a stray backup"),
     ),
     "booting machines are waited for": (

@@ -35,8 +35,14 @@ def ended(revision=None, index=0, backups=(BASE,), damaged=(), order=None, me=1,
         )
         for report in view.reports
     ]
-    changes = {"backups": backups, "chunks": LOG, "statuses": (), "now": 130}
+    changes = {"backups": backups, "log": LOG, "statuses": (), "now": 130}
     return replace(view, me=reports[0], peers=tuple(reports[1:]), **changes)
+
+
+def replayed(view):
+    """The snapshot and the first chunk of the replay that comes next."""
+    replay = plan(view).action.plan
+    return replay.origin.key, replay.chunks[0]
 
 
 def chosen(view):
@@ -44,7 +50,7 @@ def chosen(view):
 
 
 def test_one_agent_replays_and_the_result_is_then_chosen():
-    assert plan(ended()).action == Replay(BASE, LOG[0])
+    assert replayed(ended()) == (BASE.key, LOG[0])
     waiting = plan(ended(me=2))
     assert waiting.action is None and waiting.reason.startswith("m1 replays the log")
     assert chosen(ended(backups=(BASE, RESULT))) == RESULT.key
@@ -64,7 +70,10 @@ def test_a_survivor_that_has_it_all_spares_the_replay(revision, index):
 
 
 def test_a_result_that_is_damaged_is_not_made_again_for_ever():
-    assert chosen(ended(backups=(BASE, RESULT), damaged=(RESULT.key,))) == BASE.key
+    results = [replace(RESULT, time=RESULT.time - attempt) for attempt in range(3)]
+    keys = tuple(result.key for result in results)
+    assert plan(ended(backups=(BASE, RESULT), damaged=keys[:1])).action.attempt == 1
+    assert chosen(ended(backups=(BASE, *results), damaged=keys)) == BASE.key
 
 
 def test_a_named_backup_gets_no_log():
@@ -73,12 +82,12 @@ def test_a_named_backup_gets_no_log():
 
 def test_a_damaged_backup_gives_way_to_the_one_before():
     newer = replace(BASE, index=22, revision=22, time=112)
-    assert plan(ended(backups=(BASE, newer))).action == Replay(newer, LOG[1])
-    assert plan(ended(backups=(BASE, newer), damaged=(newer.key,))).action == Replay(BASE, LOG[0])
+    assert replayed(ended(backups=(BASE, newer))) == (newer.key, LOG[1])
+    assert replayed(ended(backups=(BASE, newer), damaged=(newer.key,))) == (BASE.key, LOG[0])
 
 
 def test_no_replay_crosses_a_gap_and_what_lies_beyond_counts_as_lost():
-    view = replace(ended(), chunks=LOG[1:])
+    view = replace(ended(), log=LOG[1:])
     assert chosen(view) == BASE.key
     strict = replace(view.settings, recovery=replace(view.settings.recovery, max_loss=19))
     step = plan(replace(view, settings=strict))
@@ -89,5 +98,5 @@ def test_no_replay_crosses_a_gap_and_what_lies_beyond_counts_as_lost():
 def test_a_later_term_in_the_log_shows_a_survivors_tail_to_be_a_deposed_leaders():
     view = ended(15, fenced=0)
     assert plan(view).action == Salvage(1, "")
-    later = replace(view, chunks=(replace(LOG[0], term=2),))
+    later = replace(view, log=(replace(LOG[0], term=2),))
     assert "the shipped log reached term 2" in plan(later).action.doubt
