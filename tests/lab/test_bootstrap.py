@@ -8,7 +8,6 @@ from email.mime.text import MIMEText
 import pytest
 
 from etcd_bootstrap.formats.settings import Boot
-from pulumi_etcd.gcp.spec import CARRIER as GCP
 from pulumi_etcd.static.cluster import CARRIER as ANYWHERE
 from pulumi_etcd.userdata import bundle
 from pulumi_etcd.userdata.carriers import UserData
@@ -114,7 +113,7 @@ def test_a_failed_boot_says_why_on_the_console(machine):
 
 @pytest.mark.long
 def test_a_script_that_runs_at_every_boot_keeps_the_agents_own_upgrade(lab, tmp_path):
-    script = UserData(GCP, agent=stand_in(tmp_path, "one")).render(BOOT)
+    script = UserData(ANYWHERE, agent=stand_in(tmp_path, "one")).script(BOOT)
     machine = lab.machine("a", "10.0.0.5", startup_script=script).boot()
     says(machine, "agent one runs")
     machine.write("/var/lib/pulumi-etcd/agent.pyz", stand_in(tmp_path, "two").data)

@@ -79,7 +79,7 @@ def test_gcp(lab, tmp_path):
         project = Project(gcp_stack(tmp_path, simulator), "gcp")
         client = lab.client("client", "10.42.15.5", "10.42.0.0/20")
         args = {"client_cidrs": ["10.42.15.0/24"], "quota": "256MiB", "disk_size": 3}
-        # A template cannot be edited, and holds the agent that a new machine starts with.
+        # A template cannot be edited, and names the agent that a new machine starts with.
         # The members' one wide grant on the store gives way to two narrow ones.
         disposable = ("::main-agent", ":RegionInstanceTemplate::main", "IAMMember::main-store")
         upgrade(lab, client, project, args, disposable=disposable)

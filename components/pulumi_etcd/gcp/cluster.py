@@ -78,7 +78,7 @@ class GcpParts(CloudParts[GcpSpec]):
         dns_zone = self.access.registration.get(options.DNS_ZONE)
         self.role = member_role(scope, spec, net, store_url, self.secrets.member_ids, dns_zone)
         self.rules = members_firewall(scope, spec, net, self.role.email)
-        self.machines = Machines(scope, spec, net, store_url, self.role)
+        self.machines = Machines(scope, spec, net, self.storage, self.role)
         return {
             "topology": spec.machines.topology,
             "members": self.access.declared,

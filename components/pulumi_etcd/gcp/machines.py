@@ -10,7 +10,6 @@ import pulumi_gcp as gcp
 
 from etcd_bootstrap.formats.settings import Boot
 from etcd_bootstrap.platforms.gcp import options
-from pulumi_etcd.arguments.reader import Text
 from pulumi_etcd.arguments.spec import MachineSpec
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.cluster.settings import digest
@@ -18,6 +17,7 @@ from pulumi_etcd.gcp.iam import MemberRole
 from pulumi_etcd.gcp.members import Member
 from pulumi_etcd.gcp.network import Network
 from pulumi_etcd.gcp.spec import CARRIER, GcpSpec
+from pulumi_etcd.gcp.storage import Storage
 from pulumi_etcd.userdata.carriers import UserData
 
 _SSH_USER = "etcd-admin"
@@ -26,7 +26,7 @@ BOOT_DISK = 20
 
 class Machines:
     def __init__(
-        self, scope: Scope, spec: GcpSpec, network: Network, store_url: Text, role: MemberRole
+        self, scope: Scope, spec: GcpSpec, network: Network, storage: Storage, role: MemberRole
     ) -> None:
         self._scope, self._region = scope, network.region
         metadata, disks = _metadata(spec.machines), _disks(scope, spec)
@@ -37,7 +37,7 @@ class Machines:
             options.REGION: network.region,
             options.CLUSTER_ID: scope.cluster_id,
         }
-        script = pulumi.Output.all(store=store_url, template=self.digest, options=place).apply(
+        script = pulumi.Output.all(store=storage.url, template=self.digest, options=place).apply(
             lambda known: UserData(CARRIER).render(Boot(scope.name, "gcp", **known))
         )
         template = gcp.compute.RegionInstanceTemplate(
@@ -55,7 +55,8 @@ class Machines:
             },
             metadata={**metadata, "startup-script": script},
             labels=scope.tags,
-            opts=scope.child(*role.grants),
+            # No machine is made from it before the agent that it names can be read.
+            opts=scope.child(*role.grants, storage.agent),
         )
         # It has no health check: one that depends on quorum would end every member at once.
         self.group = gcp.compute.RegionInstanceGroupManager(

@@ -19,9 +19,7 @@ from pulumi_etcd.userdata import script
 from pulumi_etcd.userdata.carriers import Carrier, UserData, user_data
 
 # The script goes in `startup-script`, and the user's own parts in `user-data`.
-CARRIER = Carrier(
-    "GCP", script.EMBEDDED, UserData.script, 256 * 1024, beside=UserData.without_script
-)
+CARRIER = Carrier("GCP", script.GCS, UserData.script, 256 * 1024, beside=UserData.without_script)
 
 _ARM = ("t2a", "c4a", "n4a", "a4x")
 _HYPERDISK_ONLY = ("a4", "a4x", "c4", "c4a", "c4d", "g4", "h4d", "m4", "n4", "n4a", "n4d", "x4")

@@ -37,26 +37,35 @@ class Storage:
             "bucket_prefix": Fixed(spec.bucket_prefix, HOLDS_STORE),
             "kms_key": Fixed(spec.kms_key),
         }
+        agent = bundle.agent()
+        key = options.bundle_key(agent.sha256)
+        # A machine that was launched just before an upgrade still asks for the old agent.
+        self.agent = self._object("agent", key, retain=True, content=agent.packed)
+        """The object that a machine fetches at its first boot."""
 
     def publish(
         self, settings: pulumi.Input[str], after: Sequence[pulumi.Resource]
     ) -> pulumi.Resource:
         """The settings, once all that they name is in place."""
-        agent, seed = bundle.agent(), self._spec.shared.seed
-        named = [self._object("agent", options.bundle_key(agent.sha256), content=agent.packed)]
+        named, seed = [self.agent], self._spec.shared.seed
         if seed:
             named.append(self._object("seed", seed.key, source=pulumi.FileAsset(str(seed.file))))
         return self._object("settings", SETTINGS, [*after, *named], content=settings)
 
     def _object(
-        self, what: str, key: str, after: Sequence[pulumi.Resource] = (), **body: Any
+        self,
+        what: str,
+        key: str,
+        after: Sequence[pulumi.Resource] = (),
+        retain: bool = False,
+        **body: Any,
     ) -> pulumi.Resource:
         return gcp.storage.BucketObject(
             f"{self._scope.name}-{what}",
             bucket=self._place[0],
             name=pulumi.Output.concat(self._place[1], key),
             **body,
-            opts=self._scope.child(*after),
+            opts=self._scope.child(*after, retain_on_delete=retain),
         )
 
 

@@ -38,7 +38,7 @@ class Bundle:
 
     @functools.cached_property
     def packed(self) -> str:
-        """As short text, for metadata: bzip2, whose output has not changed in decades."""
+        """As short text, where bytes cannot go: bzip2, whose output has not changed in decades."""
         return base64.b64encode(bz2.compress(self.data, 9)).decode()
 
 

@@ -9,7 +9,7 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Boot
 from pulumi_etcd.userdata.bundle import Bundle
 
-EMBEDDED, S3, GUESTINFO = "embedded", "s3", "guestinfo"
+EMBEDDED, S3, GCS, GUESTINFO = "embedded", "s3", "gcs", "guestinfo"
 """Where `guest/seed.py` finds the agent."""
 
 _LIBRARY = "/usr/local/lib/pulumi-etcd"
@@ -39,7 +39,7 @@ def render(boot: Boot, agent: Bundle, source: str) -> str:
         ),
     ]
     if source == EMBEDDED:
-        # GCP's script runner and some shells dislike very long lines.
+        # Some shells dislike very long lines.
         lines = re.findall(".{1,1024}", agent.packed)
         own.append(_put(f"{_LIBRARY}/agent.packed", "\n".join(lines) + "\n"))
     return _template("bootstrap.sh", {**values, "files": "".join(own)})

@@ -8,6 +8,7 @@ from pulumi.runtime.rpc import is_rpc_secret, unwrap_rpc_secret
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Settings
 from pulumi_etcd import gcp
+from pulumi_etcd.userdata import bundle
 from tests.support.declarations import assert_pinned
 from tests.support.gcp.mocks import SUFFIX, cluster, declare
 
@@ -58,6 +59,19 @@ def test_no_resource_is_renamed(name):
 def test_an_upgrade_of_this_package_replaces_no_machine():
     assert settings(shape("stable")).template == "03b1d5cb917b4540"
     assert settings(shape("elastic")).template == "ee1b93931597cfd9"
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_the_agent_is_stored_before_a_template_names_it_and_outlives_an_upgrade(name):
+    program, digest = shape(name), bundle.agent().sha256
+    agent, template = (
+        program.one("BucketObject", "main-agent"),
+        program.one("RegionInstanceTemplate"),
+    )
+    assert digest in agent.inputs["name"]
+    assert f" gcs {digest}\n" in template.inputs["metadata"]["startup-script"]
+    assert agent.path in template.after
+    assert agent.options.retainOnDelete
 
 
 def test_members_take_the_zones_in_turn_and_are_bound_to_their_disks():

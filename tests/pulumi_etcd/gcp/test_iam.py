@@ -4,6 +4,7 @@ import hashlib
 import json
 
 import pytest
+from pulumi.runtime.rpc import unwrap_rpc_secret
 
 from etcd_bootstrap.agent import order
 from etcd_bootstrap.archive.copying import Copy
@@ -14,12 +15,14 @@ from etcd_bootstrap.net.gcp import Rejected
 from etcd_bootstrap.stores.directory import DirectoryStore
 from etcd_bootstrap.stores.gcs import GcsStore
 from pulumi_etcd.cli.main import main
+from pulumi_etcd.userdata import bundle
 from tests.support import chunks
 from tests.support.gcp import storage
 from tests.support.gcp.fixtures import gcp  # noqa: F401
 from tests.support.gcp.member import Member
 from tests.support.gcp.mocks import HOME, cluster
 from tests.support.gcp.simulator import OPERATOR
+from tests.support.seeding import seeding
 
 SNAPSHOT = bytes(512) + hashlib.sha256(bytes(512)).digest()
 BACKUPS = [Backup(1, revision, revision, "3.5.30", "scheduled").key for revision in (1, 2, 3)]
@@ -76,6 +79,16 @@ def test_a_member_writes_only_what_agents_write_and_deletes_nothing_for_good(gcp
     monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", OPERATOR)
     assert main(["--store", url, "backups", "--recover", "all"]) == 0
     assert [store.read(key).data for key in BACKUPS] == [SNAPSHOT] * 3
+
+
+def test_a_new_machine_may_fetch_the_declared_agent(gcp, program, url, tmp_path):  # noqa: F811
+    declared = program.one("BucketObject", "main-agent").inputs
+    bucket = GcsStore(f"gs://{declared['bucket']}", lambda _: OPERATOR)
+    bucket.write(declared["name"], unwrap_rpc_secret(declared["content"]).encode())
+    with seeding(tmp_path, url, "gcs", bundle.agent().sha256) as seed:
+        assert (seed.communicate(timeout=60)[0], seed.returncode) == ("", 0)
+    assert (tmp_path / "agent.pyz").read_bytes() == bundle.agent().data
+    assert gcp.denied == []
 
 
 def test_an_order_on_a_machine_takes_an_operators_token(url, tmp_path, monkeypatch, capsys):

@@ -95,6 +95,19 @@ def test_gcp_keeps_the_users_parts_apart_from_the_script():
     assert data.render(LARGEST) == data.script(LARGEST)
 
 
+@pytest.mark.parametrize("carrier", [AWS, GCP, VSPHERE], ids=lambda carrier: carrier.name)
+def test_user_data_that_has_a_limit_does_not_grow_with_the_agent(carrier):
+    small, large = (bundle.Bundle(random.Random(0).randbytes(size)) for size in (1, 500_000))
+    one, two = (len(UserData(carrier, agent=agent).script(LARGEST)) for agent in (small, large))
+    assert one == two
+
+
+def test_the_agent_takes_at_most_half_of_a_vms_configuration_file():
+    """The .vmx file holds 1 MB by default. User-data, settings and the status need the rest."""
+    pieces = agent_guestinfo(bundle.agent())
+    assert sum(len(key) + len(piece) for key, piece in pieces.items()) <= 500_000
+
+
 def test_each_guestinfo_key_fits_and_together_they_hold_the_agent():
     agent = bundle.Bundle(random.Random(0).randbytes(100_000))
     pieces = agent_guestinfo(agent)

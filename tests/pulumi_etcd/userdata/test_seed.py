@@ -3,11 +3,8 @@
 import contextlib
 import hashlib
 import json
-import os
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pytest
 from botocore.auth import S3SigV4Auth
@@ -15,10 +12,8 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from etcd_bootstrap.stores.s3 import Location
-from pulumi_etcd import userdata
-from tools.conda import conda
+from tests.support.seeding import seeding
 
-SEED = Path(userdata.__file__).with_name("guest") / "seed.py"
 ROLE = {"AccessKeyId": "ASIATEST", "SecretAccessKey": "hush/+", "Token": "token=="}
 METADATA = {"": "member", "member": json.dumps(ROLE)}
 
@@ -64,18 +59,18 @@ def s3():
 
 
 @pytest.fixture
-def seed(s3, tmp_path):
+def seed(s3, tmp_path, monkeypatch):
     """Runs it for an agent with this content, and returns what it said."""
-    boot = {"home": str(tmp_path), "store": Location("bucket", "a/b", "eu-west-1").url}
-    (tmp_path / "boot.json").write_text(json.dumps(boot))
-    names = ("AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT")
-    env = {**os.environ, **dict.fromkeys(names, f"http://127.0.0.1:{s3.server_port}")}
+    store = Location("bucket", "a/b", "eu-west-1").url
+    for name in ("AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{s3.server_port}")
 
     def run(content, *replies):
         s3.replies = list(replies or [(200, content)])
-        arguments = [tmp_path / "boot.json", "s3", hashlib.sha256(content).hexdigest()]
-        command = [conda("python=3.9") / "bin/python", "-I", "-S", SEED, *arguments]
-        return subprocess.check_output(command, env=env, text=True, timeout=120)
+        with seeding(tmp_path, store, "s3", hashlib.sha256(content).hexdigest()) as process:
+            said = process.communicate(timeout=120)[0]
+        assert process.returncode == 0
+        return said
 
     return run
 

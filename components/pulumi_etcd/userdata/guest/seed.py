@@ -19,6 +19,7 @@ from urllib import error, parse, request
 
 NO_ROUTE = "this machine has no route to"
 PATIENCE = 45
+METADATA = "169.254.169.254"
 
 
 class Stranded(Exception):
@@ -33,8 +34,15 @@ def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def unpack(packed: bytes) -> bytes:
+    try:
+        return bz2.decompress(base64.b64decode(packed))
+    except (OSError, ValueError) as cause:
+        raise OSError(f"it is damaged: {cause}") from None
+
+
 def embedded(store: str, digest: str) -> bytes:
-    return bz2.decompress(base64.b64decode(Path(__file__).with_name("agent.packed").read_text()))
+    return unpack(Path(__file__).with_name("agent.packed").read_bytes())
 
 
 def guestinfo(store: str, digest: str) -> bytes:
@@ -50,14 +58,45 @@ def guestinfo(store: str, digest: str) -> bytes:
     return data
 
 
-def metadata(path: str, headers: dict[str, str], method: str = "GET") -> str:
-    root = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT") or "http://169.254.169.254"
-    call = request.Request(f"{root.rstrip('/')}/latest/{path}", None, headers, method=method)
+def ask(root: str, path: str, headers: dict[str, str], method: str = "GET") -> str:
+    call = request.Request(f"{root}/{path}", None, headers, method=method)
     try:
         with request.build_opener(request.ProxyHandler({})).open(call, timeout=5) as reply:
             return str(reply.read().decode().strip())
     except OSError as cause:
         raise OSError(f"the metadata service gave no {path}: {cause}") from None
+
+
+def download(url: str, headers: dict[str, str], identity: str, route: str) -> bytes:
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(15)
+    try:
+        with request.urlopen(request.Request(url, None, headers), timeout=20) as reply:
+            signal.alarm(0)
+            return bytes(reply.read())
+    except error.HTTPError as refusal:
+        raise OSError(f"{url}: {refusal}; check the instance's {identity} and the bucket") from None
+    except (OSError, Stranded) as cause:
+        raise Stranded(f"{url} ({cause}): its subnet needs {route}") from None
+    finally:
+        signal.alarm(0)
+
+
+def gcs(store: str, digest: str) -> bytes:
+    root = f"http://{os.getenv('GCE_METADATA_HOST') or METADATA}/computeMetadata/v1"
+    login = ask(root, "instance/service-accounts/default/token", {"Metadata-Flavor": "Google"})
+    headers = {"authorization": f"Bearer {json.loads(login)['access_token']}"}
+    bucket, folder = parse.urlsplit(store)[1:3]
+    name = parse.quote(f"{folder.rstrip('/')}/agent/{digest}.pyz.bz2.b64".lstrip("/"), safe="")
+    api = parse.urlsplit(os.getenv("CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE", ""))
+    root = f"{api.scheme or 'https'}://{api.netloc or 'storage.googleapis.com'}"
+    url = f"{root}/storage/v1/b/{bucket}/o/{name}?alt=media"
+    return unpack(download(url, headers, "service account", "Private Google Access or Cloud NAT"))
+
+
+def metadata(path: str, headers: dict[str, str], method: str = "GET") -> str:
+    root = os.getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT") or f"http://{METADATA}"
+    return ask(f"{root.rstrip('/')}/latest", path, headers, method)
 
 
 def s3(store: str, digest: str) -> bytes:
@@ -95,18 +134,7 @@ def s3(store: str, digest: str) -> bytes:
         f"AWS4-HMAC-SHA256 Credential={role['AccessKeyId']}/{scope}, "
         f"SignedHeaders={names}, Signature={key.hex()}"
     )
-    signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(15)
-    try:
-        with request.urlopen(request.Request(url, None, headers), timeout=20) as reply:
-            signal.alarm(0)
-            return bytes(reply.read())
-    except error.HTTPError as refusal:
-        raise OSError(f"{url}: {refusal}; check the instance's role and the bucket") from None
-    except (OSError, Stranded) as cause:
-        raise Stranded(f"{url} ({cause}): its subnet needs a route or an endpoint to S3") from None
-    finally:
-        signal.alarm(0)
+    return download(url, headers, "role", "a route or an endpoint to S3")
 
 
 def write(path: Path, data: bytes) -> None:
@@ -125,7 +153,7 @@ def main(boot_file: str, source: str, digest: str) -> None:
         # One that this script did not put here is the agent's own upgrade.
         if present == digest or not seeded.exists() or seeded.read_text() != present:
             return
-    fetch = {"embedded": embedded, "guestinfo": guestinfo, "s3": s3}[source]
+    fetch = {"embedded": embedded, "guestinfo": guestinfo, "gcs": gcs, "s3": s3}[source]
     said, reached = "", time.monotonic()
     for attempt in itertools.count():
         try:
