@@ -9,3 +9,5 @@ config:
   pulumi-etcd:addresses: [10.0.0.11/24, 10.0.0.12/24, 10.0.0.13/24]
   pulumi-etcd:gateway: 10.0.0.1
   pulumi-etcd:dns_servers: [10.0.0.2]
+  # A share that every VM mounts here. Or give a bucket, or false for no backups: docs/platforms.md.
+  pulumi-etcd:store: { directory: /mnt/etcd }

@@ -21,7 +21,8 @@ class EtcdClusterArgs(ClusterArgs, total=False):
     """The data disk, such as `/dev/sdb`. It is formatted if it is blank. Unset, you mount a disk on
     `/var/lib/etcd` yourself."""
     store: StoreArgs | Literal[False]
-    """Where the cluster record and the backups are kept, or false for nowhere."""
+    """Where the cluster record and the backups are kept. Required: give false to run with no
+    store, and so with no backups."""
     wait: bool
     """Whether `pulumi up` waits until every member serves under the new settings, which it can see
     only through a bucket. With one, it always waits for a shrink. Default false."""

@@ -101,11 +101,11 @@ def _store(reader: Reader, spec: Spec) -> OwnStore:
         for key in ("seed", "backups"):
             if key in reader and not values.is_off(reader.raw(key)):
                 reader.fail(key, "needs a store: set store.bucket or store.directory")
-        if "store" not in reader:
-            pulumi.warn(
-                f"{spec.owner} has no store, so it takes no backups, and the loss of every disk "
-                "would look like a first boot. Set store, or set it to false to accept that."
-            )
+        reader.require(
+            "store",
+            "without one the cluster takes no backups, and the loss of every disk looks like a "
+            "first boot. Set store.bucket or store.directory, or set store to false to accept that",
+        )
         return OwnStore("")
     section = reader.section("store", StoreArgs)
     prefix = section.get("prefix", _prefix, unique_name(spec))

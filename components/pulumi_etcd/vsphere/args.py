@@ -65,7 +65,8 @@ class EtcdClusterArgs(MachineArgs, total=False):
     dns: DnsArgs
     """The members' names in your own DNS."""
     store: StoreArgs | Literal[False]
-    """Where the cluster record and the backups are kept, or false for nowhere."""
+    """Where the cluster record and the backups are kept. Required: give false to run with no
+    store, and so with no backups."""
     discovery: DiscoveryArgs
     """How the agents read vCenter. Required in `elastic`, and not used in `stable`."""
     environment: str

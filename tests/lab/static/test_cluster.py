@@ -20,7 +20,8 @@ def test_they_form_a_cluster_keep_an_inventory_and_take_back_a_reinstalled_one(l
     stack = static_stack(tmp_path)
     download = {"version": version, "mirror": mirror.URL, "checksums": mirror.checksums(version)}
     members = {**ADDRESSES, "c": "c.example.test"}
-    stack.up({"members": members, "device": "/dev/sdb", "inventory": True, **download})
+    args = {"members": members, "device": "/dev/sdb", "store": False, "inventory": True}
+    stack.up({**args, **download})
     outputs = stack.outputs()
     machines = {name: install(lab, name, outputs, name != "a") for name in ADDRESSES}
 

@@ -40,6 +40,10 @@ def planned(stack, args):
 def test_static_gives_each_machine_its_files_as_a_secret(tmp_path):
     path = [plugins(tmp_path / "plugins", "tls")]
     stack = plugin.add_plugin(Stack(tmp_path / "stack", plugin.PROGRAM + STATIC, path=path))
+    refused = stack.preview({"members": {"a": "10.0.0.11"}}, check=False)
+    assert refused.code != 0 and 'EtcdCluster "main": store is required' in refused.text
+    # The calling program prints a traceback of its own, but the plugin adds none.
+    assert "self_hosted.py" not in refused.text
     stack.up({"members": {"a": "10.0.0.11"}, "store": False})
     files = stack.outputs()["machines"]["a"]
     assert set(files) == {"userData", "script", "secrets"} and "hush-hush" in files["userData"]

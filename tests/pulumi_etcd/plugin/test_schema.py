@@ -59,3 +59,13 @@ def test_a_setting_is_respelled_but_not_a_path_or_a_maps_key():
 def test_the_plugin_installs_the_sdk_that_these_tests_run():
     required = (ROOT / "plugin" / "requirements.txt").read_text().splitlines()
     assert f"pulumi=={importlib.metadata.version('pulumi')}" in required
+
+
+@pytest.mark.parametrize("name", ["vsphere", "static"])
+def test_a_store_may_be_false_in_every_language(name):
+    store = cluster(name)["inputProperties"]["store"]
+    assert [one.get("$ref") or one["type"] for one in store["oneOf"]] == [
+        "#/types/pulumi-etcd:index:Store",
+        "boolean",
+    ]
+    assert "Required" in store["description"]

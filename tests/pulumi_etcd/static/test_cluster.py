@@ -58,6 +58,22 @@ def test_with_a_bucket_the_agent_is_there_before_the_settings_that_name_it():
     assert program.one("Gate").inputs["wait"] is False
 
 
+@pytest.mark.parametrize("args", [{}, {"store": None}])
+def test_no_store_is_refused_unless_the_program_says_so(args):
+    with pytest.raises(ArgumentError) as refusal:
+        cluster(members=MEMBERS, **args)
+    assert str(refusal.value) == (
+        'EtcdCluster "main": store is required: without one the cluster takes no backups, and the '
+        "loss of every disk looks like a first boot. Set store.bucket or store.directory, or set "
+        "store to false to accept that."
+    )
+
+
+def test_false_as_stack_config_spells_it_means_no_store():
+    assert cluster(members=MEMBERS, store="false").outputs == shape("files").outputs
+    assert shape("files").outputs["store_url"] == ""
+
+
 def test_srv_records_give_the_members_and_must_be_whole(monkeypatch):
     with NameServer() as server:
         monkeypatch.setattr(Resolver, "system", server.resolver)

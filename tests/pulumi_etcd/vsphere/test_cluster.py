@@ -248,6 +248,8 @@ def test_an_explicit_provider_and_values_from_other_resources_are_used():
         ),
         (STABLE, {"store": {**BUCKET, "endpoint": "http://s3"}}, "must not travel in the clear"),
         (STABLE, {"store": {**BUCKET, "directory": "/mnt"}}, "a cluster has one store"),
+        (STABLE, {"store": None}, "store is required: without one the cluster takes no backups"),
+        (ELASTIC, {"store": None}, "or set store to false to accept that"),
         (STABLE, {"store": {"bucket": "b"}}, "store.access_key_id is required"),
         (STABLE, {"store": {"directory": "mnt"}}, "absolute path of a mount point"),
         (STABLE, {"store": False, "backups": {"interval": "1h"}}, "backups needs a store"),
