@@ -16,7 +16,7 @@ ENGINE_TESTS := tests/promises/test_upgrade.py tests/test_program.py \
 SLOW_LABS := $(addprefix tests/lab/,vsphere/test_cluster.py test_upgrade.py aws/test_stable.py \
 	aws/test_elastic.py gcp/test_cluster.py)
 
-.PHONY: help up down test lint test-long long long-pulumi lab campaign accept bench docs program dev
+.PHONY: help up down test quick lint test-long long long-pulumi lab campaign accept bench docs program dev
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]/ && NF == 2 { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -31,13 +31,16 @@ test: lint ## Lint, check the types and run the tests, the agent's on Python 3.9
 	$(PYTHON) $(PYTEST) --ignore tests/etcd_bootstrap
 	"$$($(PYTHON) -m tools.python39)" $(PYTEST) tests/etcd_bootstrap
 
+quick: lint ## The same, with only the tests that start no etcd, Pulumi engine or lab
+	$(PYTHON) $(PYTEST) --quick --ignore tests/lab
+
 lint: dev ## Only lint and check the types
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
 	.venv/bin/lint-imports
 
-test-long: long long-3.4 long-3.5 long-3.7 long-pulumi ## Run all five of these, outside the lab:
+test-long: long long-3.4 long-3.5 long-3.6 long-pulumi ## Run all five of these, outside the lab:
 
 long: dev ## The tests that are too slow for CI
 	$(PYTHON) $(PYTEST) -m long --ignore tests/lab
