@@ -1,10 +1,15 @@
 """What tests do to a `Cluster`, and ask of it."""
 
+import hashlib
 import zlib
 
 from etcd_bootstrap.archive import chunks, listing
 from etcd_bootstrap.archive.chunks import list_chunks
 from etcd_bootstrap.formats.backup import tag
+from etcd_bootstrap.formats.history import History
+from etcd_bootstrap.formats.orders import RestoreOrder
+from etcd_bootstrap.formats.store_keys import HISTORY
+from etcd_bootstrap.stores import history
 
 
 def put(cluster, key):
@@ -74,3 +79,25 @@ def flip_a_bit(path):
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
     path.write_bytes(data)
+
+
+def restore_from_nothing(cluster):
+    """Ordered, since etcd 3.4 is not restored unaided."""
+    generation = cluster.record.generation
+    lose_disks(cluster.nodes)
+    cluster.order(restore=RestoreOrder(generation))
+    cluster.settle(generation + 1)
+
+
+def history_of(cluster):
+    return [event.text for event in history.parsed(History, cluster.store.read(HISTORY)).events]
+
+
+def told(cluster, words):
+    """The first event of the history that has these words, once there is one."""
+    return cluster.until(lambda: [text for text in history_of(cluster) if words in text])[0]
+
+
+def reseal(data):
+    """A snapshot with the right SHA-256 for whatever has been done to it."""
+    return data[:-32] + hashlib.sha256(data[:-32]).digest()

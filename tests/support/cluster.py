@@ -20,7 +20,14 @@ from etcd_bootstrap.formats import documents, status
 from etcd_bootstrap.formats.machine import Machine, Phase, Ports
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record
-from etcd_bootstrap.formats.settings import Boot, EtcdConfig, Settings, Timeouts, Topology
+from etcd_bootstrap.formats.settings import (
+    BackupPolicy,
+    Boot,
+    EtcdConfig,
+    Settings,
+    Timeouts,
+    Topology,
+)
 from etcd_bootstrap.formats.store_keys import ORDERS, RECORD
 from etcd_bootstrap.host import files
 from etcd_bootstrap.stores.directory import DirectoryStore
@@ -116,6 +123,11 @@ class Node:
         if pid:
             os.kill(pid, signal.SIGKILL)
             wait_for(lambda: self.etcd_pid != pid)
+
+    def stop_etcd(self) -> None:
+        """In good order, so that its database has every write."""
+        os.kill(self.etcd_pid, signal.SIGTERM)
+        wait_for(lambda: not self.etcd_pid)
 
     def power_off(self) -> None:
         self.kill_agent()
@@ -284,3 +296,10 @@ class Cluster:
 
 def _ports() -> Ports:
     return Ports(*free_ports(5))
+
+
+SHIPPED = BackupPolicy(continuous=True)
+QUICK = Timeouts(gather=5.0, inspect=1.0, checkpoint=0.5)
+"""The store is inspected, and hashes are recorded, about as fast as a test can write."""
+UNMERGED = replace(QUICK, inspect=3600.0)
+"""The agents neither merge the chunks nor notice what a test does to them."""

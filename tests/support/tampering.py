@@ -19,8 +19,7 @@ _INDEX = re.compile(rb"(?<=consistent_index)\0.{7}", re.DOTALL)
 def shut_down(node):
     """Its database, whole, with the machine off. The machine then starts again."""
     node.kill_agent()
-    os.kill(node.etcd_pid, signal.SIGTERM)
-    wait_for(lambda: not node.etcd_pid)
+    node.stop_etcd()
     yield node.disk / "etcd/member/snap/db"
     node.start()
 

@@ -44,8 +44,10 @@ class OwnEtcd:
         """It hangs until etcd has first had a quorum, since the client port is silent till then."""
         status = self.client.status()
         serving = not status.learner and bool(status.leader) and self.serves()
-        # After the linearizable read, the list has every change that was committed before it.
-        return Health(status, serving, _members(self.client.members()) if serving else ())
+        if not serving:
+            return Health(status, False, ())
+        # After the linearizable read, these have every change that was committed before it.
+        return Health(self.client.status(), True, _members(self.client.members()))
 
     def serves(self) -> bool:
         return self.process.running() and self.client.has_quorum(timeout=1.5)

@@ -156,8 +156,9 @@ class Catalog:
     def quiet_until(self, point: Point) -> float:
         """The last time at which the cluster is known to have had no later revision."""
         signs = [sign for sign in self._signs() if sign.generation == point.generation]
-        times = [sign.seen for sign in signs if sign.revision == point.revision]
-        if all(sign.revision <= point.revision for sign in signs):
+        overtaken = min((s.time for s in signs if s.revision > point.revision), default=math.inf)
+        times = [s.seen for s in signs if s.revision == point.revision and s.seen <= overtaken]
+        if overtaken == math.inf:
             # A stopped member's copy speaks for the cluster only if nothing shows more.
             copies = (b for b in self.backups if b.label in (REPLACED, SURVIVOR))
             place = point.generation, point.revision

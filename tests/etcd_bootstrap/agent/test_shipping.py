@@ -11,7 +11,7 @@ from etcd_bootstrap.archive import chunks
 from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.formats.orders import RestoreOrder
-from etcd_bootstrap.formats.settings import BackupPolicy, RecoveryPolicy, Timeouts
+from etcd_bootstrap.formats.settings import RecoveryPolicy
 from etcd_bootstrap.formats.store_keys import PROOF
 from etcd_bootstrap.net.grpc.protobuf import encode
 from etcd_bootstrap.stores.directory import DirectoryStore
@@ -24,23 +24,13 @@ from tests.support.accidents import (
     has,
     lose_disks,
     put,
+    restore_from_nothing,
     shipped,
 )
-from tests.support.cluster import Cluster
+from tests.support.cluster import QUICK, SHIPPED, UNMERGED, Cluster
 from tools import release
 
-SHIPPED = BackupPolicy(continuous=True)
-QUICK = Timeouts(gather=5.0, drill=1.0, inspect=1.0, checkpoint=0.5)
-UNMERGED = Timeouts(gather=5.0, inspect=3600.0)
-"""Chunks are merged only after the store is listed."""
-
-
-def restore_from_nothing(cluster):
-    """Ordered, since etcd 3.4 is not restored unaided."""
-    generation = cluster.record.generation
-    lose_disks(cluster.nodes)
-    cluster.order(restore=RestoreOrder(generation))
-    cluster.settle(generation + 1)
+DRILLING = replace(QUICK, drill=1.0)
 
 
 def metrics(node):
@@ -131,7 +121,7 @@ def test_a_named_backup_stays_that_snapshot(tmp_path):
 
 
 def test_a_drill_passes_and_one_that_fails_starts_a_new_chain(tmp_path):
-    with Cluster(tmp_path, backups=SHIPPED, patience=QUICK) as cluster:
+    with Cluster(tmp_path, backups=SHIPPED, patience=DRILLING) as cluster:
         leader = cluster.form().leader
         cluster.until(lambda: leader.status.proof and leader.status.proof.proved)
         assert metrics(leader)["restore_proved_timestamp_seconds"] > 0

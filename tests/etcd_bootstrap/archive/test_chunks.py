@@ -93,7 +93,7 @@ def test_ranges_end_at_gaps_and_at_restores_but_not_at_an_idle_election():
     log = [chunk(1, 10, 120), chunk(11, 20, 180), chunk(35, 50, 450)]
     found = catalog([*backups, base(45, 440, label="point")], log).ranges
     assert [(r.end.generation, r.start.time, r.end.time, r.end.revision) for r in found] == [
-        (1, 101, 300, 20),
+        (1, 101, 301, 20),
         (1, 401, 450, 50),
         (2, 501, 501, 3),
     ]

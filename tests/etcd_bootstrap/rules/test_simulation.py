@@ -126,6 +126,15 @@ def promoting_unrecorded(grow):
     return grow_at_once
 
 
+def oldest_first(_):
+    def choose(view, record):
+        return sources.Choice(
+            min(sources.known(view, record), key=lambda s: s.revision, default=None)
+        )
+
+    return choose
+
+
 # Each with the faults that it guards against, so that the search is short.
 GUARDS = {
     "silence is not loss": (quorum, "lost", silence_is_loss, "cut"),
@@ -142,7 +151,7 @@ GUARDS = {
     "a spent nonce never starts": (own_member, "_has_amnesia", always(False), "lose_log"),
     "a restore needs a lost majority": (quorum, "beyond_repair", always(True), "cut"),
     "survivors stop first": (lost_quorum, "_unfenced", always([]), "wipe hang_agent"),
-    "the newest data is taken": (sources, "_has_all_of", always(False), "wipe"),
+    "the newest data is taken": (sources, "choose", oldest_first, "wipe"),
     "no empty start unasked": (lost_quorum, "_refusal", always(""), "wipe"),
     "revisions are bumped": (charters, "floor_above", lambda _: lambda same: same, "wipe"),
     "one turn at a time": (turns, "take", ignoring_the_turn, "change"),

@@ -150,8 +150,9 @@ def test_verify_opens_a_backup_of_the_first_release_and_says_what_it_could_not_d
     for backup in list_backups(store):
         old = backup.key.replace(f"{backup.lineage}.i{backup.index}.", "")
         (store.path / backup.key).rename(store.path / old)
+    shutil.rmtree(store.path / "members")
     ran = run("verify")
-    assert "is whole, at revision 1" in ran.out and "none was compared" in ran.err
+    assert "restore to revision 1" in ran.out and "none was compared" in ran.err
 
 
 def test_a_restore_to_a_moment_restarts_the_cluster_there(past, cli):

@@ -15,6 +15,11 @@ __all__ = ["run", "world"]
 DOWN = {"serving": False, "voters": ()}
 
 
+@pytest.fixture(autouse=True)
+def backed_up(world):
+    world.backup("scheduled")
+
+
 def all_silent(world):
     world.report(age=90)
 

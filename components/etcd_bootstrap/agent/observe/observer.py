@@ -87,6 +87,7 @@ class Observer:
         listen = not (self.view and self.view.me.serving) or self.memory.absences.any(self.view)
         reading = self.records.read(me.nonce, me.member_id, orders, listen)
         me = replace(me, record=reading.record, orders=reading.orders or orders)
+        looked_at = time.monotonic()
         if me.running:
             starting = self.view is not None and not self.view.me.ready
             self._health.ask(self._comparer.own.look, doubtful=starting)
@@ -98,7 +99,6 @@ class Observer:
         if reading.state is not StoreState.DOWN and me.claim:
             self.marks.recall()
         me, health = self._own_etcd(me)
-        looked_at = time.monotonic()
         reports, silent, clocks = _answers(instructions, asked)
         time_of_day = self._clock.agree(me.name, clocks)
         now = self._clock.now() - (time.monotonic() - looked_at)

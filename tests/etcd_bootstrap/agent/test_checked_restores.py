@@ -1,0 +1,214 @@
+"""Restores that must find bad data, and must not mistake a local fault for it."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from etcd_bootstrap.formats.orders import NOTHING, RestoreOrder
+from etcd_bootstrap.formats.settings import RecoveryPolicy
+from etcd_bootstrap.rules.model.prose import about_restore
+from tests.support.accidents import (
+    alter_log,
+    catalog_of,
+    checkpointed,
+    has,
+    lose_disks,
+    put,
+    restore_from_nothing,
+    shipped,
+)
+from tests.support.cluster import QUICK, SHIPPED, UNMERGED, Cluster
+from tests.support.tampering import flip_bit
+
+VALUE = b"a value that is found only here: 0"
+
+
+def write(cluster, key, value=VALUE):
+    with cluster.leader.client() as client:
+        return client.put(key, value)
+
+
+def read(cluster, key):
+    with cluster.leader.client() as client:
+        found = client.get(key)
+    return found and found.value
+
+
+def own_tools(cluster, tmp_path):
+    """Links to etcd's programs that the test may break. Gives the folder of the version."""
+    shared = cluster.binaries / cluster.settings.etcd.version
+    cluster.binaries = tmp_path / "binaries"
+    (cluster.binaries / shared.name).mkdir(parents=True)
+    for program in shared.iterdir():
+        (cluster.binaries / shared.name / program.name).symlink_to(program)
+    return cluster.binaries / shared.name
+
+
+@pytest.mark.unaided
+def test_an_altered_value_ends_the_replay_before_it_and_counts_against_max_loss(tmp_path):
+    strict = RecoveryPolicy(max_loss=0.0)
+    with Cluster(tmp_path, size=1, backups=SHIPPED, patience=UNMERGED, recovery=strict) as cluster:
+        (node,) = cluster.form().nodes
+        checkpointed(cluster, put(cluster, "before"))
+        write(cluster, "altered")
+        checkpointed(cluster, put(cluster, "after"))
+        node.power_off()
+        alter_log(cluster.store, catalog_of(cluster).lineage, VALUE, VALUE[:-1] + b"1")
+        lose_disks([node])
+        node.says("lacks 2 revisions")
+        assert "the log replays wrongly after entry" in node.status.sentence
+
+        cluster.order(restore=RestoreOrder(1))
+        cluster.settle(generation=2)
+        assert [has(cluster, key) for key in ("before", "altered", "after")] == [True, False, False]
+        report = about_restore(cluster.record.restored)
+        assert "Lost: 2 revisions" in report and "and the cluster had" in report
+
+
+@pytest.mark.parametrize(
+    ("program", "script"),
+    [
+        ("etcdutl", None),
+        ("etcd", "#!/bin/sh\nkill -9 $$"),
+        pytest.param("etcdutl", "#!/bin/sh\necho Error: busy; exit 1", marks=pytest.mark.long),
+    ],
+)
+def test_a_program_that_cannot_run_is_waited_for_and_named(tmp_path, program, script):
+    with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
+        tools = own_tools(cluster, tmp_path)
+        (node,) = cluster.form().nodes
+        shipped(cluster, put(cluster, "only in the log"))
+        path = tools / (program if (tools / program).exists() else "etcdctl")
+        sound = path.rename(tmp_path / "sound")
+        path.write_text(script or "")
+        path.chmod(0o755 if script else 0o644)
+        lose_disks([node])
+        cluster.order(restore=RestoreOrder(1))
+        cluster.until(lambda: path.name in node.status.failure)
+        assert not node.status.damaged_backups
+
+        sound.replace(path)
+        cluster.settle(generation=2)
+        assert has(cluster, "only in the log") and not cluster.record.restored.omission
+
+
+@pytest.mark.long
+def test_another_member_replays_when_one_cannot(tmp_path):
+    with Cluster(tmp_path, backups=SHIPPED) as cluster:
+        first = cluster.form().nodes[0]
+        shipped(cluster, put(cluster, "only in the log"))
+        for node in cluster.nodes:
+            node.power_off()
+            node.wipe()
+        (first.disk / ".rebuilt.db.partial").write_text("in the way of its scratch folder")
+        for node in cluster.nodes:
+            node.start()
+        cluster.order(restore=RestoreOrder(1))
+        cluster.settle(generation=2)
+        assert has(cluster, "only in the log") and "test-0 could not" in cluster.log
+
+
+@pytest.mark.parametrize("survives", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_leases_come_back_as_long_as_they_were_granted(tmp_path, survives):
+    with Cluster(tmp_path, size=3 if survives else 1, backups=SHIPPED) as cluster:
+        last = cluster.form().nodes[-1]
+        with last.client() as client:
+            for seconds in (20, 30, 600):
+                client.call("Lease/LeaseGrant", {"ID": seconds, "TTL": seconds})
+            shipped(cluster, client.put("key", b"x"))
+        last.power_off()
+        lose_disks(cluster.nodes[:-1] if survives else cluster.nodes)
+        if survives:
+            last.start()
+        cluster.order(restore=RestoreOrder(1))
+        cluster.settle(generation=2)
+        with last.client() as client:
+            lengths = [client.call("Lease/LeaseTimeToLive", {"ID": n}) for n in (20, 30, 600)]
+        assert [lease.grantedTTL for lease in lengths] == [20, 30, 600]
+
+
+@pytest.mark.unaided
+def test_revisions_go_on_through_an_empty_start_and_its_loss_is_true(tmp_path):
+    with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
+        cluster.form()
+        revisions = [put(cluster, "old")]
+        cluster.order(restore=RestoreOrder(1, NOTHING))
+        cluster.settle(generation=2)
+        for generation in (3, 4):
+            revisions.append(put(cluster, f"before {generation}"))
+            shipped(cluster)
+            lose_disks(cluster.nodes)
+            cluster.settle(generation)
+            assert cluster.record.restored.lost_revisions == 0
+        assert revisions == sorted(set(revisions)) and revisions[1] > 10**12
+        assert [has(cluster, key) for key in ("old", "before 3", "before 4")] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    "source", ["backup", "nothing", pytest.param("survivor", marks=pytest.mark.long)]
+)
+def test_a_restored_cluster_is_protected_before_it_has_taken_a_snapshot(tmp_path, source):
+    size = 3 if source == "survivor" else 1
+    with Cluster(tmp_path, size=size, backups=SHIPPED) as cluster:
+        cluster.form()
+        put(cluster, "old")
+        backup = cluster.back_up()
+        cluster.publish(backups=replace(SHIPPED, interval=0))
+        cluster.settle()
+        if source == "survivor":
+            lose_disks(cluster.nodes[1:])
+        named = {"backup": backup.key, "nothing": NOTHING, "survivor": "newest"}[source]
+        cluster.order(restore=RestoreOrder(1, named))
+        cluster.settle(generation=2)
+        shipped(cluster, put(cluster, "first write"))
+        assert all(backup.generation == 1 for backup in catalog_of(cluster).backups)
+
+        restore_from_nothing(cluster)
+        assert has(cluster, "first write") and has(cluster, "old") == (source != "nothing")
+
+
+@pytest.mark.unaided
+def test_a_lone_survivor_with_wrong_data_gives_way_to_the_store(tmp_path):
+    with Cluster(tmp_path, backups=SHIPPED, patience=QUICK) as cluster:
+        *others, survivor = cluster.form().nodes
+        checkpointed(cluster, write(cluster, "key"))
+        for node in cluster.nodes:
+            node.kill_agent()
+        survivor.stop_etcd()
+        flip_bit(survivor.disk / "etcd/member/snap/db", VALUE)
+        lose_disks(others)
+        survivor.start()
+        cluster.settle(generation=2)
+        assert read(cluster, "key") == VALUE
+        report = about_restore(cluster.record.restored)
+        assert f"the data of {survivor.name} is not the cluster's: its hash" in report
+
+
+@pytest.mark.unaided
+def test_a_sound_survivor_passes_its_check_and_is_the_source(tmp_path):
+    with Cluster(tmp_path, backups=SHIPPED, patience=QUICK) as cluster:
+        *others, survivor = cluster.form().nodes
+        checkpointed(cluster, write(cluster, "key"))
+        shutil.rmtree(cluster.store.path / "backups")
+        for node in cluster.nodes:
+            node.kill_agent()
+        with survivor.client() as client:
+            client.call("Lease/LeaseGrant", {"ID": 1, "TTL": 600})
+            client.put("unshipped", b"x")
+        survivor.kill_etcd()
+        lose_disks(others)
+        survivor.start()
+        cluster.settle(generation=2)
+        assert "comparing my data" in survivor.log and has(cluster, "unshipped")
+        assert cluster.record.restored.source == f"member {survivor.name}"
+        assert "if there were any, are lost" in about_restore(cluster.record.restored)
+
+
+@pytest.mark.own_versions
+def test_a_restore_says_that_the_keys_of_the_v2_api_are_lost(tmp_path):
+    with Cluster(tmp_path, size=1, version="3.5", flags={"enable-v2": "true"}) as cluster:
+        cluster.form().order(restore=RestoreOrder(1))
+        cluster.settle(generation=2)
+        report = about_restore(cluster.record.restored)
+        assert "Every key of the v2 API is lost" in report and "Lost: none" not in report
