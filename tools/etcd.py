@@ -16,10 +16,10 @@ from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.install import install
 from etcd_bootstrap.formats.settings import Downloads
 from tools import debian, go
-from tools.folder import BIN, TOOLS, Unavailable, link, lock, run, say
+from tools.folder import TOOLS, Unavailable, link, lock, run, say
 
 ETCD = TOOLS / "etcd"
-MAIN = os.environ.get("TEST_ETCD", "3.6")
+MAIN = os.environ.get("TEST_ETCD", "3.7")
 """The series that the tests run, unless they name one."""
 _SERVER = "go.etcd.io/etcd/server/v3"
 _PROGRAMS = ("etcd", "etcdctl", "etcdutl")
@@ -47,6 +47,7 @@ def link_default() -> Path:
     # One that was settled for before spares every later run a download that may hang.
     folder = _first(default, _installed, _settled_for, *_READY_MADE[1:], _nearest)
     if folder.name != default:
+        _given_up_on(default).touch()
         say(f"etcd {default} could not be downloaded: a new cluster runs etcd {folder.name}")
     for program in _PROGRAMS:
         link(folder / program)
@@ -136,8 +137,13 @@ def _from_go(wanted: str) -> Path:
         return _keep(wanted, Path(scratch))
 
 
-def _settled_for(_wanted: str) -> Path:
-    if not (BIN / "etcd").exists() or not (nearest := versions.nearest(_kept())):
+def _given_up_on(version: str) -> Path:
+    """This file says that its download failed. A package with a newer default tries afresh."""
+    return ETCD / f".{version}.unavailable"
+
+
+def _settled_for(wanted: str) -> Path:
+    if not _given_up_on(wanted).exists() or not (nearest := versions.best(_kept())):
         raise Unavailable("no etcd is installed yet")
     return ETCD / nearest
 
@@ -149,7 +155,7 @@ def _nearest(_wanted: str) -> Path:
     with contextlib.suppress(Unavailable):
         offered += _in_debian()
     reasons = []
-    while nearest := versions.nearest(offered):
+    while nearest := versions.best(offered):
         try:
             return _first(nearest, _installed, _from_path, _from_debian)
         except Unavailable as error:

@@ -1,4 +1,5 @@
 # Renews certificates that are due, and stops if anything else would change.
+# It never moves a cluster to a newer etcd: that waits for a `pulumi up` that someone runs.
 name: Renew certificates
 
 on:

@@ -49,6 +49,7 @@ def no_real_cloud():
         "STORAGE_EMULATOR_HOST": url,
         "VSPHERE_SERVER": host,
         "PULUMI_BACKEND_URL": url,
+        "PULUMI_ETCD_RELEASE_URLS": url,
         "PULUMI_SKIP_UPDATE_CHECK": "true",
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
     }

@@ -30,8 +30,7 @@ def checkout(tmp_path, monkeypatch):
     monkeypatch.setattr(etcd.debian, "debian", unpack)
     monkeypatch.setattr(etcd, "install", offline)
     monkeypatch.setattr(etcd, "ETCD", tmp_path / ".tools" / "etcd")
-    for module in (etcd, tools.folder):
-        monkeypatch.setattr(module, "BIN", tmp_path / ".tools" / "bin")
+    monkeypatch.setattr(tools.folder, "BIN", tmp_path / ".tools" / "bin")
     monkeypatch.setenv("PATH", "")
     monkeypatch.chdir(tmp_path)
     return tmp_path
@@ -50,6 +49,13 @@ def test_make_up_tries_the_download_only_once(checkout, monkeypatch):
     first = etcd.link_default()
     monkeypatch.setattr(etcd, "install", lambda *_: pytest.fail("downloaded again"))
     assert etcd.link_default() == first
+
+
+def test_make_up_tries_the_download_again_for_a_newer_default(checkout, monkeypatch):
+    etcd.link_default()
+    monkeypatch.setattr(versions, "DEFAULT", versions.parse("3.7.4"))
+    monkeypatch.setattr(etcd, "install", lambda version, *_: checkout / version)
+    assert etcd.link_default().name == "3.7.4"
 
 
 def test_a_version_that_no_source_has_gives_every_reason(checkout):

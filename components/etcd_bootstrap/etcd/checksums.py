@@ -103,3 +103,11 @@ def of(archive: str) -> str:
         if archive == f"etcd-v{version}-linux-{architecture}.tar.gz":
             return sha256
     return ""
+
+
+def newest_listed() -> list[str]:
+    """The newest release of each minor version in the table, whose rows are in falling order."""
+    newest: dict[str, str] = {}
+    for version, _, _ in map(str.split, _TABLE.splitlines()):
+        newest.setdefault(version.rpartition(".")[0], version)
+    return list(newest.values())

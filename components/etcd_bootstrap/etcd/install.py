@@ -28,6 +28,10 @@ _CHUNK = 1 << 20
 Fetch = Callable[[str], Iterator[bytes]]
 
 
+class NoAnswer(PlatformError):
+    """The host could not be reached, so it is not known whether it has the file."""
+
+
 def archive_name(version: str) -> str:
     parsed, architecture = versions.parse(version), programs.architecture()
     if not sys.platform.startswith("darwin"):
@@ -69,9 +73,9 @@ def install(
 
 
 def _install(release: str, folder: Path, downloads: Downloads, fetch: Fetch) -> None:
-    read = _https if release.startswith("https://") else fetch
+    read = get if release.startswith("https://") else fetch
     name = archive_name(folder.name)
-    expected = downloads.checksums.get(name) or checksums.of(name) or _listed(release, name, read)
+    expected = downloads.checksums.get(name) or checksums.of(name) or listed(release, name, read)
     staged = folder.with_name(f".{folder.name}{files.PARTIAL}")
     shutil.rmtree(staged, ignore_errors=True)
     staged.mkdir()
@@ -96,7 +100,8 @@ def _install(release: str, folder: Path, downloads: Downloads, fetch: Fetch) -> 
         shutil.rmtree(staged, ignore_errors=True)
 
 
-def _listed(release: str, name: str, read: Fetch) -> str:
+def listed(release: str, name: str, read: Fetch) -> str:
+    """The archive's checksum, from the SHA256SUMS in the folder `release`."""
     for line in b"".join(read(f"{release}/SHA256SUMS")).decode(errors="replace").splitlines():
         words = line.split()
         if len(words) == 2 and words[1].lstrip("*./") == name:
@@ -126,7 +131,9 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: file.read(_CHUNK), b"")
 
 
-def _https(url: str) -> Iterator[bytes]:
+def get(url: str) -> Iterator[bytes]:
+    """Download a file over HTTPS."""
+    import urllib.error
     import urllib.request
 
     class Routed(urllib.request.HTTPSHandler):
@@ -141,5 +148,7 @@ def _https(url: str) -> Iterator[bytes]:
             if not response.url.startswith("https://"):
                 raise PlatformError(f"{url} redirects to an address without TLS")
             yield from _chunks(response)
-    except (OSError, http.client.HTTPException) as error:
+    except urllib.error.HTTPError as error:
         raise PlatformError(f"{url}: {error}") from None
+    except (OSError, http.client.HTTPException) as error:
+        raise NoAnswer(f"{url}: {error}") from None

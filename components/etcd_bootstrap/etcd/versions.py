@@ -46,11 +46,10 @@ _SUPPORTED = {
     (3, 6): _Patches(oldest=0, newest=18, defrag=5, leave=11, back=0),
     (3, 7): _Patches(oldest=0, newest=5, back=2),
 }
-DEFAULTS = (Version((3, 6), 14), Version((3, 5), 33))
-"""A new cluster takes the first that accepts its settings. Each is the newest with a checksum."""
-DEFAULT = DEFAULTS[0]
 NEWEST = tuple(Version(minor, patches.newest) for minor, patches in _SUPPORTED.items())
 """The newest known release of each supported minor version."""
+DEFAULT = max(NEWEST)
+"""What a cluster runs while `version` is unset, if its settings allow it and it can be had."""
 
 
 def parse(text: str) -> Version:
@@ -91,25 +90,13 @@ def check(text: str, checksums: Collection[str] = ()) -> Version:
     return version
 
 
-def nearest(available: Iterable[str]) -> str:
-    """The best stand-in for the default, if there is one. 3.4 cannot restore unaided."""
+def best(available: Iterable[str], checksums: Collection[str] = ()) -> str:
+    """The newest of these that suits a new cluster, or nothing. 3.4 cannot restore unaided."""
     usable = []
     for text in available:
         with contextlib.suppress(ValueError):
-            usable.append(check(text))
-    minors = [default.minor for default in DEFAULTS]
-    usable = [version for version in usable if version.minor in minors]
-    return str(DEFAULT if DEFAULT in usable else max(usable, default=""))
-
-
-def caution(text: str) -> str:
-    """What is known to go wrong in a release that is allowed all the same, or nothing."""
-    version, faults = parse(text), []
-    if version.minor == (3, 6) and version.patch < 4:
-        faults.append("can crash for good on replaying the promotion of a member since removed")
-    if version.minor == (3, 6) and version.patch < 11:
-        faults.append("adds no member while another is down, so it heals slowly or not at all")
-    return f"etcd {version} {', and '.join(faults)}: use {DEFAULT}" if faults else ""
+            usable.append(check(text, checksums))
+    return str(max((version for version in usable if version.minor > (3, 4)), default=""))
 
 
 def step_error(old: str, new: str, serves_v2: bool = False) -> str:

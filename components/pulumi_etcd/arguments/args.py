@@ -32,8 +32,8 @@ class RecoveryArgs(TypedDict, total=False):
     restored only by `pulumi-etcd restore`. Default `24h`."""
     max_loss: str
     """The longest run of writes that a restore may be known to lose and still start unaided. Past
-    it the agents wait for `pulumi-etcd restore`. It may be `0s`. Default: `max_backup_age` if you
-    give that, else `30m` or twice `backups.interval`, whichever is longer."""
+    it the agents wait for `pulumi-etcd restore`. It may be `0s`. Default: `1m` with
+    `backups.continuous`, otherwise twice `backups.interval`, or `30m` with backups off."""
 
 
 class GrantArgs(TypedDict, total=False):
@@ -50,8 +50,9 @@ class ClusterArgs(TypedDict, total=False):
     size: int
     """The number of members: 1, 3, 5, 7 or 9. Changing it scales the live cluster. Default 3."""
     version: str
-    """etcd's version. Changing it upgrades or downgrades in place. Unset, a new cluster gets the
-    default and a running one keeps its own."""
+    """etcd's version. Changing it upgrades or downgrades in place. Unset, it is the newest
+    release that this package knows and the settings allow, and a running cluster follows that one
+    step in each `pulumi up`. To stay on a release, set it."""
     clients: Sequence[str]
     """Names, each of which gets a client certificate. Default `["client"]`."""
     client_domain: str
@@ -86,7 +87,8 @@ class ClusterArgs(TypedDict, total=False):
     """An `https://`, `s3://` or `gs://` folder laid out like etcd's releases, used in their
     place."""
     checksums: Mapping[str, str]
-    """SHA-256 by archive name, for your own builds and for releases newer than this package."""
+    """SHA-256 by archive name, for your own builds, for releases newer than this package, and for
+    a `mirror` where etcd's own hosts cannot be reached."""
     wait: bool
     """Whether `pulumi up` waits until every member serves under the new settings. It always waits
     for a shrink. Default true."""

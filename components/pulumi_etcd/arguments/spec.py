@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pulumi
@@ -11,7 +11,7 @@ import pulumi
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.settings import BackupPolicy, Grant, RecoveryPolicy, Topology
-from pulumi_etcd.arguments import cautions, known_flags, values
+from pulumi_etcd.arguments import cautions, known_faults, known_flags, values
 from pulumi_etcd.arguments.args import RecoveryArgs
 from pulumi_etcd.arguments.backups import read_backups
 from pulumi_etcd.arguments.clients import read_auth, read_clients
@@ -58,36 +58,25 @@ class Spec:
         """The members of a `stable` cluster. Shrinking drops the last."""
         return tuple(f"{self.name}-{index}" for index in range(self.size))
 
-    def default_version(self, at_hand: Iterable[str] = ()) -> str:
-        """What a new cluster runs: the best that takes these settings, and one at hand if any."""
-        # Whoever vouches for some archives has a mirror that may hold no others.
-        vouched = re.findall(r"etcd-v([\d.]+)-", " ".join(self.checksums))
-        for offered in (vouched, at_hand, map(str, versions.DEFAULTS)):
-            if nearest := versions.nearest(filter(self.runs_on, offered)):
-                return nearest
-        return str(versions.DEFAULT)
-
-    def runs_on(self, version: str) -> bool:
-        try:
-            return bool(self.checked_for(version))
-        except (ArgumentError, ValueError):
-            return False
-
-    def checked_for(self, version: str) -> str:
-        """The version, unless it cannot run with these settings."""
+    def refusal_of(self, version: str) -> str:
+        """Why that version cannot run with these settings, or nothing."""
         if "enable-v2" in self.flags and not versions.has_v2(version):
-            raise ArgumentError(
-                f"{self.owner}: v2_api cannot be on with etcd {version}, because 3.6 dropped the "
-                "v2 API. Turn it off, or use a 3.5 version."
+            return (
+                f"v2_api cannot be on with etcd {version}, because 3.6 dropped the v2 API. Turn it "
+                "off, or use a 3.5 version"
             )
         try:
             known_flags.check(versions.parse(version), self.flags)
         except ValueError as error:
-            raise ArgumentError(f"{self.owner}: etcd_settings: {error}") from None
+            return f"etcd_settings: {error}"
         if self.seed and (refusal := snapshot.too_new(self.seed.file, version)):
-            raise ArgumentError(
-                f"{self.owner}: seed cannot be used, as {refusal}. Raise version, {OR_REMOVE}."
-            )
+            return f"seed cannot be used, as {refusal}. Raise version, {OR_REMOVE}"
+        return ""
+
+    def checked_for(self, version: str) -> str:
+        """The version, unless it cannot run with these settings."""
+        if refusal := self.refusal_of(version):
+            raise ArgumentError(f"{self.owner}: {values.sentence(refusal)}")
         return version
 
 
@@ -160,7 +149,7 @@ def read_machines(reader: Reader, spec: Spec) -> MachineSpec:
 
 def _check_settings(spec: Spec) -> None:
     """With `version` unset only the guard knows it, so refuse here what no version can run."""
-    if spec.version or not any(map(spec.runs_on, map(str, versions.NEWEST))):
+    if spec.version or all(spec.refusal_of(str(version)) for version in versions.NEWEST):
         spec.checked_for(spec.version or str(versions.DEFAULT))
 
 
@@ -175,7 +164,7 @@ def _cautions(spec: Spec, reader: Reader) -> Iterator[str]:
             "often too old to be restored unaided"
         )
     if spec.version:
-        yield versions.caution(spec.version)
+        yield from known_faults.warnings(spec.version)
     by_etcd = "auto-compaction-retention" in spec.flags
     if spec.auth is not None and not by_etcd and not any(grant.admin for grant in spec.auth):
         yield (
@@ -223,11 +212,12 @@ def _quota(value: object) -> int:
 
 
 def _recovery(section: Reader, seed: Seed | StoreSeed | None) -> RecoveryPolicy:
-    age = section.get("max_backup_age", values.duration, None)
     return RecoveryPolicy(
         automatic=section.get("automatic", values.boolean, RecoveryPolicy.automatic),
-        max_backup_age=age or RecoveryPolicy.max_backup_age,
-        max_loss=section.get("max_loss", values.duration_or_zero, age),
+        max_backup_age=section.get(
+            "max_backup_age", values.duration, RecoveryPolicy.max_backup_age
+        ),
+        max_loss=section.get("max_loss", values.duration_or_zero, None),
         seed=seed.key if seed else "",
     )
 

@@ -190,3 +190,8 @@ def ipv4_network(value: object) -> str:
     if block.version != 4:
         raise ValueError(f"must be IPv4, as the members' addresses are, not {show(value)}")
     return str(block)
+
+
+def sentence(clause: str) -> str:
+    """The clause with a full stop, unless it is a question."""
+    return clause if clause.endswith("?") else f"{clause}."

@@ -30,8 +30,8 @@ class Limits:
     """None if Pulumi cannot see the members. Then there is no gate."""
     fixed: Mapping[str, Fixed] = field(default_factory=dict)
     grow_only: Mapping[str, int] = field(default_factory=dict)
-    at_hand: Iterable[str] = ()
-    """Versions that need no download."""
+    at_hand: Iterable[str] | None = None
+    """Versions that need no download. None unless the members run on this computer."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,8 @@ def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
 
     fields: dict[str, Any] = {"keys": certificates.digest, "agent": bundle.agent().sha256}
     fields |= parts.configure(certificates)
-    settings = numbered(scope, settings_for(spec, guard.version, **fields), limits.statuses)
+    wanted = settings_for(spec, guard.version, checksums=guard.checksums, **fields)
+    settings = numbered(scope, wanted, limits.statuses)
     text = document(settings)
     if spec.seed_store:
         store = parts.reachable_store(limits)

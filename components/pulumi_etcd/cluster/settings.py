@@ -18,9 +18,16 @@ from pulumi_etcd.resources.statuses import StatusSource, StoreReader
 
 
 def settings_for(
-    spec: Spec, version: pulumi.Input[str], client_port: int = Ports.client, **fields: Any
+    spec: Spec,
+    version: pulumi.Input[str],
+    client_port: int = Ports.client,
+    checksums: pulumi.Input[dict[str, str]] | None = None,
+    **fields: Any,
 ) -> pulumi.Output[Settings]:
-    """`fields` are those of `Settings` that the platform decides. Each may be an Output."""
+    """`fields` are those of `Settings` that the platform decides. Each may be an Output.
+
+    `checksums` are those that the guard has learned. The user's own go before them.
+    """
 
     def assemble(known: dict[str, Any]) -> Settings:
         advertised = url(spec.client_domain, client_port) if spec.client_domain else ""
@@ -28,7 +35,9 @@ def settings_for(
             cluster=spec.name,
             size=spec.size,
             etcd=EtcdConfig(known.pop("version"), spec.flags, advertised),
-            downloads=Downloads(known.pop("mirror"), spec.checksums),
+            downloads=Downloads(
+                known.pop("mirror"), (known.pop("checksums") or {}) | spec.checksums
+            ),
             backups=dataclasses.replace(spec.backups, copy_to=known.pop("copy_to")),
             recovery=spec.recovery,
             auth=spec.auth,
@@ -38,7 +47,7 @@ def settings_for(
         return dataclasses.replace(shared, **known)
 
     given = {"version": version, "mirror": spec.mirror, "copy_to": spec.copy_to}
-    return pulumi.Output.all(**given, **fields).apply(assemble)
+    return pulumi.Output.all(**given, checksums=checksums, **fields).apply(assemble)
 
 
 def numbered(

@@ -5,7 +5,9 @@ A component sees no earlier state, but a resource's `check` is given its old inp
 
 from __future__ import annotations
 
+import functools
 import json
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,12 +17,14 @@ from pulumi import dynamic
 from pulumi.output import contains_unknowns
 
 from etcd_bootstrap.errors import AgentError
-from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.status import STALE, Status
 from pulumi_etcd.arguments.spec import Spec
+from pulumi_etcd.arguments.values import sentence
 from pulumi_etcd.resources import seeding
+from pulumi_etcd.resources.offer import offer_for
 from pulumi_etcd.resources.provider import Props, Provider, Resource
 from pulumi_etcd.resources.statuses import StatusSource, read_statuses
+from pulumi_etcd.resources.versioning import choose_version
 
 
 @dataclass(frozen=True)
@@ -32,37 +36,21 @@ class Fixed:
 
 class GuardProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
-        version, reached, refusal = self._versions(olds, news)
-        problems = [("version", f"{refusal}.")] if refusal else []
-        origin, refusal = seeding.judge(olds, news, lambda: self._statuses(news))
+        statuses = functools.cache(lambda: self._statuses(news))
+        version = choose_version(olds, news, statuses)
+        problems = [("version", f"{version.refusal}.")] if version.refusal else []
+        origin, refusal = seeding.judge(olds, news, statuses)
         problems += [("seed", refusal)] if refusal else []
         problems += _changes(olds, news)
-        # A release with another default is no change to a cluster that has its version.
-        kept = {key: value for key, value in news.items() if key != "default"}
+        for remark in version.remarks:
+            # Pulumi shows what a provider prints. As an output it would be unknown at preview.
+            print(f"warning: {news['owner']}: {sentence(remark)}", file=sys.stderr, flush=True)
+        # Another offer is no change to a cluster that keeps its version.
+        kept = {key: value for key, value in news.items() if key != "offer"}
         return dynamic.CheckResult(
-            {**kept, "version": version, "reached": reached, "origin": origin},
+            {**kept, **version.state, "origin": origin},
             [dynamic.CheckFailure(key, f"{news['owner']}: {text}") for key, text in problems],
         )
-
-    def _versions(self, olds: Props, news: Props) -> tuple[str, str, str]:
-        """The version to run, the last one known to be reached, and why the step is refused."""
-        wanted = news["requested"]
-        declared, reached = olds.get("version", ""), olds.get("reached", "")
-        if olds and wanted == olds["requested"]:
-            return declared, reached, ""
-        # An `up` that failed leaves a declared version which the members never reached, and only
-        # they can tell. With no state they may still exist: `destroy` keeps their data.
-        statuses = self._statuses(news)
-        running = {s.version for s in statuses if s.version and (s.serving or not reached)}
-        if running:
-            reached = min(running, key=versions.parse)
-        elif statuses and not reached and not any(s.generation for s in statuses):
-            declared = ""
-        else:
-            reached = declared
-        version = wanted or reached or news["default"]
-        auth, serves_v2 = olds.get("auth") or news["auth"], olds.get("v2_api", False)
-        return version, reached, _refusal(reached, version, auth, serves_v2) if reached else ""
 
     def _statuses(self, news: Props) -> list[Status]:
         if "reader" not in news or contains_unknowns(news["address"]):
@@ -74,20 +62,6 @@ class GuardProvider(Provider):
         # Members that left long ago may have left a status behind.
         newest = max((status.time for status in statuses), default=0.0)
         return [status for status in statuses if newest - status.time < STALE]
-
-
-def _refusal(reached: str, version: str, auth: bool, serves_v2: bool) -> str:
-    refusal = versions.step_error(reached, version, serves_v2)
-    if (
-        not refusal
-        and auth
-        and versions.parse(reached).minor < (3, 5) <= versions.parse(version).minor
-    ):
-        return (
-            f"version {version} cannot follow {reached} while auth is on: etcd does not support "
-            "that upgrade. Remove auth, upgrade, and put auth back, with a `pulumi up` after each"
-        )
-    return refusal
 
 
 def _changes(olds: Props, news: Props) -> list[tuple[str, str]]:
@@ -137,7 +111,9 @@ class Guard(Resource):
     """
 
     version: pulumi.Output[str]
-    """The version to run: the one asked for, or else the one that the cluster has."""
+    """The version to run: the one asked for, or else the one that `following` chooses."""
+    checksums: pulumi.Output[dict[str, str]]
+    """What etcd's own hosts gave for the releases that it chose, by archive name."""
     origin: pulumi.Output[str | None]
     """The `Seed.identity` from which the cluster was created, or will be."""
 
@@ -148,18 +124,18 @@ class Guard(Resource):
         *,
         fixed: Mapping[str, Fixed] | None = None,
         grow_only: Mapping[str, pulumi.Input[int]] | None = None,
-        at_hand: Iterable[str] = (),
+        at_hand: Iterable[str] | None = None,
         identity: pulumi.Input[str] = "",
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         name = f"{spec.name}-guard"
         fixed, grow_only = fixed or {}, grow_only or {}
-        default_version = spec.default_version(at_hand)
+        offer = offer_for(spec, at_hand)
         inputs = {
             "name": name,
             "owner": spec.owner,
             "requested": spec.version or "",
-            "default": default_version,
+            "offer": dict(vars(offer)),
             "auth": spec.auth is not None,
             "v2_api": "enable-v2" in spec.flags,
             **(statuses.inputs if statuses else {"address": {}}),
@@ -170,10 +146,11 @@ class Guard(Resource):
             "identity": identity,
             **seeding.inputs(spec),
             "version": None,
+            "checksums": None,
         }
         super().__init__(GuardProvider(), name, inputs, opts)
         self.origin.apply(lambda origin: seeding.warn_if_ignored(spec, origin, self))
         # Pulumi's mocks call no provider, and so give no version.
         self.version = self.version.apply(
-            lambda version: spec.checked_for(version or spec.version or default_version)
+            lambda version: spec.checked_for(version or spec.version or offer.fallback)
         )

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pulumi_etcd.certificates.renewal import HOLD
+from pulumi_etcd.resources.following import HOLD_VERSION
 from pulumi_etcd.review import comment
 from pulumi_etcd.review.verdict import read_steps
 
@@ -44,13 +45,16 @@ def preview(stack: str, options: list[str]) -> int:
 
 
 def renew(stack: str, options: list[str]) -> int:
+    # Nobody watches a scheduled renewal, so it takes no step to a newer etcd.
+    same_version = {HOLD_VERSION: "1"}
     # A renewal makes the settings unknown at preview, which would hide any other change to them.
-    review, document = _review(stack, options, {HOLD: "1"})
+    review, document = _review(stack, options, {HOLD: "1", **same_version})
     if not review.passed or any(step.changes for step in read_steps(document)):
         print(review.markdown, end="")
         print("Not renewing: more than certificates would change. Run `pulumi up` yourself.")
         return 1
-    return subprocess.run(["pulumi", "up", "--yes", "--skip-preview", *options]).returncode
+    up = ["pulumi", "up", "--yes", "--skip-preview", *options]
+    return subprocess.run(up, env={**os.environ, **same_version}).returncode
 
 
 def _review(

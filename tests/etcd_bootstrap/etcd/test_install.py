@@ -89,7 +89,7 @@ def test_only_the_executables_are_unpacked_and_only_once(
 
 def test_a_mirror_cannot_vouch_for_an_archive_in_the_table(tmp_path, from_bucket, monkeypatch):
     monkeypatch.setattr(install.sys, "platform", "linux")
-    version = str(versions.DEFAULT)
+    version = checksums.newest_listed()[0]
     name, sha256 = publish(tmp_path / "mirror", version)
     with pytest.raises(EtcdError, match=f"has SHA-256 {sha256}, not {checksums.of(name)}"):
         from_bucket(version)
@@ -119,7 +119,7 @@ def test_on_gcp_googles_copy_is_tried_first(tmp_path, monkeypatch):
         tried.append(url.split("/")[2])
         raise PlatformError("no route")
 
-    monkeypatch.setattr(install, "_https", refuse)
+    monkeypatch.setattr(install, "get", refuse)
     with pytest.raises(EtcdError):
         install.install(versions.DEFAULT, tmp_path, Downloads(), None, Gcp.releases)
     assert tried == ["storage.googleapis.com", "github.com"]

@@ -1,4 +1,3 @@
-import re
 from dataclasses import replace
 
 import pytest
@@ -91,16 +90,14 @@ def test_the_v2_api_must_be_off_before_the_step_to_3_6():
     assert not versions.step_error("3.4.23", "3.5.33", serves_v2=True)
 
 
-@pytest.mark.parametrize(
-    ("version", "words"), [("3.6.3", "promotion.*adds no member"), ("3.6.10", "10 adds no member")]
-)
-def test_a_release_that_our_healing_trips_up_gets_a_caution(version, words):
-    assert re.search(words, versions.caution(version))
+def test_the_best_for_a_new_cluster_is_the_newest_that_is_supported_and_not_3_4():
+    assert versions.best(["3.5.33", "3.7.1", "3.7.99", "3.8.0", "nightly"]) == "3.7.1"
+    assert versions.best(["3.4.45"]) == ""
 
 
-@pytest.mark.parametrize("default", versions.DEFAULTS, ids=str)
+@pytest.mark.parametrize("release", checksums.newest_listed())
 @pytest.mark.parametrize("processor", ["amd64", "arm64"])
-def test_each_default_is_the_newest_of_its_series_that_has_a_checksum(default, processor):
-    later = [replace(default, patch=patch) for patch in range(default.patch, 100)]
-    listed = [v for v in later if checksums.of(f"etcd-v{v}-linux-{processor}.tar.gz")]
-    assert listed == [default] and not versions.caution(str(default))
+def test_the_table_knows_its_newest_release_of_each_series(release, processor):
+    first = versions.parse(release)
+    later = [replace(first, patch=patch) for patch in range(first.patch, 100)]
+    assert [v for v in later if checksums.of(f"etcd-v{v}-linux-{processor}.tar.gz")] == [first]

@@ -6,6 +6,7 @@ from pulumi_etcd.arguments.args import MachineArgs
 from pulumi_etcd.arguments.reader import ArgumentError
 from pulumi_etcd.arguments.spec import read_machines, read_spec
 from pulumi_etcd.cluster.settings import document, settings_for
+from pulumi_etcd.resources.offer import offer_for
 from tests.support.etcd import snapshot_file
 from tests.support.outputs import resolve
 
@@ -61,24 +62,22 @@ def test_every_argument_reaches_the_agents():
         "enable-pprof": "true",
     }
     assert settings.backups == BackupPolicy(3600, 7 * 86400, True, True, "s3://second/a?region=x")
-    assert settings.recovery == RecoveryPolicy(False, 7200, 7200)
+    assert settings.recovery == RecoveryPolicy(False, 7200)
     assert settings.inventory == "/pulumi-etcd/inventory"
 
 
 @pytest.mark.parametrize(
-    ("args", "minutes"),
+    ("recovery", "seconds"),
     [
-        ({}, 30),
-        ({"backups": {"interval": "1h"}}, 120),
-        ({"backups": False}, 30),
-        ({"recovery": {"max_backup_age": "24h"}}, 1440),
-        ({"recovery": {"max_backup_age": "2h", "max_loss": "5m"}}, 5),
-        ({"recovery": {"max_loss": "0s"}}, 0),
-        ({"recovery": {"max_loss": 0}}, 0),
+        ({}, None),
+        ({"max_backup_age": "2h"}, None),
+        ({"max_backup_age": "2h", "max_loss": "5m"}, 300),
+        ({"max_loss": "0s"}, 0),
+        ({"max_loss": 0}, 0),
     ],
 )
-def test_max_loss_is_as_given_or_follows_the_backups(args, minutes):
-    assert published(**args).max_loss == 60 * minutes
+def test_max_loss_is_published_as_given_and_otherwise_left_to_the_agents(recovery, seconds):
+    assert published(recovery=recovery).recovery.max_loss == seconds
 
 
 def test_backups_can_be_turned_off():
@@ -143,27 +142,28 @@ def test_a_secret_given_by_mistake_is_not_repeated(args):
 
 
 @pytest.mark.parametrize(
-    ("args", "at_hand", "expected"),
+    ("version", "warnings"),
     [
-        ({}, [], "3.6.14"),
-        ({"v2_api": True}, [], "3.5.33"),
-        ({"etcd_settings": {"experimental-enable-v2v3": "/v2"}}, [], "3.5.33"),
-        ({"checksums": {"etcd-v3.5.30-linux-amd64.tar.gz": "ab" * 32}}, ["3.6.14"], "3.5.30"),
-        ({}, ["3.4.23", "3.5.16", "3.7.5"], "3.5.16"),
-        ({}, ["3.4.23"], "3.6.14"),
-        ({"v2_api": True}, ["3.6.14"], "3.5.33"),
+        ("3.4.45", ["etcd#18667", "no more fixes"]),
+        ("3.5.33", ["etcd#18667", "two fixes that 3.5.37 has"]),
+        ("3.5.37", ["etcd#18667"]),
+        ("3.6.3", ["etcd#18667", "two fixes", "can crash for good", "adds no member"]),
+        ("3.6.10", ["etcd#18667", "two fixes", "adds no member while another is down"]),
+        ("3.6.14", ["etcd#18667", "two fixes that 3.6.18 has"]),
+        ("3.6.18", ["keep such reads out of transactions that write"]),
+        ("3.7.1", ["two fixes that 3.7.5 has"]),
+        ("3.7.5", []),
     ],
 )
-def test_a_new_cluster_runs_the_best_version_that_takes_its_settings(args, at_hand, expected):
-    assert read(**args).default_version(at_hand) == expected
+def test_each_known_fault_of_a_release_gets_a_warning(version, warnings, monkeypatch):
+    monkeypatch.setattr("pulumi.log.warn", (said := []).append)
+    read(version=version)
+    assert all(words in text for words, text in zip(warnings, said, strict=True))
 
 
 @pytest.mark.parametrize(
     ("args", "warning"),
     [
-        ({"version": "3.6.3"}, "can crash for good"),
-        ({"version": "3.6.10"}, "adds no member while another is down"),
-        ({"version": "3.6.11"}, None),
         ({"compaction": False, "auth": {"client": {"write": [""]}}}, "only an admin may compact"),
         ({"compaction": False, "auth": {"client": {"admin": True}}}, None),
         ({"compaction": False}, None),
@@ -194,7 +194,7 @@ def test_what_is_discouraged_gets_a_warning_and_no_refusal(args, warning, monkey
 
 def test_a_seed_that_is_too_new_or_cut_short_is_refused(tmp_path):
     seed = snapshot_file(tmp_path, "3.6")
-    assert read(seed=str(seed)).default_version(["3.5.33"]) == "3.6.14"
+    assert offer_for(read(seed=str(seed)), ["3.5.33", "3.6.14"]).allowed[-1] == "3.6.14"
     with pytest.raises(ArgumentError, match=r"data of etcd 3\.6, which etcd 3\.5\.33 cannot open"):
         read(seed=str(seed), version="3.5.33")
     seed.write_bytes(seed.read_bytes()[:12000])

@@ -1,69 +1,16 @@
-import json
-
 import pytest
 from pulumi.output import UNKNOWN
 
-from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.formats.status import Status
-from pulumi_etcd.resources import guard
-from pulumi_etcd.resources.guard import GuardProvider
-
-
-class Stack:
-    """Plays the engine, which keeps the inputs that `check` accepts, and the agents."""
-
-    def __init__(self):
-        self.state, self.statuses = {}, []
-
-    def run(self, *versions, serving=True, time=1000.0):
-        self.statuses += [
-            Status("m", time, "", "", generation=1, serving=serving, version=v) for v in versions
-        ]
-
-    def read(self, address):
-        if self.statuses is None:
-            raise PlatformError("access denied")
-        return self.statuses
-
-    def up(self, version="", default="3.5.30", auth=False, v2=False, fixed=None, grow_only=None):
-        def encoded(given):
-            return {k: v if v is UNKNOWN else json.dumps(v) for k, v in (given or {}).items()}
-
-        news = {
-            "name": "main-guard",
-            "owner": "main",
-            "requested": version,
-            "default": default,
-            "auth": auth,
-            "v2_api": v2,
-            "reader": {},
-            "address": {},
-            "fixed": encoded(fixed),
-            "reasons": dict.fromkeys(fixed or (), "it would replace a disk"),
-            "growOnly": encoded(grow_only),
-        }
-        result = GuardProvider().check(self.state, news)
-        if result.failures:
-            raise ValueError(result.failures[0].reason)
-        self.state = result.inputs
-        return self.state["version"]
+from tests.support.guarded import GuardedStack
 
 
 @pytest.fixture
 def stack(monkeypatch):
-    stack = Stack()
-    monkeypatch.setattr(guard, "read_statuses", stack.read)
-    return stack
+    return GuardedStack(monkeypatch)
 
 
-def test_a_release_with_a_newer_default_changes_nothing(stack):
-    assert stack.up(default="3.5.16") == "3.5.16"
-    before = stack.state
-    assert stack.up(default="3.6.5") == "3.5.16"
-    assert stack.state == before
-
-
-def test_unsetting_the_version_keeps_it(stack):
+def test_unsetting_the_version_keeps_it_until_the_cluster_is_whole(stack):
     stack.up("3.4.23")
     stack.run("3.4.23")
     assert stack.up() == "3.4.23"
@@ -86,16 +33,16 @@ def test_a_skipped_minor_version_and_a_downgrade_are_refused(stack, readable):
 
 
 def test_the_v2_api_must_be_off_before_the_up_that_leaves_3_5(stack):
-    stack.up("3.5.33", v2=True)
+    stack.up("3.5.33", v2_api=True)
     with pytest.raises(ValueError, match="while v2_api is on"):
         stack.up("3.6.14")
     stack.up("3.5.33")
     assert stack.up("3.6.14") == "3.6.14"
 
 
-@pytest.mark.parametrize("revert", ["3.4.23", ""])
+@pytest.mark.parametrize("revert", ["3.4.23", None])
 def test_a_failed_upgrade_can_be_reverted(stack, revert):
-    stack.up(revert, default="3.4.23")
+    stack.up("3.4.23")
     stack.run("3.4.23", "3.4.23")
     stack.up("3.5.32")
     stack.run("3.5.32")
@@ -119,7 +66,7 @@ def test_a_cluster_that_never_formed_may_take_any_version(stack):
 
 
 def test_3_4_is_upgraded_only_once_auth_is_off(stack):
-    stack.up("3.4.23", auth=True)
+    stack.up("3.4.23", auth={"client": {"admin": True}})
     with pytest.raises(ValueError, match="while auth is on"):
         stack.up("3.5.30")
     stack.up("3.4.23")
