@@ -1,36 +1,51 @@
-"""The release that the promises are tested against, taken from git's history."""
+"""The releases that the promises are tested against, taken from git's history."""
 
 from __future__ import annotations
 
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from tools.folder import ROOT, TOOLS, Unavailable, lock, run
 
-COMMIT = "39302a2c0447f24f049aa9c6c548a31f4a72c237"
-ETCD = "3.5.30"
-"""What that release gives a new cluster."""
+
+@dataclass(frozen=True)
+class Release:
+    commit: str
+    etcd: str
+    """What it gives a new cluster."""
+
+    def __str__(self) -> str:
+        return self.commit[:7]
+
+
+LATEST = Release("c9bddf5e03ef2c9daeeeacc7f096773c27bde1cc", "3.6.14")
+"""Its names must be kept, and its stored data must open."""
+FIRST = Release("39302a2c0447f24f049aa9c6c548a31f4a72c237", "3.5.30")
+"""Its stored data must still open. Its agent ships no log."""
+ETCD = FIRST.etcd
+"""The etcd for tests that run the agent of `source()`."""
 _UV = ("sh", str(ROOT / "tools" / "uv.sh"))
 _PINS = "pins.txt"
 
 
-def source() -> Path:
+def source(release: Release = FIRST) -> Path:
     """A folder with the release's files."""
-    target = TOOLS / f"release-{COMMIT[:7]}"
+    target = TOOLS / f"release-{release}"
     with lock("release"):
         if not target.exists():
             with tempfile.TemporaryDirectory(dir=TOOLS) as scratch:
-                _unpack(Path(scratch, "files")).rename(target)
+                _unpack(release, Path(scratch, "files")).rename(target)
     return target
 
 
-def _unpack(folder: Path) -> Path:
+def _unpack(release: Release, folder: Path) -> Path:
     archive = folder.with_suffix(".tar")
     try:
-        run("git", "archive", f"--output={archive}", COMMIT, cwd=ROOT)
+        run("git", "archive", f"--output={archive}", release.commit, cwd=ROOT)
     except Unavailable as error:
         raise Unavailable(
-            f"the release, commit {COMMIT[:7]}, cannot be read from the history of {ROOT}. "
+            f"the release, commit {release}, cannot be read from the history of {ROOT}. "
             f"A shallow clone needs `git fetch --unshallow`. {error}"
         ) from None
     folder.mkdir()
@@ -40,11 +55,12 @@ def _unpack(folder: Path) -> Path:
     return folder
 
 
-def install(venv: Path, python: str, *extras: str) -> None:
+def install(release: Release, venv: Path, python: str, *extras: str) -> None:
     """Make a virtualenv that has the release, with the dependencies that it locked."""
     run(*_UV, "venv", "--no-project", "--python", python, venv)
     # Pulumi asks pip which packages a program has.
-    _add(venv, source(), extras, f"--constraints={source() / _PINS}", "pip")
+    files = source(release)
+    _add(venv, files, extras, f"--constraints={files / _PINS}", "pip")
 
 
 def upgrade(venv: Path, *extras: str) -> None:

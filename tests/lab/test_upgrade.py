@@ -1,4 +1,4 @@
-"""The upgrade from the release, on machines that boot. tests/promises/scenario.py has the steps."""
+"""The upgrade from each release, on booted machines. tests/promises/scenario.py has the steps."""
 
 import contextlib
 import functools
@@ -26,7 +26,11 @@ from tests.support.vcenter.simulator import VCenter
 from tests.support.vcenter.stack import PLACE, vsphere_stack
 from tools import release
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(3000)]
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.timeout(3000),
+    pytest.mark.parametrize("released", [release.LATEST, release.FIRST], ids=str),
+]
 
 
 def upgrade(lab, client, project, args, **parts):
@@ -43,7 +47,7 @@ def upgrade(lab, client, project, args, **parts):
         keys = outputs["clients"]["client"]
         return Writer(client, outputs["endpoints"], outputs["ca_cert"], **keys)
 
-    download = {"mirror": mirror.URL, "checksums": mirror.checksums(release.ETCD)}
+    download = {"mirror": mirror.URL, "checksums": mirror.checksums(project.released.etcd)}
     args = {**download, "deletion_protection": False, "timeout": "10m", **args}
     scenario.upgrade(scenario.Site(project, args, agents, writer, **parts))
     assert len(lab.machines) == 3
@@ -66,29 +70,31 @@ def bucket_for(stack, lab, cleanup, *authorities):
     return store
 
 
-def test_aws(lab, tmp_path):
+def test_aws(lab, tmp_path, released):
     with aws.Cloud(lab) as cloud:
-        project = Project(aws_stack(tmp_path, cloud.simulator.url, region=REGION), "aws")
+        project = Project(aws_stack(tmp_path, cloud.simulator.url, region=REGION), released, "aws")
         client, args = lab.client("client", "10.99.0.5"), {"client_cidrs": ["10.99.0.0/24"]}
         upgrade(lab, client, project, args, disposable=("::main-agent",))
         assert cloud.endpoints.denied == []
 
 
-def test_gcp(lab, tmp_path):
+def test_gcp(lab, tmp_path, released):
     with Simulator() as simulator, gcp.Cloud(lab, simulator):
-        project = Project(gcp_stack(tmp_path, simulator), "gcp")
+        project = Project(gcp_stack(tmp_path, simulator), released, "gcp")
         client = lab.client("client", "10.42.15.5", "10.42.0.0/20")
         args = {"client_cidrs": ["10.42.15.0/24"], "quota": "256MiB", "disk_size": 3}
         # A template cannot be edited, and holds the agent that a new machine starts with.
-        # The members' one wide grant on the store gives way to two narrow ones.
-        disposable = ("::main-agent", ":RegionInstanceTemplate::main", "IAMMember::main-store")
+        disposable = ("::main-agent", ":RegionInstanceTemplate::main")
+        if released == release.FIRST:
+            # The members' one wide grant on the store gives way to two narrow ones.
+            disposable += ("IAMMember::main-store",)
         upgrade(lab, client, project, args, disposable=disposable)
         assert simulator.denied == []
 
 
-def test_vsphere(lab, tmp_path):
+def test_vsphere(lab, tmp_path, released):
     with VCenter() as vcenter, Hypervisor(lab, vcenter), contextlib.ExitStack() as cleanup:
-        project = Project(vsphere_stack(tmp_path, vcenter, transports=""), "vsphere")
+        project = Project(vsphere_stack(tmp_path, vcenter, transports=""), released, "vsphere")
         args = {
             **PLACE,
             "addresses": [f"{address}/24" for address in ADDRESSES.values()],
@@ -98,13 +104,13 @@ def test_vsphere(lab, tmp_path):
         upgrade(lab, lab.client("client", "10.0.0.200"), project, args)
 
 
-def test_static(lab, tmp_path):
+def test_static(lab, tmp_path, released):
     def set_up(outputs):
         for name in ADDRESSES:
             install(lab, name, outputs, with_cloud_init=True)
 
     with contextlib.ExitStack() as cleanup:
-        project = Project(static_stack(tmp_path), "static")
+        project = Project(static_stack(tmp_path), released, "static")
         store = bucket_for(project.stack, lab, cleanup)
         args = {"members": ADDRESSES, "device": "/dev/sdb", "store": store}
         client = lab.client("client", "10.0.0.200")

@@ -15,9 +15,10 @@ _HARMLESS = ("same", "read", "refresh", "update", "create")
 class Project:
     """Only `virtualenv:` in its Pulumi.yaml leads to the package: neither PATH nor PYTHONPATH."""
 
-    def __init__(self, stack, *extras):
+    def __init__(self, stack, released, *extras):
+        self.released = released
         self.stack, self._extras, self._venv = stack, extras, stack.folder / "venv"
-        release.install(self._venv, sys.executable, *extras)
+        release.install(released, self._venv, sys.executable, *extras)
         stack.use("venv")
         folders = stack.env["PATH"].split(os.pathsep)
         others = (folder for folder in folders if not Path(folder, "pulumi-etcd").exists())

@@ -1,4 +1,4 @@
-"""The upgrade from the release, written once. Each platform supplies a `Site`."""
+"""The upgrade from a release, written once. Each platform supplies a `Site`."""
 
 import json
 import re
@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from tests.promises.agents import fields
 from tests.promises.project import PATIENCE, Project
 from tests.support.waiting import wait_for
-from tools import release
 
 _IDENTITY = ("name", "member_id", "machine_id", "address", "generation", "version")
 
@@ -33,6 +32,7 @@ class Site:
 
 def upgrade(site):
     project, stack = site.project, site.project.stack
+    version = project.released.etcd
 
     _say("The release brings a stack up, and a client's keys are backed up.")
     stack.declare(site.args)
@@ -41,7 +41,7 @@ def upgrade(site):
     site.install(outputs)
     agents = site.agents(outputs)
     members = _identities(agents)
-    assert [member["version"] for member in members] == [release.ETCD] * 3
+    assert [member["version"] for member in members] == [version] * 3
     early = _written(site, outputs)
     old_backup = project.back_up()
     released_names = _served(agents) | _printed(project)
@@ -53,6 +53,8 @@ def upgrade(site):
     with site.writer(outputs) as during:
         during.wait(timeout=PATIENCE)
         project.upgrade()
+        # Or it would follow the default, as it does in test_following.py.
+        stack.declare({**site.args, "version": version})
         project.refresh()
         project.up_in_place(site.disposable)
         _wait(agents, lambda: [a for a in agents if a.bundle == released_agent] == [held])
@@ -82,7 +84,7 @@ def upgrade(site):
     assert during.lost() == list(during.acknowledged)
     late = _written(site, outputs)
     assert min(late.acknowledged.values()) > max(during.acknowledged.values())
-    assert [member["version"] for member in _identities(agents)] == [release.ETCD] * 3
+    assert [member["version"] for member in _identities(agents)] == [version] * 3
 
     _say("Every name that the release served or printed is still there.")
     project.command("backup")

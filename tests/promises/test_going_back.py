@@ -1,4 +1,4 @@
-"""A stack goes back to the release, and forward again."""
+"""A stack goes back to the first release, and forward again."""
 
 import json
 import sys
@@ -14,8 +14,8 @@ from tools.etcd import etcd
 @pytest.mark.own_versions
 @pytest.mark.timeout(1800)
 def test_agents_take_the_releases_settings_which_have_no_serial_and_then_ours(tmp_path):
-    release.install(tmp_path / "released", sys.executable)
-    with LocalCluster(tmp_path, size=1, version=etcd(release.ETCD).name) as cluster:
+    release.install(release.FIRST, tmp_path / "released", sys.executable)
+    with LocalCluster(tmp_path, size=1, version=etcd(release.FIRST.etcd).name) as cluster:
         cluster.stack.env.pop("PYTHONPATH", None)
         serials = []
         for days, venv in enumerate((sys.prefix, tmp_path / "released", sys.prefix), start=1):

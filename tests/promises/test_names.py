@@ -37,7 +37,8 @@ def names(python):
 
 
 def test_every_class_argument_output_command_and_flag_is_kept(tmp_path):
-    release.install(tmp_path / "venv", sys.executable, "aws", "gcp", "vsphere", "static")
+    extras = ("aws", "gcp", "vsphere", "static")
+    release.install(release.LATEST, tmp_path / "venv", sys.executable, *extras)
     released = names(tmp_path / "venv/bin/python")
     assert SOME_OF_EACH_KIND - released == set()
     assert sorted(released - names(sys.executable)) == []
@@ -47,5 +48,5 @@ def test_a_clone_without_the_release_is_told_how_to_get_it(tmp_path, monkeypatch
     subprocess.run(["git", "clone", "--quiet", "--depth=1", ROOT.as_uri(), tmp_path], check=True)
     monkeypatch.setattr(release, "ROOT", tmp_path)
     monkeypatch.setattr(release, "TOOLS", tmp_path)
-    with pytest.raises(Unavailable, match=r"39302a2, cannot be read .* `git fetch --unshallow`"):
-        release.source()
+    with pytest.raises(Unavailable, match=r"c9bddf5, cannot be read .* `git fetch --unshallow`"):
+        release.source(release.LATEST)

@@ -1,4 +1,4 @@
-"""The release's state, refreshed and destroyed by today's package with no `up` first.
+"""Each release's state, refreshed and destroyed by today's package with no `up` first.
 
 Pulumi then runs none of the program, and loads the providers that the release pickled. Only `local`
 has members here: the other platforms have their simulators, and nothing boots.
@@ -32,16 +32,24 @@ from tests.support.vcenter.stack import PLACE, vsphere_stack
 from tools import release
 from tools.etcd import etcd
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.timeout(1800),
+    pytest.mark.parametrize("released", [release.FIRST, release.LATEST], ids=str),
+]
 UNWATCHED = {"size": 1, "wait": False, "deletion_protection": False}
 EVERYWHERE = {"guard", "gate", "certificates.renewal"}
 
 
 def refresh_and_destroy(project, args, modules, count):
-    """`count()` is the number of things that the platform has because of the stack."""
+    """`count()` is the number of things that the platform has because of the stack.
+
+    `modules` are the platform's own that the first release's state names.
+    """
     project.stack.declare(args)
     project.pulumi("up")
-    assert pickled(project.stack) == EVERYWHERE | modules
+    named = EVERYWHERE | modules if project.released == release.FIRST else {"resources.kinds"}
+    assert pickled(project.stack) == named
     made = count()
     project.stack.run("stack", "export", "--file=released.json")
     project.upgrade()
@@ -78,8 +86,8 @@ def client(service, url, **options):
     )
 
 
-def test_local(tmp_path):
-    etcd(release.ETCD)
+def test_local(tmp_path, released):
+    etcd(released.etcd)
     with LocalCluster(tmp_path, size=1) as cluster:
         cluster.args.pop("version", None)
 
@@ -87,12 +95,12 @@ def test_local(tmp_path):
             return sum(map(keeper.held, cluster.root.glob("agents/*/*.pid")))
 
         modules = {"statuses", "local.members", "local.certificates"}
-        refresh_and_destroy(Project(cluster.stack), cluster.args, modules, running)
+        refresh_and_destroy(Project(cluster.stack, released), cluster.args, modules, running)
         assert running() == 0
         assert (cluster.root / "disks/main-0/etcd/member/snap/db").exists()
 
 
-def test_aws(tmp_path):
+def test_aws(tmp_path, released):
     with moto() as port:
         url = f"http://127.0.0.1:{port}"
 
@@ -100,23 +108,25 @@ def test_aws(tmp_path):
             return len(client("s3", url).list_buckets()["Buckets"])
 
         modules = {"statuses", "identity", "aws.default_image"}
-        refresh_and_destroy(Project(aws_stack(tmp_path, url), "aws"), UNWATCHED, modules, buckets)
+        refresh_and_destroy(
+            Project(aws_stack(tmp_path, url), released, "aws"), UNWATCHED, modules, buckets
+        )
         assert buckets() == 0
 
 
-def test_gcp(tmp_path):
+def test_gcp(tmp_path, released):
     with Simulator() as simulator:
 
         def disks():
             return len(simulator.all("disks"))
 
-        project = Project(gcp_stack(tmp_path, simulator), "gcp")
+        project = Project(gcp_stack(tmp_path, simulator), released, "gcp")
         modules = {"statuses", "identity"}
         refresh_and_destroy(project, UNWATCHED, modules, disks)
         assert disks() == 0
 
 
-def test_vsphere(tmp_path):
+def test_vsphere(tmp_path, released):
     certificate = guestinfo.encode(Recipient(tmp_path / "guest.pem").certificate())
     done = threading.Event()
     with VCenter() as vcenter, ThreadPoolExecutor(1) as thread:
@@ -133,7 +143,9 @@ def test_vsphere(tmp_path):
                         return vcenter.set(vm, {guestinfo.RECIPIENT: certificate})
             return None
 
-        project = Project(vsphere_stack(tmp_path / "stack", vcenter, transports=""), "vsphere")
+        project = Project(
+            vsphere_stack(tmp_path / "stack", vcenter, transports=""), released, "vsphere"
+        )
         args = {**PLACE, **UNWATCHED, "addresses": ["10.0.0.11/24"], "store": False}
         own = {f"vsphere.{name}" for name in ("turns", "delivery", "disks", "statuses")}
         guest = thread.submit(play_the_guest)
@@ -145,7 +157,7 @@ def test_vsphere(tmp_path):
         assert vms() == []
 
 
-def test_static(tmp_path):
+def test_static(tmp_path, released):
     authority = Authority()
     pair = authority.issue("s3", ["127.0.0.1"])
     ca, cert, key = (tmp_path / f"{name}.pem" for name in ("ca", "cert", "key"))
@@ -159,7 +171,7 @@ def test_static(tmp_path):
         def objects():
             return s3.list_objects_v2(Bucket="theirs")["KeyCount"]
 
-        project = Project(static_stack(tmp_path, {"SSL_CERT_FILE": str(ca)}), "static")
+        project = Project(static_stack(tmp_path, {"SSL_CERT_FILE": str(ca)}), released, "static")
         login = {"access_key_id": "test", "secret_access_key": "test"}
         store = {"bucket": "theirs", "endpoint": url, "region": REGION, **login}
         args = {**UNWATCHED, "members": {"a": "10.0.0.11"}, "store": store}

@@ -55,13 +55,13 @@ def declared(program, provider, config):
 
     def run():
         runpy.run_path(str(program))
-        exported.update(pulumi.runtime.get_root_resource().outputs)
+        exported.update(pulumi.runtime.get_root_resource(release.LATEST).outputs)
 
     return declare(run, provider(), given), exported
 
 
 def stack_file(platform):
-    path = release.source() / "stacks" / f"Pulumi.{platform}.yaml"
+    path = release.source(release.LATEST) / "stacks" / f"Pulumi.{platform}.yaml"
     config = yaml.safe_load(path.read_text())["config"] if path.exists() else {}
     return {key.removeprefix("pulumi-etcd:"): value for key, value in config.items()}
 
@@ -71,7 +71,7 @@ def test_the_released_config_keys_work_with_the_released_program_and_with_todays
     provider, more = PLATFORMS[platform]
     clusters = {"main": {}, "events": {"clients": ["kube"]}}
     config = {**stack_file(platform), **more, "platform": platform, "clusters": clusters}
-    old, exported = declared(release.source() / "__main__.py", provider, config)
+    old, exported = declared(release.source(release.LATEST) / "__main__.py", provider, config)
     new, still_exported = declared(ROOT / "__main__.py", provider, config)
     assert sorted(one.name for one in old.all("EtcdCluster")) == ["events", "main"]
     assert {one.path for one in old} == {one.path for one in new}
@@ -81,14 +81,14 @@ def test_the_released_config_keys_work_with_the_released_program_and_with_todays
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_a_released_example_for_aws_declares_its_resources(example):
     kind, config = EXAMPLES[example]
-    path = release.source() / "examples" / example / "__main__.py"
+    path = release.source(release.LATEST) / "examples" / example / "__main__.py"
     assert declared(path, aws.Provider, config)[0].all(kind)
 
 
 def real(program, folder, **config):
     link_default()
     stack = Stack(folder, "", config={f"test:{key}": value for key, value in config.items()})
-    shutil.copy(release.source() / program / "__main__.py", folder)
+    shutil.copy(release.source(release.LATEST) / program / "__main__.py", folder)
     return stack
 
 

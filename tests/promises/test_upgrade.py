@@ -3,6 +3,7 @@
 import functools
 
 import psutil
+import pytest
 
 from tests.promises import scenario
 from tests.promises.agents import Agent
@@ -25,8 +26,11 @@ def writer(outputs):
     return Writer(outputs["endpoints"], context)
 
 
-def test_a_released_stack_is_upgraded_in_place(tmp_path):
-    etcd(release.ETCD)
+@pytest.mark.parametrize(
+    "released", [release.LATEST, pytest.param(release.FIRST, marks=pytest.mark.long)], ids=str
+)
+def test_a_released_stack_is_upgraded_in_place(tmp_path, released):
+    etcd(released.etcd)
     with LocalCluster(tmp_path) as cluster:
         cluster.args.pop("version", None)
 
@@ -38,6 +42,7 @@ def test_a_released_stack_is_upgraded_in_place(tmp_path):
                 for home, port in zip(homes, ports, strict=True)
             ]
 
-        scenario.upgrade(scenario.Site(Project(cluster.stack), cluster.args, agents, writer))
+        project = Project(cluster.stack, released)
+        scenario.upgrade(scenario.Site(project, cluster.args, agents, writer))
         assert not any(agent.status() for agent in agents(None))
         assert len(list(cluster.root.glob("disks/*/*/member/snap/db"))) >= 3
