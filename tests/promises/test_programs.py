@@ -55,7 +55,7 @@ def declared(program, provider, config):
 
     def run():
         runpy.run_path(str(program))
-        exported.update(pulumi.runtime.get_root_resource(release.LATEST).outputs)
+        exported.update(pulumi.runtime.get_root_resource().outputs)
 
     return declare(run, provider(), given), exported
 
