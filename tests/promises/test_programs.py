@@ -14,6 +14,7 @@ from tests.support.engine import Stack
 from tests.support.gcp import mocks as gcp
 from tests.support.gcp.world import PROJECT
 from tests.support.local import power_off
+from tests.support.pki import Authority
 from tests.support.ports import free_ports
 from tests.support.vcenter import mocks as vsphere
 from tools import release
@@ -108,7 +109,9 @@ def test_the_released_program_brings_up_its_local_stack(tmp_path):
 @pytest.mark.long
 def test_the_released_consumer_reads_the_released_kubernetes_example(tmp_path):
     ports = {"main_port": free_ports(5)[0], "events_port": free_ports(5)[0]}
-    owner = real("examples/kubernetes", tmp_path / "a", size=1, **ports)
+    authority = Authority()
+    ca = {"ca_cert": authority.cert, "ca_key": authority.key}
+    owner = real("examples/kubernetes", tmp_path / "a", size=1, **ports, **ca)
     consumer = real("examples/consumer", tmp_path / "b")
     consumer.env["PULUMI_BACKEND_URL"] = owner.env["PULUMI_BACKEND_URL"]
     consumer.run("stack", "init", "app")

@@ -2,12 +2,14 @@
 
 import socket
 import time
+import uuid
 
 import pytest
 
 from etcd_bootstrap.etcd import checksums, install, versions
 from etcd_bootstrap.formats.status import Status
 from pulumi_etcd.resources.following import HOLD_VERSION
+from tests.support.aws.moto import REGION, shared
 from tests.support.guarded import GuardedStack
 from tests.support.releases import ReleaseServer
 
@@ -193,6 +195,21 @@ def test_a_mirror_must_hold_the_archive_for_each_processor_that_it_serves(stack,
     server.publish("mirror", V7, "amd64")
     assert stack.up(mirror=server.mirror) == "3.6.14"
     assert f"etcd-v{V7}-linux-arm64.tar.gz" in said()
+
+
+def test_a_mirror_in_s3_is_read_with_the_operators_credentials(stack, server, monkeypatch):
+    moto, bucket = shared(), f"mirror-{uuid.uuid4().hex}"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", moto.url)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "operator")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "operator")
+    s3 = moto.client("s3")
+    s3.create_bucket(Bucket=bucket, CreateBucketConfiguration={"LocationConstraint": REGION})
+    made_on(stack, "3.6.14")
+    assert stack.up(mirror=f"s3://{bucket}/etcd") == "3.6.14"
+    key = f"v{V7}/etcd-v{V7}-linux-amd64.tar.gz"
+    archive = (server.folder / "official" / key).read_bytes()
+    s3.put_object(Bucket=bucket, Key=f"etcd/{key}", Body=archive)
+    assert stack.up(mirror=f"s3://{bucket}/etcd") == V7
 
 
 def test_a_host_that_does_not_answer_is_asked_once(stack, monkeypatch):
