@@ -7,8 +7,9 @@ unexport PYTHONDONTWRITEBYTECODE
 WORKERS ?= 3
 PYTEST := -m pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 15
 ETCD_TESTS := tests/kubernetes/test_life.py tests/pulumi_etcd/local/test_life.py \
-	tests/pulumi_etcd/cli/test_any_moment.py tests/pulumi_etcd/cli/test_on_a_stack.py \
+	tests/pulumi_etcd/cli/any_moment tests/pulumi_etcd/cli/test_moments.py tests/pulumi_etcd/cli/test_on_a_stack.py \
 	$(addprefix tests/etcd_bootstrap/,agent archive etcd oneshot/test_data.py)
+ANY_MOMENT := tests/pulumi_etcd/cli/any_moment
 ENGINE_TESTS := tests/promises/test_upgrade.py tests/test_program.py \
 	$(addprefix tests/pulumi_etcd/,aws/test_engine.py gcp/test_engine.py local/test_access.py \
 	cli/test_on_a_stack.py resources/test_gate.py review/test_main.py plugin/test_server.py)
@@ -16,7 +17,7 @@ ENGINE_TESTS := tests/promises/test_upgrade.py tests/test_program.py \
 SLOW_LABS := $(addprefix tests/lab/,vsphere/test_cluster.py test_upgrade.py aws/test_stable.py \
 	aws/test_elastic.py gcp/test_cluster.py)
 
-.PHONY: help up down test quick lint test-long long long-pulumi lab campaign accept bench docs program dev
+.PHONY: help up down test quick lint test-long long long-pulumi seeds lab campaign accept bench docs program dev
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]/ && NF == 2 { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -52,6 +53,11 @@ long-3.%: dev ## The tests of a running etcd, on that minor version
 long-pulumi: dev ## The tests of Pulumi's engine, on the newest CLI
 	$(PYTHON) -c 'from tools import pulumi_cli; pulumi_cli.newest()'  # Longer than a test may take.
 	TEST_PULUMI=newest $(PYTHON) $(PYTEST) $(ENGINE_TESTS) -m 'not own_versions'
+
+seeds: dev ## Compare restores with live clusters: 200 seeds on etcd 3.7, 50 on each older one
+	TEST_SEEDS=200 $(PYTHON) -m pytest -n $(WORKERS) $(ANY_MOMENT)
+	for minor in 4 5 6; do \
+		TEST_ETCD=3.$$minor TEST_SEEDS=50 $(PYTHON) -m pytest -n $(WORKERS) $(ANY_MOMENT) || exit; done
 
 lab: dev ## Boot each platform's machines under systemd-nspawn (Linux, as root)
 	$(PYTHON) $(PYTEST) -m 'long or not long' $(SLOW_LABS) \

@@ -14,6 +14,7 @@ from tests.support.engine import Stack
 from tests.support.gcp import mocks as gcp
 from tests.support.gcp.world import PROJECT
 from tests.support.local import power_off
+from tests.support.pki import Authority
 from tests.support.ports import free_ports
 from tests.support.vcenter import mocks as vsphere
 from tools import release
@@ -61,7 +62,7 @@ def declared(program, provider, config):
 
 
 def stack_file(platform):
-    path = release.source() / "stacks" / f"Pulumi.{platform}.yaml"
+    path = release.source(release.LATEST) / "stacks" / f"Pulumi.{platform}.yaml"
     config = yaml.safe_load(path.read_text())["config"] if path.exists() else {}
     return {key.removeprefix("pulumi-etcd:"): value for key, value in config.items()}
 
@@ -71,7 +72,7 @@ def test_the_released_config_keys_work_with_the_released_program_and_with_todays
     provider, more = PLATFORMS[platform]
     clusters = {"main": {}, "events": {"clients": ["kube"]}}
     config = {**stack_file(platform), **more, "platform": platform, "clusters": clusters}
-    old, exported = declared(release.source() / "__main__.py", provider, config)
+    old, exported = declared(release.source(release.LATEST) / "__main__.py", provider, config)
     new, still_exported = declared(ROOT / "__main__.py", provider, config)
     assert sorted(one.name for one in old.all("EtcdCluster")) == ["events", "main"]
     assert {one.path for one in old} == {one.path for one in new}
@@ -81,14 +82,14 @@ def test_the_released_config_keys_work_with_the_released_program_and_with_todays
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_a_released_example_for_aws_declares_its_resources(example):
     kind, config = EXAMPLES[example]
-    path = release.source() / "examples" / example / "__main__.py"
+    path = release.source(release.LATEST) / "examples" / example / "__main__.py"
     assert declared(path, aws.Provider, config)[0].all(kind)
 
 
 def real(program, folder, **config):
     link_default()
     stack = Stack(folder, "", config={f"test:{key}": value for key, value in config.items()})
-    shutil.copy(release.source() / program / "__main__.py", folder)
+    shutil.copy(release.source(release.LATEST) / program / "__main__.py", folder)
     return stack
 
 
@@ -108,7 +109,9 @@ def test_the_released_program_brings_up_its_local_stack(tmp_path):
 @pytest.mark.long
 def test_the_released_consumer_reads_the_released_kubernetes_example(tmp_path):
     ports = {"main_port": free_ports(5)[0], "events_port": free_ports(5)[0]}
-    owner = real("examples/kubernetes", tmp_path / "a", size=1, **ports)
+    authority = Authority()
+    ca = {"ca_cert": authority.cert, "ca_key": authority.key}
+    owner = real("examples/kubernetes", tmp_path / "a", size=1, **ports, **ca)
     consumer = real("examples/consumer", tmp_path / "b")
     consumer.env["PULUMI_BACKEND_URL"] = owner.env["PULUMI_BACKEND_URL"]
     consumer.run("stack", "init", "app")

@@ -8,6 +8,7 @@ import pytest
 from etcd_bootstrap.formats.orders import NOTHING, RestoreOrder
 from etcd_bootstrap.formats.settings import RecoveryPolicy
 from etcd_bootstrap.rules.model.prose import about_restore
+from tests.support import own_tools
 from tests.support.accidents import (
     alter_log,
     catalog_of,
@@ -35,16 +36,6 @@ def read(cluster, key):
     return found and found.value
 
 
-def own_tools(cluster, tmp_path):
-    """Links to etcd's programs that the test may break. Gives the folder of the version."""
-    shared = cluster.binaries / cluster.settings.etcd.version
-    cluster.binaries = tmp_path / "binaries"
-    (cluster.binaries / shared.name).mkdir(parents=True)
-    for program in shared.iterdir():
-        (cluster.binaries / shared.name / program.name).symlink_to(program)
-    return cluster.binaries / shared.name
-
-
 @pytest.mark.unaided
 def test_an_altered_value_ends_the_replay_before_it_and_counts_against_max_loss(tmp_path):
     strict = RecoveryPolicy(max_loss=0.0)
@@ -67,28 +58,23 @@ def test_an_altered_value_ends_the_replay_before_it_and_counts_against_max_loss(
 
 
 @pytest.mark.parametrize(
-    ("program", "script"),
+    ("program", "fault"),
     [
-        ("etcdutl", None),
-        ("etcd", "#!/bin/sh\nkill -9 $$"),
-        pytest.param("etcdutl", "#!/bin/sh\necho Error: busy; exit 1", marks=pytest.mark.long),
+        ("etcdutl", "not executable"),
+        pytest.param("etcd", "is killed", marks=pytest.mark.long),
+        pytest.param("etcdutl", "fails", marks=pytest.mark.long),
     ],
 )
-def test_a_program_that_cannot_run_is_waited_for_and_named(tmp_path, program, script):
+def test_a_program_that_cannot_run_is_waited_for_and_named(tmp_path, program, fault):
     with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
-        tools = own_tools(cluster, tmp_path)
+        tools = own_tools.link(cluster)
         (node,) = cluster.form().nodes
         shipped(cluster, put(cluster, "only in the log"))
-        path = tools / (program if (tools / program).exists() else "etcdctl")
-        sound = path.rename(tmp_path / "sound")
-        path.write_text(script or "")
-        path.chmod(0o755 if script else 0o644)
-        lose_disks([node])
-        cluster.order(restore=RestoreOrder(1))
-        cluster.until(lambda: path.name in node.status.failure)
-        assert not node.status.damaged_backups
-
-        sound.replace(path)
+        with own_tools.broken(tools, program, fault) as name:
+            lose_disks([node])
+            cluster.order(restore=RestoreOrder(1))
+            cluster.until(lambda: f"(last try: {name}" in node.status.failure)
+            assert not node.status.damaged_backups
         cluster.settle(generation=2)
         assert has(cluster, "only in the log") and not cluster.record.restored.omission
 

@@ -15,7 +15,10 @@ class Ran:
 
 @pytest.fixture
 def cli(capsys, monkeypatch, tmp_path):
-    """Runs `pulumi-etcd` in this process. `typed` is its standard input."""
+    """Runs `pulumi-etcd` in this process. `typed` is its standard input.
+
+    It must exit with `code`, unless that is None.
+    """
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
     def run(*arguments, typed="", code=0):
@@ -26,7 +29,7 @@ def cli(capsys, monkeypatch, tmp_path):
         except SystemExit as usage:
             ended = usage.code
         ran = Ran(ended, *capsys.readouterr())
-        assert ran.code == code, ran
+        assert code in (None, ran.code), ran
         return ran
 
     return run

@@ -22,6 +22,7 @@ from etcd_bootstrap.stores.directory import DirectoryStore
 from pulumi_etcd.cli import ordering
 from pulumi_etcd.cli.main import parser
 from pulumi_etcd.cli.target import at_store
+from pulumi_etcd.cli import restore
 from tools.folder import ROOT
 
 NAMES = ("main-0", "main-1", "main-2")
@@ -69,6 +70,7 @@ def world(tmp_path):
 def run(cli, world, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ordering, "SETTLE", 0)
+    monkeypatch.setattr(restore, "_try_out", lambda *_: None)  # These snapshots hold no database.
     return lambda *arguments, **options: cli(*arguments, "--store", world.path.as_uri(), **options)
 
 

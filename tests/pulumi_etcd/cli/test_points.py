@@ -2,6 +2,10 @@
 
 import json
 import shutil
+import re
+import tempfile
+from tests.support.accidents import reseal
+from etcd_bootstrap.formats.store_keys import RECORD
 import time
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
@@ -185,3 +189,50 @@ def test_a_time_may_be_typed_in_any_usual_way(text):
 )
 def test_a_point_that_is_unclear_is_refused(cli, words, cause):
     assert cause in cli("restore", *words, code=2).err
+
+
+@pytest.mark.parametrize("where", ["TMPDIR", "the output"])
+def test_a_long_path_does_not_hinder_a_replay(past, run, tmp_path, monkeypatch, where):
+    folder = tmp_path / ("a long name, " * 9)
+    folder.mkdir()
+    if where == "TMPDIR":
+        monkeypatch.setenv("TMPDIR", str(folder))
+        monkeypatch.setattr(tempfile, "tempdir", None)
+        assert "Verified" in run("verify").out
+    else:
+        run("download", "--revision", past.revisions["b"], "-o", folder)
+        assert len(list(folder.glob("*.db"))) == 1
+
+
+def test_a_snapshot_that_is_wrong_under_a_right_checksum_gives_way_to_an_earlier_one(
+    past, store, keys, tmp_path, run
+):
+    run("download", "--revision", past.revisions["b"], "-o", tmp_path / "b.db")
+    (first,), middle = list_backups(store), past.chunks[-2]
+    wrong = replace(first, revision=middle.revision, index=middle.last, time=first.time + 1)
+    data = (tmp_path / "b.db").read_bytes()
+    assert b"\x2a\x01x" in data
+    index = re.compile(rb"(?<=consistent_index)\0.{7}", re.DOTALL)
+    data = index.sub(lambda _: middle.last.to_bytes(8, "big"), data)
+    store.write(wrong.key, reseal(data.replace(b"\x2a\x01x", b"\x2a\x01y")))
+    assert "and the cluster had" in run("verify", code=1).err
+    run("download", "--revision", past.revisions["c"], "-o", tmp_path / "c.db")
+    assert {kv.value for kv in differences.keys_in(tmp_path / "c.db", b"").values()} == {b"x"}
+
+
+def test_two_clusters_in_one_store_are_named_and_never_confused(past, cli, run, store, keys):
+    ours, url = past.chunks[0].lineage, store.path.as_uri()
+    (first,) = list_backups(store)
+    rehearsal = replace(first, lineage="0badc0de", revision=10**12, time=first.time + 60)
+    store.write(rehearsal.key, store.read(first.key).data)
+    assert keys("--revision", past.revisions["c"]) == "abc"
+
+    store.delete(RECORD)
+    for command in ("verify", "backups", "download"):
+        refusal = run(command, code=1).err
+        assert "several clusters" in refusal and ours in refusal and "0badc0de" in refusal
+    assert f"revision {past.revisions['c']}" in cli("verify", "--store", f"{url}#{ours}").out
+
+    successor = replace(rehearsal, generation=2)
+    (store.path / rehearsal.key).rename(store.path / successor.key)
+    assert "0badc0de" in run("verify").out

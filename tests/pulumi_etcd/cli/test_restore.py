@@ -2,14 +2,19 @@
 
 import gzip
 import shlex
+import os
+import shutil
+import signal
+import struct
+from etcd_bootstrap.formats.orders import Orders
 
 import pytest
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.formats.store_keys import FOUNDED, ORDERS, RECORD, SETTINGS
-from tests.support.accidents import has, lose_disks, put
-from tests.support.cluster import Cluster
+from tests.support.accidents import has, lose_disks, put, reseal, shipped
+from tests.support.cluster import SHIPPED, Cluster
 
 
 @pytest.fixture
@@ -64,3 +69,61 @@ def test_no_garbage_document_blocks_a_restore(cluster, run, garbage):
     warnings = run("restore", "--yes").err
     assert "record.json is ignored" in warnings and "`pulumi up` writes it anew" in warnings
     assert has(cluster, "key")
+
+
+def free_list_points_at_a_leaf(snapshot):
+    """A database whose checksum is right, and on which etcd cannot start."""
+    data, size = bytearray(snapshot), struct.unpack_from("<I", snapshot, 24)[0]
+    for meta in (0, size):
+        (root,) = struct.unpack_from("<Q", data, meta + 32)
+        struct.pack_into("<Q", data, meta + 48, root)
+        checksum = 0xCBF29CE484222325
+        for byte in data[meta + 16 : meta + 72]:
+            checksum = (checksum ^ byte) * 0x100000001B3 % 2**64
+        struct.pack_into("<Q", data, meta + 72, checksum)
+    return reseal(bytes(data))
+
+
+def test_a_database_that_etcd_cannot_open_is_refused_before_any_member_stops(cluster, run, tmp_path):
+    put(cluster, "key")
+    name, pid = run("backup").out.strip(), cluster.leader.etcd_pid
+    broken = free_list_points_at_a_leaf(cluster.store.read(f"backups/{name}").data)
+    (tmp_path / "broken.db").write_bytes(broken)
+    cluster.store.write(f"backups/{name}", broken)
+    for source in (["--file", tmp_path / "broken.db"], [name]):
+        refusal = run("restore", *source, "--yes", code=1).err
+        assert "cannot be" in refusal and "free" in refusal
+    assert documents.load(Orders, cluster.store.read(ORDERS).data).restore is None
+    assert cluster.leader.etcd_pid == pid and has(cluster, "key")
+
+
+@pytest.mark.parametrize("agents_restart", [False, True])
+def test_a_store_that_was_put_back_to_before_a_restore_is_restored_from(
+    cli, tmp_path, agents_restart
+):
+    with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
+        (node,) = cluster.form().nodes
+        url, earlier = cluster.store.path.as_uri(), tmp_path / "earlier"
+        cluster.store.write(SETTINGS, documents.dump(cluster.settings))
+        shipped(cluster, put(cluster, "in the log"))
+        shutil.copytree(cluster.store.path, earlier, ignore=shutil.ignore_patterns(".*"))
+        cli("restore", "--store", url, "latest", "--yes")
+        cluster.settle(generation=2)
+
+        os.kill(node.agent.pid, signal.SIGSTOP)
+        node.kill_etcd()
+        node.wipe()
+        shutil.rmtree(cluster.store.path)
+        earlier.rename(cluster.store.path)
+        if agents_restart:
+            node.kill_agent()
+            node.start()
+        else:
+            os.kill(node.agent.pid, signal.SIGCONT)
+        cluster.until(lambda: "pulumi-etcd restore" in node.log or node.log.count("is in place") > 1)
+        if "pulumi-etcd restore" in node.log:
+            node.says("pulumi-etcd restore")
+            cli("restore", "--store", url, "--yes", "--timeout", "60s")
+        cluster.until(lambda: node.status.serving and node.etcd_pid and node.log.count("is in place") > 1)
+        cluster.settle(node.status.generation)
+        assert has(cluster, "in the log")
