@@ -5,11 +5,12 @@ Age is read from labels, and order from the log. A label that contradicts that o
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.plans import Plan
-from etcd_bootstrap.formats.backup import SCHEDULED, Backup
+from etcd_bootstrap.formats.backup import SCHEDULED, UNDATED, Backup
 from etcd_bootstrap.formats.settings import BackupPolicy
 
 _HOUR, _DAY = 3600, 86400
@@ -57,7 +58,8 @@ def expendable(
     ordered = sorted(backups)
     if good.key not in {backup.key for backup in ordered}:
         return []
-    times = dict(zip(ordered, _believed([backup.time for backup in ordered], now)))
+    labels = [math.inf if backup.label == UNDATED else backup.time for backup in ordered]
+    times = dict(zip(ordered, _believed(labels, now)))
     # Periods are fixed and nest, so the first of a day was the first of its hour, and was kept.
     firsts: dict[tuple[int, float], Backup] = {}
     for backup in (backup for backup in ordered if times[backup] == backup.time):

@@ -41,11 +41,13 @@ class Sample:
     leases: str = ""
     users: str = ""
     """These two are digests, as in a `Checkpoint`. They come only with a hash."""
+    written: str = ""
+    """A digest of what the revisions that were asked about wrote. Empty if that is not known."""
 
 
 @dataclass(frozen=True)
 class Divergence:
-    """A member's revisions have parted from those of a majority."""
+    """A member's data has parted from those of a majority."""
 
     member_id: int
     agreed: int

@@ -18,6 +18,8 @@ SURVIVOR = "survivor"
 REPLAYED, POINT = REBUILT = "replayed", "point"
 """The labels of what was made from a backup and the log: to its end, or to a chosen point."""
 SCHEDULED = "scheduled"
+UNDATED = "undated"
+"""The label of a scheduled backup that was taken while no majority of clocks agreed."""
 _STAMP = "%Y%m%dT%H%M%SZ"
 _KEY = re.compile(
     rf"{BACKUPS}v1_(\d{{8}}T\d{{6}}Z)_g(\d+)_r(\d+)_etcd([\d.]+)"

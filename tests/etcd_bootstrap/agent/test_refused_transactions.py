@@ -57,20 +57,22 @@ def test_on_the_default_etcd_nothing_diverges(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("shape", "leads"),
+    ("shape", "leads", "swapping"),
     [
-        ("compacted", False),
-        pytest.param("future", True, marks=long),
-        pytest.param("forbidden", False, marks=long),
+        ("compacted", False, True),
+        pytest.param("future", True, True, marks=long),
+        pytest.param("forbidden", False, False, marks=long),
     ],
 )
-def test_the_odd_member_stops_and_the_history_says_what_only_it_had(tmp_path, shape, leads):
+def test_the_odd_member_stops_and_the_history_says_what_only_it_had(
+    tmp_path, shape, leads, swapping
+):
     with Cluster(tmp_path, version=OLD, backups=SHIPPED, patience=QUICK) as cluster:
         agreed = prepared(cluster)
         odd = cluster.leader if leads else cluster.followers[0]
         member_id = odd.status.member_id
         transactions.refuse(odd, shape)
-        swaps = swap_until_stopped(odd)
+        swaps = swap_until_stopped(odd) if swapping else []
 
         event = told(cluster, f"{odd.name} stopped serving")
         assert not swaps or f"to {agreed + len(swaps)} may hold writes that no other" in event
@@ -80,11 +82,11 @@ def test_the_odd_member_stops_and_the_history_says_what_only_it_had(tmp_path, sh
 
         cluster.until(lambda: odd.status.member_id not in (0, member_id))
         cluster.settle()
-        assert [value_on(node) for node in cluster.nodes] == [b"refused"] * 3
+        (value,) = {value_on(node) for node in cluster.nodes}
         with odd.client() as client:
             shipped(cluster, client.put("later", b"x"))
         restore_from_nothing(cluster)
-        assert value_on(odd) == b"refused" and not cluster.record.restored.omission
+        assert value_on(odd) == value and not cluster.record.restored.omission
 
 
 @pytest.mark.parametrize("shape", ["compacted", pytest.param("future", marks=long), "forbidden"])

@@ -19,10 +19,9 @@ from etcd_bootstrap.formats.settings import EtcdConfig, Settings
 from etcd_bootstrap.formats.status import Restored, Status
 from etcd_bootstrap.formats.store_keys import ORDERS, RECORD, SETTINGS, STATUSES
 from etcd_bootstrap.stores.directory import DirectoryStore
-from pulumi_etcd.cli import ordering
+from pulumi_etcd.cli import ordering, restore
 from pulumi_etcd.cli.main import parser
 from pulumi_etcd.cli.target import at_store
-from pulumi_etcd.cli import restore
 from tools.folder import ROOT
 
 NAMES = ("main-0", "main-1", "main-2")

@@ -1,6 +1,5 @@
 """`--at` gives the data of that time or refuses, whatever the clocks, agents and store have done."""
 
-from etcd_bootstrap.formats.settings import BackupPolicy
 import time
 from datetime import datetime, timezone
 
@@ -8,6 +7,7 @@ import pytest
 
 from etcd_bootstrap.archive import chunks
 from etcd_bootstrap.formats.orders import RestoreOrder
+from etcd_bootstrap.formats.settings import BackupPolicy
 from pulumi_etcd.cli import differences
 from tests.support.accidents import catalog_of, chunks_of, put, shipped
 from tests.support.cluster import QUICK, SHIPPED, Cluster
@@ -36,7 +36,9 @@ def at(cli, tmp_path):
     return keys
 
 
-@pytest.mark.parametrize(("seconds", "for_good"), [(3600, False), pytest.param(-3600, True, marks=long)])
+@pytest.mark.parametrize(
+    ("seconds", "for_good"), [(3600, False), pytest.param(-3600, True, marks=long)]
+)
 def test_one_wrong_clock_of_three_changes_no_answer(tmp_path, at, seconds, for_good):
     with Cluster(tmp_path, backups=SHIPPED, patience=QUICK) as cluster:
         shipper = cluster.form().leader

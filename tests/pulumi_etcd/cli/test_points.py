@@ -1,11 +1,9 @@
 """`--at`, `--revision`, `verify` and the ranges, against a real agent and real etcd."""
 
 import json
-import shutil
 import re
+import shutil
 import tempfile
-from tests.support.accidents import reseal
-from etcd_bootstrap.formats.store_keys import RECORD
 import time
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
@@ -16,7 +14,7 @@ import pytest
 from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import BackupPolicy, Timeouts
-from etcd_bootstrap.formats.store_keys import SETTINGS, STATUSES
+from etcd_bootstrap.formats.store_keys import RECORD, SETTINGS, STATUSES
 from etcd_bootstrap.stores.directory import DirectoryStore
 from etcd_bootstrap.stores.statuses import read_statuses
 from pulumi_etcd.cli import differences, points
@@ -27,6 +25,7 @@ from tests.support.accidents import (
     flip_a_bit,
     has,
     put,
+    reseal,
     shipped,
 )
 from tests.support.cluster import Cluster

@@ -1,16 +1,16 @@
 """`pulumi-etcd restore` as the way out, against real agents and real etcd."""
 
 import gzip
-import shlex
 import os
+import shlex
 import shutil
 import signal
 import struct
-from etcd_bootstrap.formats.orders import Orders
 
 import pytest
 
 from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.formats.store_keys import FOUNDED, ORDERS, RECORD, SETTINGS
 from tests.support.accidents import has, lose_disks, put, reseal, shipped
@@ -84,7 +84,9 @@ def free_list_points_at_a_leaf(snapshot):
     return reseal(bytes(data))
 
 
-def test_a_database_that_etcd_cannot_open_is_refused_before_any_member_stops(cluster, run, tmp_path):
+def test_a_database_that_etcd_cannot_open_is_refused_before_any_member_stops(
+    cluster, run, tmp_path
+):
     put(cluster, "key")
     name, pid = run("backup").out.strip(), cluster.leader.etcd_pid
     broken = free_list_points_at_a_leaf(cluster.store.read(f"backups/{name}").data)
@@ -120,10 +122,14 @@ def test_a_store_that_was_put_back_to_before_a_restore_is_restored_from(
             node.start()
         else:
             os.kill(node.agent.pid, signal.SIGCONT)
-        cluster.until(lambda: "pulumi-etcd restore" in node.log or node.log.count("is in place") > 1)
+        cluster.until(
+            lambda: "pulumi-etcd restore" in node.log or node.log.count("is in place") > 1
+        )
         if "pulumi-etcd restore" in node.log:
             node.says("pulumi-etcd restore")
             cli("restore", "--store", url, "--yes", "--timeout", "60s")
-        cluster.until(lambda: node.status.serving and node.etcd_pid and node.log.count("is in place") > 1)
+        cluster.until(
+            lambda: node.status.serving and node.etcd_pid and node.log.count("is in place") > 1
+        )
         cluster.settle(node.status.generation)
         assert has(cluster, "in the log")

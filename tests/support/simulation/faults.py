@@ -10,6 +10,7 @@ from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder, RestoreOrder
 from etcd_bootstrap.formats.record import Ending
 from etcd_bootstrap.formats.settings import RecoveryPolicy
+from tests.support.simulation import archive
 from tests.support.simulation.host import BAD_FLAG, FULL, KILLED, Mishap
 from tests.support.simulation.raft import Log, Unapplied
 
@@ -265,3 +266,74 @@ def order_restore(world, source=NEWEST, force=False):
     records = [host.copy for host in world.hosts] + [world.store and world.store.record]
     generation = max((record.generation for record in records if record), default=0)
     world.order(restore=RestoreOrder(generation, source, force))
+
+
+def lose_chunk(world):
+    """This and the next two befall one of the last few."""
+    for chunk in _recent_chunk(world):
+        del world.store.chunks[chunk]
+
+
+def damage_chunk(world):
+    for chunk in _recent_chunk(world):
+        world.store.chunks[chunk] = archive.DAMAGED
+
+
+def alter_chunk(world):
+    """With a right checksum, and only where a checkpoint is at its end: nothing else could tell."""
+    checked = {(one.generation, one.index) for one in world.store.checkpoints}
+    for chunk in sorted(c for c in world.store.chunks if (c.generation, c.last) in checked)[-1:]:
+        world.store.chunks[chunk] = archive.ALTERED
+
+
+def _recent_chunk(world):
+    return sorted(world.store.chunks)[-3:][:1]
+
+
+def lose_snapshots(world):
+    world.store.backups.clear()
+
+
+def set_clock(world, host, seconds=10**6):
+    """All the others are right again: only one clock is wrong at a time."""
+    for owner in (*world.hosts, world.store):
+        owner.clock = 0
+    (host or world.store).clock = seconds
+
+
+def set_clock_back(world, host):
+    set_clock(world, host, -(10**6))
+
+
+def set_store_clock(world, seconds=10**6):
+    set_clock(world, None, seconds)
+
+
+def break_replays(world, host, broken=1):
+    host.cannot_replay = bool(broken)
+
+
+def spoil(world, host):
+    """A value in its database changes. Its revisions stay as they are."""
+    host.disk.directory.wrong = True
+
+
+def diverge(world, host):
+    """It refuses a transaction that the others apply."""
+    others = [other for other in world.hosts if other is not host]
+    if host.etcd and world.converged() and len(others) > 1:
+        host.etcd.parted_at, host.etcd.wrong = host.etcd.log.revision, True
+
+
+def second_store(world, state):
+    world.second_store.state = state
+    world.publish(backups=replace(world.settings.backups, copy_to="the second store"))
+
+
+def order_backup(world):
+    world.order(backup=world.now)
+
+
+def lose_every_disk(world):
+    for host in world.hosts:
+        wipe(world, host)

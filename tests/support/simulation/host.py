@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 
 from etcd_bootstrap.errors import AgentError, Conflict, Damaged, EtcdError
 from etcd_bootstrap.etcd.log import Exit
+from etcd_bootstrap.formats.agreement import Case, Position
+from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.ledger import Ledger
 from etcd_bootstrap.formats.ledger import Log as LogState
 from etcd_bootstrap.formats.machine import Machine
@@ -18,9 +20,15 @@ from etcd_bootstrap.formats.record import Record, founding_seat
 from etcd_bootstrap.formats.report import Member, Report
 from etcd_bootstrap.formats.status import Status, furthest
 from etcd_bootstrap.rules import copies, planner
+from etcd_bootstrap.rules.describing import describe
+from etcd_bootstrap.rules.duties.due import duties
 from etcd_bootstrap.rules.memory import Memory
-from etcd_bootstrap.rules.model import actions, quorum
+from etcd_bootstrap.rules.model import actions, quorum, timekeeping
+from etcd_bootstrap.rules.model.timekeeping import TimeOfDay
 from etcd_bootstrap.rules.model.view import StoreState, View
+from etcd_bootstrap.rules.recovery import charters
+from etcd_bootstrap.rules.upkeep import agreement
+from tests.support.simulation import archive
 from tests.support.simulation.raft import Directory, Log
 
 VERSIONS = frozenset({"3.5.30", "3.5.33"})
@@ -65,15 +73,23 @@ class Host:
         self.doomed_at = None
         """When the agent that asked for its replacement looked."""
         self.step = self.said = None
-        self.disowned = False
+        self.disowned = self.cannot_replay = False
+        self.clock = 0
+        """Seconds by which its machine's clock is ahead."""
         self.crash()
         self.asleep_until = 0
 
     def crash(self, for_seconds=0):
-        self.memory, self.copy, self.damaged_sources = Memory(), None, ()
+        self.memory, self.copy, self.flaws, self.checked = Memory(), None, set(), ""
+        self.jobs, self.error_of_time, self.remarks = archive.Jobs(self), None, ""
         self.report = self.reading = self.planned = self.last_exit = None
         self.asleep_until = self.world.now + for_seconds
         self.seen, self.last_served = -1, 0
+
+    @property
+    def time(self):
+        """The time of day as its agent has it."""
+        return self.world.now + (self.error_of_time or 0)
 
     def exit(self, reason, damaged=False, expelled=False):
         self.etcd, self.ready, self.last_exit = None, False, Exit(reason, expelled, damaged)
@@ -104,7 +120,7 @@ class Host:
             old, serving = store.statuses.get(name), report.serving and bool(report.claim)
             status = Status(
                 name,
-                self.world.now,
+                self.time,
                 "",
                 "",
                 machine_id=self.machine.id,
@@ -159,12 +175,16 @@ class Host:
             if other is not self and other.side == self.side and other.machine.host in asked
         ]
         listed = state in (StoreState.CURRENT, StoreState.BEHIND)
+        time_of_day = self._agree_on_time(answers)
         view = View(
             self.settings,
             self.settings.etcd,
             self._look(mounted and self.mounted),
             state,
-            now=world.now,
+            now=self.time,
+            time=time_of_day,
+            jobs=self.jobs.outcomes(),
+            log=(*world.store.chunks, *world.store.checkpoints) if listed else (),
             token=world.fresh("token"),
             peers=tuple(filter(None, answers)),
             machines=machines,
@@ -179,15 +199,49 @@ class Host:
             can_replace=world.platform.can_replace,
         )
         view = memory.complete(view, world.now)
-        if view.me != self.report:
+        if world.ships:
+            view = self._with_what_comparing_finds(view)
+        if replace(view.me, position=self.report and self.report.position) != self.report:
             world.changes += 1
         self.view = view
         self.report, self.step, self.seen = view.me, planner.plan(view), world.changes
         world.say(self, self.step.sentence)
+        if world.ships:
+            self.jobs.match(duties(view), view)
+            self._remark(describe(view, self.step).sentence.removeprefix(self.step.sentence))
         if listed and self.copy and self.copy.live and quorum.is_steward(view):
             world.store.founded = self.copy
         if self.step.action:
             self.planned = self.step.action, view, stored, world.faults
+
+    def _agree_on_time(self, answers):
+        world = self.world
+        if not world.ships:
+            return TimeOfDay()
+        names = {report.name for report in answers if report}
+        others = {
+            h.machine.name: h.clock - self.clock for h in world.hosts if h.machine.name in names
+        }
+        others[timekeeping.STORE] = world.store.clock - self.clock
+        carried = None if self.error_of_time is None else self.error_of_time - self.clock
+        agreed = timekeeping.agree(self.machine.name, others, carried)
+        self.error_of_time = self.clock + agreed.correction
+        return agreed
+
+    def _with_what_comparing_finds(self, view):
+        """Of a member that has stepped aside. Comparing hashes is not in the model."""
+        voters = [member.id for member in view.me.members]
+        odd = [r for r in view.peers if r.member_id in voters and agreement.outvoted(view, r)]
+        if not (odd and quorum.is_steward(view)):
+            return view
+        case = Case(view.now, (odd[0].member_id,), (odd[0].name,), majority=True)
+        return replace(view, me=replace(view.me, disagreement=case))
+
+    def _remark(self, remarks):
+        if remarks != self.remarks:
+            said = remarks.removeprefix("; ") or "has nothing more to remark"
+            self.world.transcript.append(f"{self.machine.name}: ({said})")
+        self.remarks = remarks
 
     def _statuses(self, machines):
         return tuple(filter(None, (self.world.store.statuses.get(m.name) for m in machines)))
@@ -201,7 +255,7 @@ class Host:
         raft.catch_up(self)
         own = self.etcd is not None and self.etcd is directory and not self.loading
         serving = own and raft.serves(self)
-        return Report(
+        report = Report(
             self.settings.cluster,
             self.machine,
             directory.ledger if directory else None,
@@ -216,17 +270,25 @@ class Host:
             members=self.etcd.log.members if own else (),
             served_at=self.served_at(directory, serving),
             progress=0 if serving else self.work,
-            damaged_sources=self.damaged_sources,
+            damaged_sources=tuple(sorted({flaw.key for flaw in self.flaws if not flaw.wrong})),
+            flaws=tuple(sorted(self.flaws)),
+            checked=bool(directory)
+            and self.checked == directory.ledger.nonce + str(directory.member_id),
             settings=self.settings.keys,
             record=self.copy,
             orders=self.orders,
         )
+        if not self.world.ships:
+            return report
+        log = serving and self.etcd.log
+        position = log and Position(log.revision, log.index, log.index)
+        return replace(report, replays=True, position=position or None, term=log.term if log else 0)
 
     def served_at(self, directory, serving):
         """As the agent's own: the file's time, if it has not seen its etcd serve."""
         if serving or (self.report and self.report.serving):
-            self.last_served = self.world.now
-        self.last_served = self.last_served or (self.world.now if directory else 0)
+            self.last_served = self.time
+        self.last_served = self.last_served or (self.time if directory else 0)
         return 0.0 if serving else self.last_served
 
     def _act(self, action, view, stored, faults):
@@ -265,6 +327,8 @@ class Host:
             raft.move_leader(self, action.member_id)
         elif kind is actions.BackUp:
             world.back_up(action.label, self)
+        elif kind is actions.Replay:
+            self._replay(action)
         elif kind is actions.UpgradeAgent:
             self.bundle = action.sha256
             self.crash()
@@ -276,6 +340,16 @@ class Host:
             raise AgentError("no such file or directory")
         else:
             self._do_on_disk(action, view, disk.directory)
+
+    def _replay(self, action):
+        if self.cannot_replay or not self.world.reaches_store(self):
+            raise AgentError(
+                "etcdutl cannot be run" if self.cannot_replay else "the store does not answer"
+            )
+        flaw, log = archive.replay(self.world, action.plan)
+        self.flaws.update(filter(None, [flaw]))
+        if log:
+            archive.store_result(self.world, action.plan, log, action.attempt)
 
     def _do_on_disk(self, action, view, directory):
         kind, disk, ledger = type(action), self.disk, directory.ledger
@@ -292,7 +366,8 @@ class Host:
                 log = LogState(tail.whole.term, tail.database.revision)
                 directory.ledger = replace(ledger, log=log)
                 return
-            log = LogState(directory.log.term, revision) if revision else None
+            index = directory.log.index if revision and self.world.ships else 0
+            log = LogState(directory.log.term, revision, index=index) if revision else None
             directory.ledger = replace(ledger, fenced=action.generation, revision=revision, log=log)
         elif kind is actions.Salvage:
             tail = directory.unapplied
@@ -304,9 +379,22 @@ class Host:
         elif kind is actions.CopyOut:
             if not self.world.reaches_store(self):
                 raise AgentError("the store does not answer")
-            self.world.store.backups[replace(action.backup, time=self.world.now)] = (
-                directory.offered or directory.log
-            )
+            backup = replace(action.backup, time=action.backup.time or int(self.time))
+            log = replace(directory.offered or directory.log, wrong=directory.wrong)
+            self.world.store.add(backup, log, self.world.now)
+        elif kind is actions.CheckOwnData:
+            self.checked = ledger.nonce + str(directory.member_id)
+            if directory.wrong:
+                self.flaws.add(
+                    Flaw(action.source_id, f"the data of {view.me.name} is not the cluster's")
+                )
+        elif kind is actions.StepAside:
+            self.exit("stopped")
+            directory.ledger = replace(ledger, diverged=action.divergence)
+        elif kind is actions.KeepCopy:
+            if not self.world.reaches_store(self):
+                raise AgentError("the store does not answer")
+            directory.ledger = replace(ledger, diverged=replace(ledger.diverged, copy=action.key))
         elif kind is actions.SetAside:
             disk.directory = None
         elif kind is actions.Activate:
@@ -314,6 +402,8 @@ class Host:
         elif kind is actions.Prepare:
             disk.staged = None
             log = self._restored(action.charter, view) if action.charter.source else None
+            if action.charter.blank:
+                log = self._first_of(action.charter, Log("", (), revision=0))
             disk.staged = Directory(action.ledger, log, action.ledger.claim.member_id)
         else:
             self._start(action, directory)
@@ -321,20 +411,27 @@ class Host:
     def _restored(self, charter, view):
         source, log = charter.source, None
         if source.key and self.world.reaches_store(self):
-            log = next(log for b, log in self.world.store.backups.items() if b.key == source.key)
+            found = [log for b, log in self.world.store.backups.items() if b.key == source.key]
+            if not found:
+                raise AgentError(f"{source} cannot be read")
+            log = found[0]
         elif source.nonce and any(report.nonce == source.nonce for report in view.reports):
             found = [d for d in self.world.directories() if d.ledger.nonce == source.nonce]
             if not found:
                 raise AgentError(f"{source} is out of reach")
             log = None if found[0].damaged else found[0].offered or found[0].log
+            log = log and replace(log, wrong=found[0].wrong)
         else:
             raise AgentError(f"{source} is out of reach")
         if log is None:
-            self.damaged_sources += (source.id,)
+            self.flaws.add(Flaw(source.id, f"{source.id} is damaged"))
             raise Damaged("the snapshot is damaged")
+        return self._first_of(charter, log)
+
+    def _first_of(self, charter, log):
         members = tuple(Member(s.member_id, "", s.machine.peer_url) for s in charter.seats)
-        revision = log.revision + charter.floor - source.revision
-        return Log(charter.token, members, revision=revision, writes=log.writes)
+        revision = log.revision + charters.bump(charter)
+        return Log(charter.token, members, revision=revision, writes=log.writes, wrong=log.wrong)
 
     def _start(self, action, directory):
         if self.etcd:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 
-from etcd_bootstrap.formats.orders import NEWEST, NOTHING
+from etcd_bootstrap.archive.plans import Plan
+from etcd_bootstrap.formats.orders import NEWEST
 from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.rules.model import actions
+from tests.support.simulation import archive
 
 
 class Broken(AssertionError):
@@ -38,6 +40,8 @@ class Promises:
         self._unsaved = {}
         """By disk: the generation whose restore left out writes that only that disk has."""
         self._duds = {}
+        self._reports = {}
+        """By token: the token before it, and the report of the restore between."""
 
     def next_write(self):
         self._writes += 1
@@ -78,6 +82,11 @@ class Promises:
     def _succeed(self, log):
         require(log.token not in self._ended, "1: a cluster came back after its successor")
         require(not log.writes & 1, "5: a write that a later leader overruled was restored")
+        require(not log.wrong, "13: data that the cluster never held was restored")
+        report = self._reports.get(log.token)
+        if report and self.token == report[0]:
+            lost = self.acknowledged & ~log.writes
+            require(not (report[1].complete and lost), "13: a loss was reported as none")
         word = self._words.get(log.token)
         if log.token not in self._words and self.token:
             # The documented exception: with no store, the loss of every declared member's disk
@@ -87,8 +96,6 @@ class Promises:
             kept = ids & {directory.member_id for directory in self._survivors(self.token)}
             forgotten = self.world.store is None and not kept
             require(forgotten, "1: an empty cluster was founded where there was data")
-            self.revision = 0
-        if word and word.source == NOTHING:
             self.revision = 0
         self._ended.add(self.token)
         self.token, self.acknowledged = log.token, log.writes
@@ -201,6 +208,7 @@ class Promises:
             require(not self.can_come_back(old.token), "5: a cluster that could return was ended")
         if new.generation > old.generation:
             self._words[new.token] = word
+            self._reports[new.token] = old.token, new.restored
             self.restores += 1
             self._check_source(old, word, host.view.settings)
             self._check_way_back(old, host)
@@ -220,14 +228,19 @@ class Promises:
         known = [
             (old.generation, d.log.revision)
             for d in self._survivors(old.token)
-            if d.member_id in seats
+            if d.member_id in seats and not (d.wrong or d.parted_at)
         ]
         backups = self.world.store.backups if self.world.store else {}
         ours = [b for b in backups if b.generation <= old.generation]
-        known += [(b.generation, b.revision) for b in ours if backups[b]]
+        known += [(b.generation, b.revision) for b in ours if backups[b] and not backups[b].wrong]
+        known += self._shipped(old)
         taken = source.generation, source.revision
         require(source.generation <= old.generation, "12: a stray backup was restored")
-        if old.restored and old.restored.source == source.key:
+        if (
+            source.key
+            and old.restored
+            and source.key in (old.restored.source, old.restored.start.key)
+        ):
             taken = old.generation, old.floor
         require(taken >= max(known, default=(0, 0)), "5: newer data was passed over")
         lost = [at for n, at in self._written.items() if taken[1] < n <= self._published]
@@ -235,6 +248,30 @@ class Promises:
             # A survivor's age is known only to within half of the limit, and a status lags.
             limit = 1.5 * settings.max_loss + 4
             require(max(lost) - min(lost) <= limit, "10: more than max_loss was given up unasked")
+
+    def _shipped(self, record):
+        """How far a sound snapshot and the sound chunks after it go."""
+        store = self.world.store
+        if not self.world.ships or archive.ALTERED in store.chunks.values():
+            return []
+        plan = archive.catalog(store, record).knowing(archive.damage_in(store)).plan()
+        return [(plan.end.generation, plan.end.revision)] if isinstance(plan, Plan) else []
+
+    def pruning(self, backup, policy):
+        age = self.world.now - self.world.store.stored_at[backup]
+        # A result is named for the time of its data, which is earlier. A second keeps only one.
+        alone = sum(other.time == backup.time for other in self.world.store.backups) == 1
+        taken = alone and backup.label in ("scheduled", "undated")
+        require(not taken or age > policy.retention - 3, "14: a backup was deleted before its time")
+
+    def is_protected(self):
+        """Whether the loss of every disk now would cost no more than this second's write."""
+        store, ((leader, _),) = self.world.store, self.world.raft.leaders.values()
+        plan = archive.catalog(store, leader.copy).knowing(archive.damage_in(store)).plan()
+        if not isinstance(plan, Plan) or plan.end.generation != leader.copy.generation:
+            return False
+        flaw, log = archive.replay(self.world, plan)
+        return not flaw and not log.wrong and log.revision >= leader.etcd.log.revision - 1
 
     def _check_way_back(self, old, host):
         """Unless a fault has kept a survivor from the store."""
@@ -254,6 +291,7 @@ class Promises:
         return (
             not holding
             or holding[0].damaged
+            or holding[0].parted_at
             or (holding[0].ledger.spent and not holding[0].log)
             or holding[0].ledger.fenced >= record.generation  # It has promised never to run.
             or (order and order.member_id == seat.member_id)

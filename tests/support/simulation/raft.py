@@ -23,6 +23,8 @@ class Log:
     """One bit for each write."""
     removed: frozenset[int] = frozenset()
     term: int = 1
+    wrong: bool = False
+    """It was restored from data that the cluster never held."""
 
     @property
     def voters(self):
@@ -39,6 +41,10 @@ class Directory:
     """`log` as it was one entry earlier."""
     unapplied: Unapplied | None = None
     offered: Log | None = None
+    wrong: bool = False
+    """Its database holds other data than its log gives."""
+    parted_at: int = 0
+    """The last revision that it shares with the others, if its revisions have parted from theirs."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +124,7 @@ class Raft:
         new = replace(old, index=old.index + 1, term=self._term, **changes)
         for host in [leader, *self.world.random.sample(others, len(voters) // 2)]:
             host.etcd.before, host.etcd.log = old, new
+        self.world.remember(leader, old, new)
         return new
 
     def add(self, host, peer_url):

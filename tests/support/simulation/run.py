@@ -2,6 +2,7 @@
 
 python -m tests.support.simulation.run 20000      seeds 0 to 19999
 python -m tests.support.simulation.run 123 124    one seed, with its transcript
+python -m tests.support.simulation.run ships 500  with the shipped log, the duties and wrong clocks
 """
 
 from __future__ import annotations
@@ -44,23 +45,41 @@ ON_THE_WORLD = (
     (faults.forge_order, ()),
     (faults.max_loss, (4, 10)),
 )
+ON_THE_ARCHIVE = (
+    *(faults.set_clock, faults.set_clock_back, faults.break_replays, faults.diverge),
+    *(faults.wipe, faults.kill_agent, faults.power_off, faults.cut, faults.stall),
+    (faults.set_store_clock, (10**6, -(10**6))),
+    (faults.store, ("up", "down", "near")),
+    (faults.second_store, ("up", "down")),
+    *((fault, ()) for fault in (faults.lose_chunk, faults.damage_chunk, faults.alter_chunk)),
+    *((fault, ()) for fault in (faults.lose_snapshots, faults.damage_backup, faults.order_backup)),
+    *(
+        (fault, ())
+        for fault in (faults.lose_every_disk, faults.lose_every_disk, faults.order_oldest)
+    ),
+)
+"""For the runs in which the agents ship the log, and have their other duties."""
 _CALM = 600
+_PROTECTED_WITHIN = 100
 
 
-def simulate(seed: int, only: str = "") -> World:
+def simulate(seed: int, only: str = "", ships: bool = False) -> World:
     """Raises `Broken`, with the seed and the end of the transcript. `only` names faults."""
     random = Random(f"faults {seed}")
-    store = random.random() < 0.8
+    store = random.random() < 0.8 or ships
     world = World(
         seed,
         size=random.choice((1, 3, 3, 3, 3, 5)),
         topology=random.choice(("stable", "elastic")) if store else "stable",
         store=store,
         reuses_names=random.random() < 0.3,
+        ships=ships,
     )
     try:
         _storm(world, random, only.split())
         _calm(world)
+        if ships:
+            _await_protection(world)
     except Broken as broken:
         story = "\n".join(world.transcript[-150:])
         raise Broken(f"promise {broken} (seed {seed})\n{story}") from None
@@ -70,14 +89,20 @@ def simulate(seed: int, only: str = "") -> World:
 def _storm(world, random, only):
     # Each seed has only a few kinds of fault, so that rare combinations come up often.
     kinds = random.sample((*ON_A_HOST, *ON_THE_WORLD), random.randint(2, 7))
-    if only:
+    if world.ships:
+        named = (
+            k for k in ON_THE_ARCHIVE if (k[0] if isinstance(k, tuple) else k).__name__ in only
+        )
+        kinds = list(named) or random.sample(ON_THE_ARCHIVE, random.randint(2, 7))
+    elif only:
         kinds = [k for k in (*ON_A_HOST, *BY_NAME) if k.__name__ in only]
         kinds += [k for k in ON_THE_WORLD if k[0].__name__ in only]
     rate = random.choice((0.08, 0.15, 0.3))
     if random.random() < 0.7:
+        start = world.now
         while not world.converged():
             world.tick()
-            require(world.now < _CALM, "to converge: no cluster formed")
+            require(world.now - start < _CALM, "to converge: no cluster formed")
         faults.back_up(world)
     world.hasty = True
     for _ in range(50):
@@ -112,6 +137,7 @@ def _mend(world):
     world.transcript.append("> mend")
     for host in world.hosts:
         host.powered, host.mounted, host.side = host.ends_at is None, True, 0
+        host.cannot_replay = False
     faults.discovery(world, "true")
     faults.store(world, "up")
     world.disturb()
@@ -133,6 +159,15 @@ def _calm(world):
         if world.now - quiet > 40:
             quiet = world.now
             _call_an_operator(world)
+
+
+def _await_protection(world):
+    """A log that was altered is found by the next drill, or left behind by the next snapshot."""
+    for _ in range(_PROTECTED_WITHIN):
+        world.tick()
+        if world.converged() and world.promises.is_protected():
+            return
+    raise Broken("9: the store was not mended, and the loss of every disk would lose more")
 
 
 def _follow_advice(world):
@@ -166,7 +201,7 @@ def _call_an_operator(world):
     for stray in [b for b in (world.store.backups if world.store else ()) if b.generation == 99]:
         if f"if {stray.key} is this cluster's newest" in reasons:
             del world.store.backups[stray]
-    harmed = any(directory.damaged for directory in world.directories())
+    harmed = any(directory.damaged or directory.parted_at for directory in world.directories())
     moved = any(
         member.id == host.etcd.member_id and member.peer_url != host.machine.peer_url
         for host in world.hosts
@@ -183,11 +218,12 @@ def _call_an_operator(world):
 
 
 def main(arguments):
-    seeds = range(*map(int, arguments))
+    ships = "ships" in arguments
+    seeds = range(*(int(argument) for argument in arguments if argument != "ships"))
     failed = restores = struck = 0
     for seed in seeds:
         try:
-            world = simulate(seed)
+            world = simulate(seed, ships=ships)
             restores, struck = restores + world.promises.restores, struck + world.faults
             if len(seeds) == 1:
                 print("\n".join(world.transcript))

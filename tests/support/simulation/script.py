@@ -12,7 +12,9 @@ TRANSCRIPTS = ROOT / "tests/etcd_bootstrap/rules/transcripts"
 class Script:
     def cluster(self, topology, size=3, store="store"):
         """With no machines yet. In a transcript, only `launch` makes one."""
-        self.world = World(size=size, topology=topology, store=store == "store")
+        self.world = World(
+            size=size, topology=topology, store=store != "none", ships=store == "ships"
+        )
         self.world.platform.launches = False
         self.world.publish(patience=replace(PATIENCE, broken=300.0))
 

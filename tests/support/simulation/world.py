@@ -7,17 +7,29 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from etcd_bootstrap.errors import Conflict, EtcdError, PlatformError
-from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.backup import Backup, tag
 from etcd_bootstrap.formats.orders import Orders
+from etcd_bootstrap.formats.proof import Proof
 from etcd_bootstrap.formats.record import Record
-from etcd_bootstrap.formats.settings import EtcdConfig, Settings, Timeouts, Topology
+from etcd_bootstrap.formats.settings import BackupPolicy, EtcdConfig, Settings, Timeouts, Topology
 from etcd_bootstrap.rules import planner
 from etcd_bootstrap.rules.model.view import Errors
 from tests.support.simulation.cloud import Cloud
 from tests.support.simulation.promises import Promises
 from tests.support.simulation.raft import Raft
 
-PATIENCE = Timeouts(not_found=6.0, learner=10.0, gather=6.0, trial=15.0, broken=25.0)
+PATIENCE = Timeouts(
+    not_found=6.0,
+    learner=10.0,
+    gather=6.0,
+    trial=15.0,
+    broken=25.0,
+    drill=20.0,
+    inspect=5.0,
+    checkpoint=3.0,
+)
+SHIPPED = BackupPolicy(interval=30.0, retention=60.0, continuous=True, fixed=True)
+_EPOCH = 1_800_000_000
 
 
 @dataclass
@@ -27,10 +39,21 @@ class Store:
     orders: Orders = field(default_factory=Orders)
     backups: dict = field(default_factory=dict)
     """Each backup's log, or None if it is damaged."""
+    stored_at: dict = field(default_factory=dict)
+    """When each backup was really stored."""
+    chunks: dict = field(default_factory=dict)
+    """Each chunk's state, as `archive` names them."""
+    checkpoints: list = field(default_factory=list)
+    proof: Proof | None = None
+    clock: int = 0
+    """Seconds by which its clock is ahead."""
     ever_failed: bool = False
     statuses: dict = field(default_factory=dict)
     state: str = "up"
     """Or `down`; `lossy`, which loses its replies; `near`, which only side 0 reaches."""
+
+    def add(self, backup, log, now):
+        self.backups[backup], self.stored_at[backup] = log, now
 
 
 class _NoAnswer(dict):
@@ -39,7 +62,12 @@ class _NoAnswer(dict):
 
 
 class World:
-    def __init__(self, seed=0, size=3, topology="stable", store=True, reuses_names=False):
+    def __init__(
+        self, seed=0, size=3, topology="stable", store=True, reuses_names=False, ships=False
+    ):
+        """With `ships` the agents have duties, and clocks of their own. Without, only a fault
+        takes a backup."""
+        self.ships, self.history, self.second_store = ships, {}, Store()
         self.random = Random(seed)
         self.now = self.changes = self.faults = 0
         self.hasty = False
@@ -58,6 +86,9 @@ class World:
         self.settings = Settings(
             "etcd", size, EtcdConfig("3.5.30"), Topology(topology), patience=PATIENCE
         )
+        if ships:
+            self.now = _EPOCH
+            self.settings = replace(self.settings, backups=SHIPPED)
         self.publish()
 
     def fresh(self, kind):
@@ -91,6 +122,14 @@ class World:
                     host.publish()
         if not self.idle:
             self._write()
+        for host in self.hosts if self.ships else ():
+            if host.powered and not host.dud and host.asleep_until <= self.now:
+                host.jobs.tick()
+
+    def remember(self, leader, *logs):
+        """What the cluster held at each entry."""
+        for log in logs if self.ships else ():
+            self.history.setdefault((leader.etcd.ledger.claim.generation, log.index), log)
 
     def _run(self, host):
         lag = self.hasty and self.random.random() < 0.5
@@ -98,6 +137,8 @@ class World:
             host.settings, host.seen = self.settings, -1
         at_rest = host.seen == self.changes and not host.reading and not host.planned
         retrying = host.step and "last try" in host.step.reason
+        if self.ships and (host.jobs.news or self.now % 3 == 0):
+            at_rest = host.jobs.news = False
         if (
             at_rest
             and not retrying
@@ -152,7 +193,12 @@ class World:
             raise EtcdError("the backup failed")
         log, claim = self.raft.leader_of(host).etcd.log, host.etcd.ledger.claim
         backup = Backup(claim.generation, log.revision, self.now, claim.config.version, label)
-        self.store.backups[backup] = log
+        if self.ships:
+            backup = replace(
+                backup, time=int(host.time), lineage=tag(claim.lineage), index=log.index
+            )
+            self.remember(host, log)
+        self.store.add(backup, log, self.now)
         return backup
 
     def order(self, **changes):

@@ -184,9 +184,7 @@ class Actor:
         self._etcd.process.stop()
         divergence = action.divergence
         with contextlib.suppress(AgentError, OSError):
-            divergence = replace(
-                divergence, reached=contents.read(self._data_dir.database).revision
-            )
+            divergence = replace(divergence, reached=contents.revision(self._data_dir.database))
         self._data_dir.note(replace(view.me.ledger, diverged=divergence))
 
     def _keep_copy(self, action: a.KeepCopy, view: View) -> None:

@@ -23,7 +23,7 @@ def work(
 ) -> dict[type[jobs.Duty[Any]], Work]:
     store, sampler = platform.store, comparer.own
     always: dict[type[jobs.Duty[Any]], Work] = {
-        jobs.CompareRevisions: RevisionWatch(sampler, data_dir.log),
+        jobs.CompareRevisions: RevisionWatch(sampler, data_dir.log, data_dir.database),
     }
     if store is None:
         return always

@@ -1,4 +1,4 @@
-"""The job that compares this member's revisions with its peers' while etcd is written to."""
+"""The job that compares what this member has just written with what its peers have."""
 
 from __future__ import annotations
 
@@ -7,43 +7,47 @@ from pathlib import Path
 
 from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.errors import AgentError
-from etcd_bootstrap.etcd.files import wal
-from etcd_bootstrap.formats.agreement import Divergence, Position
+from etcd_bootstrap.etcd.files import contents, wal
+from etcd_bootstrap.formats.agreement import Divergence, Sample
 from etcd_bootstrap.rules.model.jobs import CompareRevisions
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.upkeep import agreement, divergence
+from etcd_bootstrap.rules.upkeep import divergence
+
+_MOST = 5000
+"""Revisions that are compared at once. Any before those are left to the hashes."""
 
 
 class RevisionWatch:
-    def __init__(self, sampler: Sampler, log: Path) -> None:
-        self._sampler, self._log = sampler, wal.Activity(log)
+    def __init__(self, sampler: Sampler, log: Path, database: Path) -> None:
+        self._sampler, self._log, self._database = sampler, wal.Activity(log), database
         self._member_id = self._agreed = 0
-        self._compared: Position | None = None
-        self._contradicting: dict[int, Position] = {}
-        """By member ID. A contradiction is proof, and stays true."""
+        self._compared: Sample | None = None
+        self._found: Divergence | None = None
 
     def __call__(self, duty: CompareRevisions, _: View) -> Divergence | None:
         if self._member_id != duty.member_id:
-            self._member_id, self._agreed, self._contradicting = duty.member_id, 0, {}
-        mine = self._sampler.position() if self._log.is_busy() else None
-        if mine and mine != self._compared:
-            self._compare(duty, mine)
-        against = [self._contradicting[id] for id, _ in duty.peers if id in self._contradicting]
-        if self._compared and divergence.stands_alone(against, duty.voters):
-            return Divergence(duty.member_id, self._agreed, self._compared.revision)
-        return None
+            self._member_id, self._agreed = duty.member_id, contents.revision(self._database)
+            self._found = None
+        if self._found is None and self._log.is_busy():
+            through = contents.revision(self._database)
+            after = max(self._agreed, through - _MOST, contents.compacted(self._database))
+            mine = self._sampler.recent(after, through)
+            if mine != self._compared:
+                self._compare(duty, mine, after, through)
+        return self._found
 
-    def _compare(self, duty: CompareRevisions, mine: Position) -> None:
+    def _compare(self, duty: CompareRevisions, mine: Sample, after: int, through: int) -> None:
         """One peer that agrees is enough, and the rest are not asked."""
-        for member_id, machine in sorted(duty.peers, key=lambda p: p[0] in self._contradicting):
+        against = []
+        for member_id, machine in duty.peers:
             with contextlib.suppress(AgentError):
-                theirs = self._sampler.ask(machine, 0)
+                theirs = self._sampler.ask(machine, 0, (after, through))
                 if theirs.member_id != member_id:
                     continue
-                if agreement.contradict(mine, theirs.position):
-                    self._contradicting[member_id] = theirs.position
-                    continue
-                if mine == theirs.position and mine.applied == mine.committed:
-                    self._agreed = mine.revision
-                break
-        self._compared = mine
+                if divergence.differ(mine, theirs):
+                    against.append(theirs)
+                elif theirs.written == mine.written:
+                    self._compared, self._agreed = mine, through if mine.written else self._agreed
+                    return
+        if divergence.stands_alone(against, duty.voters):
+            self._found = Divergence(duty.member_id, self._agreed, mine.position.revision)

@@ -1,6 +1,7 @@
 """This member's part in comparing: where its etcd stands, and the hash of its data.
 
-GET /v1/sample/<revision>  a `Sample`, with the hash at that revision unless it is 0
+GET /v1/sample/<revision>                   a `Sample`, with the hash at that revision unless it is 0
+GET /v1/sample/0?written=<after>-<through>  one with a digest of what those revisions wrote
 """
 
 from __future__ import annotations
@@ -85,37 +86,57 @@ class Sampler:
                 found = client.hash(revision, HASHING)
         return Sample(status.member_id, status.version, position, found, *digests)
 
-    def position(self) -> Position:
-        return self._position_after(self._etcd.client.status())
-
     def contents_from(self, revision: int) -> contents.Contents:
-        """Of the database, once that revision has reached the file, which takes a moment."""
-        for _ in range(_COMMIT_TRIES):
-            held = contents.read(self._database)
-            if held.revision >= revision:
-                return held
-            time.sleep(0.05)
-        raise EtcdError(f"revision {revision} has not reached the database's file")
+        """Of the database, once it has that revision."""
+        self._await_file(revision)
+        return contents.read(self._database)
 
-    def ask(self, machine: Machine, revision: int) -> Sample:
-        """Another member's `sample`."""
+    def recent(self, after: int, through: int) -> Sample:
+        """With a digest of what those revisions wrote, if its database has them."""
+        status = self._etcd.client.status()
+        sample = Sample(status.member_id, status.version, self._position_after(status))
+        if after < through <= sample.position.revision:
+            self._await_file(through)
+            return replace(sample, written=contents.recent_digest(self._database, after, through))
+        return sample
+
+    def ask(
+        self, machine: Machine, revision: int, written: tuple[int, int] | None = None
+    ) -> Sample:
+        """Another member's `sample`, or with `written` its `recent`."""
         assert self._source.contexts
+        query = "?written={}-{}".format(*written) if written else ""
         peer = self._peers.pop(machine, None) or Peer(machine)
-        answer = peer.get(self._source.contexts, f"{PATH}{revision}", HASHING if revision else 2.0)
+        answer = peer.get(
+            self._source.contexts, f"{PATH}{revision}{query}", HASHING if revision else 2.0
+        )
         self._peers = {**dict(list(self._peers.items())[-_MOST_PEERS:]), machine: peer}
         return documents.load(Sample, answer)
 
     def route(self, otherwise: Route) -> Route:
         def answer(path: str, headers: Mapping[str, str]) -> Reply:
-            asked = re.fullmatch(PATH + r"(\d{1,18})", path)
+            asked = re.fullmatch(PATH + r"(\d{1,18})(?:\?written=(\d{1,18})-(\d{1,18}))?", path)
             if asked is None:
                 return otherwise(path, headers)
             try:
-                return Reply(200, documents.dump(self.sample(int(asked[1]))), "application/json")
-            except AgentError as error:
+                found = (
+                    self.recent(*map(int, asked.group(2, 3)))
+                    if asked[2]
+                    else self.sample(int(asked[1]))
+                )
+                return Reply(200, documents.dump(found), "application/json")
+            except (AgentError, OSError) as error:
                 return Reply(503, str(error).encode())
 
         return answer
+
+    def _await_file(self, revision: int) -> None:
+        """etcd commits to its database ten times a second."""
+        for _ in range(_COMMIT_TRIES):
+            if contents.revision(self._database) >= revision:
+                return
+            time.sleep(0.025)
+        raise EtcdError(f"revision {revision} has not reached the database's file")
 
     def _position_after(self, earlier: EtcdStatus) -> Position:
         status = self._etcd.client.status()

@@ -35,24 +35,16 @@ def auth_switch(file: Path) -> int:
     return at if value == b"\1" else 0
 
 
-def items(file: Path, name: bytes) -> Iterator[tuple[bytes, bytes]]:
+def items(file: Path, name: bytes, backwards: bool = False) -> Iterator[tuple[bytes, bytes]]:
     """A bucket's keys and values, in order."""
     with _opened(file) as (opened, size, root):
         bucket = _bucket(opened, size, root, name)
-        yield from _leaves(opened, size, bucket[1], _DEEPEST) if bucket else ()
+        yield from _leaves(opened, size, bucket[1], _DEEPEST, backwards) if bucket else ()
 
 
 def value(file: Path, name: bytes, key: bytes) -> bytes:
     """Empty if the bucket has no such key."""
     return _read(file, name, key)[1]
-
-
-def last_key(file: Path, name: bytes) -> bytes:
-    """Empty if the bucket has none."""
-    with _opened(file) as (opened, size, root):
-        bucket = _bucket(opened, size, root, name)
-        found = _leaves(opened, size, bucket[1], _DEEPEST, backwards=True) if bucket else iter(())
-        return next(found, (b"", b""))[0]
 
 
 def head(file: Path) -> bytes:

@@ -1,17 +1,21 @@
-"""What a database holds besides its keys, read from the file, also while etcd runs on it."""
+"""What a database holds, read from the file, also while etcd runs on it."""
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from etcd_bootstrap.errors import Damaged, EtcdError
 from etcd_bootstrap.etcd.files import bolt
 from etcd_bootstrap.formats.documents import fingerprint
 from etcd_bootstrap.net.grpc.protobuf import decode, flat
+
+T = TypeVar("T")
 
 _USER = {"roles": (3, [bytes])}
 _TRIES = 20
@@ -37,14 +41,46 @@ class Contents:
 
 
 def read(file: Path) -> Contents:
+    return _of_one_commit(file, _read)
+
+
+def revision(file: Path) -> int:
+    return _of_one_commit(file, _last_revision)
+
+
+def recent_digest(file: Path, after: int, through: int) -> str:
+    """Of what those revisions wrote. Empty if the file lacks some: not yet, or compacted.
+
+    It costs only as much as they wrote, and holds etcd up in nothing.
+    """
+
+    def digest(_: Path) -> str:
+        if compacted(file) > after or _last_revision(file) < through:
+            return ""
+        found = hashlib.sha256()
+        for key, value in bolt.items(file, b"key", backwards=True):
+            if _revision(key) <= after:
+                break
+            found.update(key + value if _revision(key) <= through else b"")
+        return found.hexdigest()
+
+    return _of_one_commit(file, digest)
+
+
+def _of_one_commit(file: Path, reading: Callable[[Path], T]) -> T:
     """A commit frees pages that the next may write over, so what is read across one is dropped."""
     for _ in range(_TRIES):
         before = bolt.head(file)
         with contextlib.suppress(Damaged, ValueError):
-            found = _read(file)
+            found = reading(file)
             if bolt.head(file) == before:
                 return found
-    raise EtcdError(f"{file} kept changing while its leases and users were read")
+    raise EtcdError(f"{file} kept changing while it was read")
+
+
+def _last_revision(file: Path) -> int:
+    newest = next(bolt.items(file, b"key", backwards=True), (b"", b""))[0]
+    return max(1, compacted(file), _revision(newest))
 
 
 def compacted(file: Path) -> int:
@@ -62,7 +98,7 @@ def _read(file: Path) -> Contents:
     users = [(name, decode(_USER, user).roles) for name, user in bolt.items(file, b"authUsers")]
     return Contents(
         bolt.consistent_index(file),
-        max(1, scheduled, _revision(bolt.last_key(file, b"key"))),
+        _last_revision(file),
         scheduled,
         _revision(finished) != scheduled,
         tuple((id, seconds) for id, seconds in leases),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.formats.backup import SCHEDULED, Backup
+from etcd_bootstrap.formats.backup import SCHEDULED, UNDATED, Backup
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.rules.duties import inspecting, shipping
@@ -24,15 +24,16 @@ def take(view: View) -> TakeSnapshot | None:
         return TakeSnapshot(_manual_label(view))
     if not view.settings.backups.interval:
         return None
+    label = UNDATED if view.time.doubt else SCHEDULED
     if inspecting.shortfall(view, inspection):
         # Gaps that keep coming must not keep a member taking snapshots.
-        just_mended = job.duty == TakeSnapshot(SCHEDULED, mends=True) and not job.error
+        just_mended = job.duty == TakeSnapshot(label, mends=True) and not job.error
         rested = not just_mended or job.idle_for(view.timeouts.inspect)
-        return TakeSnapshot(SCHEDULED, mends=True) if rested else None
+        return TakeSnapshot(label, mends=True) if rested else None
     newest = _newest(view, record, inspection)
     due = newest is None or view.now - newest.time >= _interval(view, inspection)
     if due or (newest and view.settings.backups.continuous and _cannot_take_log(view, newest)):
-        return TakeSnapshot(SCHEDULED)
+        return TakeSnapshot(label)
     return None
 
 

@@ -163,7 +163,7 @@ class CopyToSecondStore(Duty[Optional[float]]):
 
 @dataclass(frozen=True)
 class CompareRevisions(Duty[Optional[Divergence]]):
-    """While etcd is written to, see whether its revisions part from a majority's."""
+    """While etcd is written to, see whether its newest revisions are the same as a majority's."""
 
     period = 0.25
     member_id: int

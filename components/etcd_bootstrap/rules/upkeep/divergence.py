@@ -1,4 +1,4 @@
-"""A member whose revisions part from a majority's stops at once, before clients build on its data.
+"""A member whose data parts from a majority's stops at once, before clients build on its data.
 
 Before etcd 3.7 an ordinary transaction can cause that, as `etcd.files.transactions` explains. What
 its clients wrote after it is only in that member's database, so the store gets a copy.
@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Sequence
 
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.formats.agreement import Divergence, Position
+from etcd_bootstrap.formats.agreement import Divergence, Sample
 from etcd_bootstrap.formats.store_keys import SET_ASIDE
 from etcd_bootstrap.rules.model import prose, quorum
 from etcd_bootstrap.rules.model.actions import Fence, KeepCopy, Start, Step, StepAside, wait
@@ -32,11 +32,16 @@ def watch(view: View) -> CompareRevisions | None:
     return CompareRevisions(me.member_id, len(record.voters), peers)
 
 
-def stands_alone(contradicting: Sequence[Position], voters: int) -> bool:
-    """Whether the peers that contradict a member are a majority, and agree with each other."""
-    pairs = itertools.combinations(contradicting, 2)
-    united = not any(agreement.contradict(one, other) for one, other in pairs)
-    return united and quorum.majority(len(contradicting), voters)
+def differ(one: Sample, other: Sample) -> bool:
+    """Revisions can meet again after they have parted, so what they wrote counts too."""
+    wrote_other = bool(one.written and other.written) and one.written != other.written
+    return wrote_other or agreement.contradict(one.position, other.position)
+
+
+def stands_alone(differing: Sequence[Sample], voters: int) -> bool:
+    """Whether the peers that differ from a member are a majority, and agree with each other."""
+    united = not any(differ(*pair) for pair in itertools.combinations(differing, 2))
+    return united and quorum.majority(len(differing), voters)
 
 
 def step_aside(view: View) -> Step | None:

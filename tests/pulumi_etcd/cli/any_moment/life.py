@@ -164,7 +164,10 @@ def _back_up(cluster, _):
 
 def _set_clock(cluster, rng):
     """One agent's, for a moment or for good."""
-    node, seconds = rng.choice(cluster.nodes), rng.choice([0, -86400 * 40, -3600, 30, 3600, 86400 * 40])
+    node, seconds = (
+        rng.choice(cluster.nodes),
+        rng.choice([0, -86400 * 40, -3600, 30, 3600, 86400 * 40]),
+    )
     node.set_clock(seconds)
     if rng.random() < 0.5:
         time.sleep(rng.choice([0.1, 1.0]))

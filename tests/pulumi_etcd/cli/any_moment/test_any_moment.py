@@ -21,8 +21,8 @@ from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.orders import RestoreOrder
 from pulumi_etcd.cli import points
 from tests.pulumi_etcd.cli.any_moment import harm, life
-from tests.support.accidents import catalog_of, checkpointed, lose_disks
 from tests.support import own_tools
+from tests.support.accidents import catalog_of, checkpointed, lose_disks
 from tests.support.cluster import QUICK, SHIPPED, Cluster
 from tests.support.etcd import Etcd
 
@@ -32,7 +32,13 @@ QUICK_ELECTION = {"heartbeat-interval": "10", "election-timeout": "100"}
 
 class Trial:
     def __init__(self, cli, cluster, tools, truth, folder):
-        self.cli, self.cluster, self.tools, self.truth, self.folder = cli, cluster, tools, truth, folder
+        self.cli, self.cluster, self.tools, self.truth, self.folder = (
+            cli,
+            cluster,
+            tools,
+            truth,
+            folder,
+        )
         self.files = (folder / f"{number}.db" for number in range(1000))
         self.had_gaps = bool(truth.refusals) and versions.can_diverge(tools.name)
         self.at_risk = math.inf
@@ -41,7 +47,9 @@ class Trial:
     def download(self, *goal):
         """What a real etcd serves from the file, or the command's refusal."""
         file = next(self.files)
-        ran = self.cli("download", "--store", self.cluster.store.path.as_uri(), *goal, "-o", file, code=None)
+        ran = self.cli(
+            "download", "--store", self.cluster.store.path.as_uri(), *goal, "-o", file, code=None
+        )
         assert file.exists() == (ran.code == 0)
         return ran.err if ran.code else self._served_from(file)
 
@@ -52,7 +60,10 @@ class Trial:
         elif got != self.truth.states[revision]:
             # Where the log does not lead to it, a snapshot of that revision is a moment later.
             exact = [b for b in catalog_of(self.cluster).backups if b.revision == revision]
-            assert exact and (revision > self.at_risk or self.had_gaps), (got, self.truth.states[revision])
+            assert exact and (revision > self.at_risk or self.had_gaps), (
+                got,
+                self.truth.states[revision],
+            )
             assert (got["revision"], got["keys"]) == (revision, self.truth.keys[revision])
 
     def check_time(self, moment):
@@ -93,7 +104,9 @@ class Trial:
             assert [got[kind] for kind in kinds] == [final[kind] for kind in kinds]
 
     def broken(self, rng):
-        return own_tools.broken(self.tools, rng.choice(["etcd", "etcdutl"]), rng.choice(own_tools.FAULTS))
+        return own_tools.broken(
+            self.tools, rng.choice(["etcd", "etcdutl"]), rng.choice(own_tools.FAULTS)
+        )
 
     def _served_from(self, file):
         twin = Etcd(file.with_suffix(""), "twin", self.tools.name, self.cluster.pki, QUICK_ELECTION)
@@ -110,7 +123,9 @@ class Trial:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_restore_gives_what_the_cluster_held_or_says_where_it_stops(cli, tmp_path, monkeypatch, seed):
+def test_a_restore_gives_what_the_cluster_held_or_says_where_it_stops(
+    cli, tmp_path, monkeypatch, seed
+):
     rng = random.Random(seed)
     with Cluster(tmp_path, size=(3, 1)[seed % 2], backups=SHIPPED, patience=QUICK) as cluster:
         tools = own_tools.link(cluster)
