@@ -59,7 +59,8 @@ def pin(plan: Plan, catalog: Catalog, store: Store) -> Plan | NoPlan:
     if ahead > PRECISION:
         return NoPlan(
             f"{moment(time)} cannot be placed in the log: the clock of the machine that shipped "
-            f"entry {block.first} was {duration(ahead)} ahead, or a later one's was behind. {_INSTEAD}"
+            f"entry {block.first} was {duration(ahead)} ahead, or a later one's was behind. "
+            + _INSTEAD
         )
     return NoPlan(
         f"{moment(time)} cannot be restored: no agent saw when the writes around it were made. "

@@ -37,7 +37,7 @@ class Done:
     """A name for the result."""
     entries: int = 0
     matched: Checkpoint | None = None
-    """The last checkpoint whose hash the replay had. It can lie past the point, and vouch for it."""
+    """The last checkpoint whose hash the replay had. It can lie past the point it proves."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What could be restored now, by the store's listing and the word of the agents that still speak."""
+"""What could be restored now, by the store's listing and the agents that still report."""
 
 from __future__ import annotations
 

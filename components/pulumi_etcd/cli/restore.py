@@ -256,7 +256,8 @@ def _newest_in_store(target: Target) -> str:
     plan = target.catalog().plan()
     if isinstance(plan, NoPlan):
         return "There is no backup."
-    reach = f"The store goes as far as revision {plan.end.revision}, from {_when(target, plan.end.time)}."
+    when = _when(target, plan.end.time)
+    reach = f"The store goes as far as revision {plan.end.revision}, from {when}."
     return f"{reach} It lacks more: {plan.lacking}." if plan.lacking else reach
 
 

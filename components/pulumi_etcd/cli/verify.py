@@ -55,7 +55,7 @@ def _lost_end(target: Target, catalog: Catalog, plan: Plan, done: Done) -> str:
     later = target.catalog().plan()
     if isinstance(later, Plan) and later.end > plan.end:
         return ""
-    return f"the log ends at revision {done.point.revision}, before the hash that was taken at {revision}"
+    return f"the log ends at revision {done.point.revision}, before the hash taken at {revision}"
 
 
 def _compared(checkpoint: Checkpoint) -> str:

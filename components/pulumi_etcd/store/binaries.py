@@ -57,7 +57,7 @@ def _holds(folder: Path, version: str) -> bool:
 
 
 def replayers(downloads: Downloads, *shelves: Path) -> rebuilding.Tools:
-    """Finds an etcd of the minor version that is asked for, in these folders too, or else downloads one."""
+    """Finds an etcd of the minor version asked for, in these folders too, or downloads one."""
 
     def fetch(url: str) -> Iterator[bytes]:
         folder, _, name = url.rpartition("/")

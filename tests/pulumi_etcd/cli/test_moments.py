@@ -1,4 +1,4 @@
-"""`--at` gives the data of that time or refuses, whatever the clocks, agents and store have done."""
+"""`--at` gives the data of that time or refuses, whatever clocks, agents and store have done."""
 
 import time
 from datetime import datetime, timezone

@@ -1,4 +1,4 @@
-"""The job of shipping the log. Uploads have a thread of their own, so a slow store delays no tick."""
+"""The job of shipping the log. Uploads have their own thread, so a slow store delays no tick."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """This member's part in comparing: where its etcd stands, and the hash of its data.
 
-GET /v1/sample/<revision>                   a `Sample`, with the hash at that revision unless it is 0
+GET /v1/sample/<revision>                   a `Sample`, with the hash at that revision unless 0
 GET /v1/sample/0?written=<after>-<through>  one with a digest of what those revisions wrote
 """
 

@@ -69,7 +69,7 @@ class Reporter:
             self._published = gist, now
 
     def _as_of_now(self, status: Status) -> Status:
-        """A status is as old as what it says. One that tells of long work is true while it lasts."""
+        """A status is as old as what it says. One that tells of long work holds while it lasts."""
         now, before, self._progress = self._clock.now(), self._progress, self._etcd.progress()
         at_work = not status.serving and 0 < before != self._progress
         return replace(status, time=now if at_work else status.time, heartbeat=now)
