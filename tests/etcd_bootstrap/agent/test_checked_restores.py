@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from etcd_bootstrap.etcd.users import Users
 from etcd_bootstrap.formats.orders import NOTHING, RestoreOrder
 from etcd_bootstrap.formats.settings import RecoveryPolicy
 from etcd_bootstrap.rules.model.prose import about_restore
@@ -23,6 +24,7 @@ from tests.support.cluster import QUICK, SHIPPED, UNMERGED, Cluster
 from tests.support.tampering import flip_bit
 
 VALUE = b"a value that is found only here: 0"
+ROLE = "a-role-that-is-found-only-here-0"
 
 
 def write(cluster, key, value=VALUE):
@@ -131,6 +133,19 @@ def test_revisions_go_on_through_an_empty_start_and_its_loss_is_true(tmp_path):
         assert [has(cluster, key) for key in ("old", "before 3", "before 4")] == [False, True, True]
 
 
+@pytest.mark.long
+def test_revisions_go_on_through_two_empty_starts_and_a_return_to_a_backup(tmp_path):
+    with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
+        revisions = [put(cluster.form(), "old")]
+        backup = cluster.back_up()
+        for generation, source in enumerate([NOTHING, NOTHING, backup.key], start=1):
+            cluster.order(restore=RestoreOrder(generation, source))
+            cluster.settle(generation + 1)
+            revisions.append(put(cluster, "new"))
+            assert cluster.record.restored.lost_revisions < 10
+        assert revisions == sorted(set(revisions)) and has(cluster, "old")
+
+
 @pytest.mark.parametrize(
     "source", ["backup", "nothing", pytest.param("survivor", marks=pytest.mark.long)]
 )
@@ -155,20 +170,24 @@ def test_a_restored_cluster_is_protected_before_it_has_taken_a_snapshot(tmp_path
 
 
 @pytest.mark.unaided
-def test_a_lone_survivor_with_wrong_data_gives_way_to_the_store(tmp_path):
+@pytest.mark.parametrize("wrong", [VALUE, pytest.param(ROLE.encode(), marks=pytest.mark.long)])
+def test_a_lone_survivor_with_wrong_data_gives_way_to_the_store(tmp_path, wrong):
     with Cluster(tmp_path, backups=SHIPPED, patience=QUICK) as cluster:
         *others, survivor = cluster.form().nodes
+        with survivor.client() as client:
+            Users(client).add_role(ROLE)
         checkpointed(cluster, write(cluster, "key"))
         for node in cluster.nodes:
             node.kill_agent()
         survivor.stop_etcd()
-        flip_bit(survivor.disk / "etcd/member/snap/db", VALUE)
+        flip_bit(survivor.disk / "etcd/member/snap/db", wrong)
         lose_disks(others)
         survivor.start()
         cluster.settle(generation=2)
-        assert read(cluster, "key") == VALUE
+        with survivor.client() as client:
+            assert (client.get("key").value, list(Users(client).roles())) == (VALUE, [ROLE])
         report = about_restore(cluster.record.restored)
-        assert f"the data of {survivor.name} is not the cluster's: its hash" in report
+        assert f"the data of {survivor.name} is not the cluster's: its" in report
 
 
 @pytest.mark.unaided
@@ -192,9 +211,14 @@ def test_a_sound_survivor_passes_its_check_and_is_the_source(tmp_path):
 
 
 @pytest.mark.own_versions
-def test_a_restore_says_that_the_keys_of_the_v2_api_are_lost(tmp_path):
-    with Cluster(tmp_path, size=1, version="3.5", flags={"enable-v2": "true"}) as cluster:
-        cluster.form().order(restore=RestoreOrder(1))
+@pytest.mark.parametrize("survives", [True, pytest.param(False, marks=pytest.mark.long)])
+def test_a_restore_says_that_the_keys_of_the_v2_api_are_lost(tmp_path, survives):
+    flags = {"enable-v2": "true"}
+    with Cluster(tmp_path, size=1, version="3.5", flags=flags, backups=SHIPPED) as cluster:
+        cluster.form().back_up()
+        if not survives:
+            lose_disks(cluster.nodes)
+        cluster.order(restore=RestoreOrder(1))
         cluster.settle(generation=2)
         report = about_restore(cluster.record.restored)
         assert "Every key of the v2 API is lost" in report and "Lost: none" not in report

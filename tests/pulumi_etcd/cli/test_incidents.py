@@ -107,7 +107,7 @@ def test_history_alone_tells_of_a_wipe_a_roll_and_the_loss_of_every_disk(cluster
 def test_a_cluster_that_took_no_writes_since_its_backup_is_said_to_have_lost_none(cluster, run):
     put(cluster, "kept")
     name = run("backup").out.strip()
-    assert "Lost: none of the writes" in run("restore", name, "--yes").out
+    assert "It has every revision that is known" in run("restore", name, "--yes").out
     restored = json.loads(run("status", "--json").out)["clusters"][0]["restored"]
     assert (restored["lost_revisions"], restored["lost_seconds"]) == (0, 0)
 

@@ -2,14 +2,21 @@
 
 import io
 import json
+import shutil
+import time
+from datetime import datetime, timezone
 
 import pytest
 
+from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.etcd.client import KeyValue
+from etcd_bootstrap.stores.directory import DirectoryStore
+from pulumi_etcd.cli import points
 from pulumi_etcd.cli.differences import Difference, Kind
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.main import main
 from pulumi_etcd.cli.putting_back import put_back
+from pulumi_etcd.local import keeper
 from tests.support.local import LocalCluster
 
 
@@ -213,3 +220,36 @@ def test_a_new_stack_starts_from_the_newest_point_of_the_second_store(cli, clust
         with elsewhere.client() as client:
             assert client.get("the last write").revision == revision
         assert not elsewhere.stack.changes(elsewhere.args)
+
+
+@pytest.mark.long
+def test_a_seed_from_a_store_of_two_clusters_must_say_which(cli, cluster, etcd, tmp_path):
+    second = cluster.args["backups"]["copy_to"]
+    etcd.put("whose", b"ours")
+    shipped(cli, cluster, etcd, second)
+    ours = DirectoryStore(cluster.root.parent.parent / "second")
+    lineage, both = list_backups(ours)[0].lineage, tmp_path / "both"
+    both.mkdir()
+    with LocalCluster(tmp_path / "rehearsal", size=1, backups={"copy_to": both.as_uri()}) as other:
+        other.up()
+        other.wait(lambda: list(both.glob("backups/*.db")))
+    shutil.copytree(ours.path, both, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+    with LocalCluster(tmp_path / "elsewhere", size=1, seed=both.as_uri()) as elsewhere:
+        refusal = elsewhere.up(check=False).text
+        assert "several clusters" in refusal and lineage in refusal
+        elsewhere.up(seed=f"{both.as_uri()}#{lineage}")
+        with elsewhere.client() as client:
+            assert client.get("whose").value == b"ours"
+
+
+def test_keys_that_dead_agents_never_shipped_are_not_deleted(cli, cluster, etcd, monkeypatch):
+    """The last test of this file, since it leaves the cluster without its agent."""
+    monkeypatch.setattr(points, "HEARTBEAT", 0.0)
+    shipped(cli, cluster, etcd)
+    keeper.stop(cluster.root / "agents/main-0")
+    for number in range(20):
+        etcd.put(f"unshipped/{number}", b"x")
+    time.sleep(2)
+    then = datetime.now(timezone.utc).isoformat()
+    refusal = cli("restore", "--prefix", "unshipped/", "--at", then, "--yes", code=1).err
+    assert "cannot be restored" in refusal and len(under(etcd, "unshipped/")) == 20
