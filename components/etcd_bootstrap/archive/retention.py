@@ -1,6 +1,6 @@
 """What to keep: all recent backups, fewer as they age, and what any plan in the window needs.
 
-Age is read from labels, and order from the log. A label that contradicts that order is not believed.
+Age is read from labels, and order from the log. A label against that order is not believed.
 """
 
 from __future__ import annotations

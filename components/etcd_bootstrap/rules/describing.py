@@ -125,6 +125,7 @@ def _remarks(view: View, status: Status) -> Iterator[str]:
     if view.time.doubt:
         yield f"{view.time.doubt}, so no backup is pruned"
     elif view.time.correction:
-        yield f"my clock is {timekeeping.apart(-view.time.correction)} the others, so I go by theirs"
+        apart = timekeeping.apart(-view.time.correction)
+        yield f"my clock is {apart} the others, so I go by theirs"
     elif view.time.store and status.leader:
         yield f"the store's clock is {timekeeping.apart(view.time.store)} the members'"

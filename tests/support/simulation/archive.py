@@ -1,7 +1,7 @@
 """The store's snapshots, log and checkpoints, and each agent's jobs on them.
 
-The real rules say which jobs run, the real catalog plans, and the real retention prunes. A job takes
-no time. An entry's content is the state of the model's log after it, which `World.history` has.
+The real rules say which jobs run, the real catalog plans, and the real retention prunes. A job
+takes no time. An entry's content is the model's log after it, which `World.history` has.
 """
 
 from dataclasses import replace

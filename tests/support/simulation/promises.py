@@ -87,7 +87,6 @@ class Promises:
         if report and self.token == report[0]:
             lost = self.acknowledged & ~log.writes
             require(not (report[1].complete and lost), "13: a loss was reported as none")
-        word = self._words.get(log.token)
         if log.token not in self._words and self.token:
             # The documented exception: with no store, the loss of every declared member's disk
             # looks like a first boot.

@@ -44,7 +44,7 @@ class Directory:
     wrong: bool = False
     """Its database holds other data than its log gives."""
     parted_at: int = 0
-    """The last revision that it shares with the others, if its revisions have parted from theirs."""
+    """The last revision that it shares with the others, if it has parted from them."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Protection is checked, not remembered: one agent keeps looking at what the store could restore."""
+"""Protection is checked, not remembered: one agent keeps asking what the store could restore."""
 
 from __future__ import annotations
 
