@@ -78,8 +78,9 @@ class ClusterArgs(TypedDict, total=False):
     """What happens when a majority of the disks is lost."""
     seed: str
     """The path of an etcd snapshot from which a new cluster starts: plain, in a `.gz` or a `.zip`,
-    or a stopped member's `member/snap/db`. Or a store's URL, whose newest point is taken. A
-    cluster that has already been created ignores it."""
+    or a stopped member's `member/snap/db`. Or a store's URL, whose newest point is taken. If
+    that store holds the backups of several clusters, end the URL with `#` and the ID of one, which
+    the error lists. A cluster that has already been created ignores it."""
     inventory: str | bool
     """An etcd key under which the agents keep the list of members as JSON. True means
     `/pulumi-etcd/inventory`. Default false."""
