@@ -42,7 +42,7 @@ ROWS: dict[str, Callable[[int], Iterator[Figure | str]]] = {
     "shipping": shipping.cost,
     "replay": replaying.restore,
     "scaling": replaying.scaling,
-    "listing": replaying.listing,
+    "listing": replaying.list_a_week,
     "idle": overhead.idle,
     "api": api_calls.api,
 }

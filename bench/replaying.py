@@ -22,7 +22,8 @@ from bench.figure import Figure, within
 from bench.full_size import peak_megabytes
 from bench.healing import snapshot_of
 from bench.ours import Ours
-from etcd_bootstrap.archive import chunks, merging, rebuilding
+from etcd_bootstrap.archive import chunks, listing, merging, restoring
+from etcd_bootstrap.archive.plans import NEWEST
 from etcd_bootstrap.etcd.files import bolt
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.backup import Backup, tag
@@ -31,7 +32,6 @@ from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.store_keys import BACKUPS, RECORD
 from etcd_bootstrap.net.grpc.protobuf import Table, encode
 from etcd_bootstrap.stores.directory import DirectoryStore
-from pulumi_etcd.store.archive import Archive
 from tools.etcd import etcd
 
 _REQUEST: Table = {
@@ -85,7 +85,7 @@ def _fill(store: DirectoryStore, file: Path, lineage: str, writes: int) -> Backu
             requests.insert(0, {"compaction": {"revision": base.revision + start}})
         encoded = (encode(_REQUEST, {**one, "header": {"ID": 1}}) for one in requests)
         first, index, revision = index + 1, index + len(requests), base.revision + start + _BLOCK
-        packed = chunks.pack(enumerate(encoded, first))
+        packed = chunks.pack(enumerate(encoded, first), chunks.Notes(revision, time.time()))
         blocks.append(chunks.Block(first, index, 2, revision, time.time(), packed))
         if len(blocks) == _BLOCKS or start + _BLOCK >= writes:
             chunks.put(store, lineage, 1, blocks)
@@ -115,13 +115,14 @@ def _replay_apart(file: Path, writes: int, runs: int) -> Iterator[tuple[float, f
 
 def _replay(folder: Path, base: Backup, writes: int) -> tuple[float, float, float]:
     tools, start = etcd(), time.monotonic()
-    rebuilt = rebuilding.rebuild(DirectoryStore(folder), base, tools, folder / "result.db")
-    assert rebuilt.backup.revision == base.revision + writes
+    store = DirectoryStore(folder)
+    made = restoring.make(listing.read(store, None), NEWEST, store, lambda _: tools, folder / "db")
+    assert made.done.point.revision == base.revision + writes
     children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
     return time.monotonic() - start, peak_megabytes(os.getpid()), children
 
 
-def listing(runs: int) -> Iterator[Figure]:
+def list_a_week(runs: int) -> Iterator[Figure]:
     """A week so busy that each minute fills a chunk, and two more minutes that are not merged."""
     minutes, seconds = 7 * 24 * 60, []
     times = [*(60.0 * n for n in range(minutes)), *(60 * minutes + n / 2 for n in range(240))]
@@ -140,7 +141,7 @@ def listing(runs: int) -> Iterator[Figure]:
             Path(folder, key).touch()
         for _ in range(runs):
             start = time.monotonic()
-            (found,) = Archive.read(DirectoryStore(folder), None).ranges
+            (found,) = listing.read(DirectoryStore(folder), None).ranges
             seconds.append(time.monotonic() - start)
-            assert found.index == log[-1].last
+            assert found.end.index == log[-1].last
     yield Figure(f"listing a week's {len(log):,} chunks", "s", seconds, [], "5 s", 5)
