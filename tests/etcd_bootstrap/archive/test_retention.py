@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -83,3 +84,28 @@ def test_every_moment_of_the_window_stays_within_reach_and_older_log_goes(seed, 
             <= 12 * 3600
         )
     assert now - min(one.time for one in log) <= policy.window + 18 * 3600
+
+
+@pytest.mark.parametrize("error", [-400 * DAY, -3 * HOUR, 3 * HOUR, 400 * DAY])
+def test_a_backup_that_a_wrong_clock_named_is_not_deleted_before_its_time(error):
+    times = range(START, START + HOUR, 300)
+    backups = [
+        Backup(1, n, at + error * (n == 4), "3.5.30", "scheduled") for n, at in enumerate(times)
+    ]
+    assert expendable(backups, 2 * HOUR, START + HOUR, backups[-1]) == []
+
+
+@pytest.mark.parametrize("error", [-400 * DAY, 400 * DAY])
+def test_a_chunk_that_a_wrong_clock_named_stays(error):
+    backups = [base(1, START), base(41, START + 5)]
+    log = [chunk(10 * n + 2, 10 * n + 11, START + n + error * (n == 2)) for n in range(6)]
+    policy = BackupPolicy(continuous=True)
+    assert retention.surplus(catalog(backups, log), policy, START + 60, backups[-1]) == set()
+
+
+def test_another_clusters_backups_are_never_pruned():
+    ours = [base(n, START + n * DAY) for n in range(1, 8)]
+    theirs = [replace(each, lineage="fedcba98") for each in ours]
+    policy = BackupPolicy(retention=HOUR)
+    gone = retention.surplus(catalog(ours + theirs), policy, START + 8 * DAY, ours[-1])
+    assert gone == {each.key for each in ours[:-MINIMUM]}

@@ -1,6 +1,7 @@
 """The stored formats. The files under `formats/` are what releases wrote: never edit one."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,16 @@ def test_unknown_fields_are_ignored_and_absent_ones_default():
 def test_a_later_format_is_refused_with_the_fix():
     with pytest.raises(NewerFormat, match=r"format 2.*upgrade pulumi-etcd"):
         documents.load(Orders, '{"format": 2}')
+
+
+@pytest.mark.parametrize(("kind", "field"), [(Record, "role"), (Settings, "topology")])
+def test_a_word_that_only_a_later_release_knows_is_a_later_format_and_not_damage(kind, field):
+    stored = (Path(__file__).parent / "1" / f"{kind.__name__}.json").read_text()
+    later, changed = re.subn(rf'"{field}": ?"\w+"', f'"{field}": "guest"', stored)
+    assert changed
+    for load in (documents.load, documents.load_or_none):
+        with pytest.raises(NewerFormat, match=r"guest.*upgrade pulumi-etcd"):
+            load(kind, later)
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,18 @@ from dataclasses import replace
 
 import pytest
 
+from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.formats.machine import Existence
 from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.rules import own_member
 from etcd_bootstrap.rules.absences import Absences
-from etcd_bootstrap.rules.model import quorum
-from etcd_bootstrap.rules.recovery import charters, lost_quorum, lost_record, sources
-from etcd_bootstrap.rules.upkeep import machines, membership, turns
+from etcd_bootstrap.rules.duties import inspecting
+from etcd_bootstrap.rules.model import quorum, timekeeping
+from etcd_bootstrap.rules.recovery import charters, loss, lost_quorum, lost_record, reports, sources
+from etcd_bootstrap.rules.upkeep import divergence, machines, membership, turns
 from tests.support.simulation.promises import Broken
 from tests.support.simulation.run import simulate
+from tests.support.simulation.script import TRANSCRIPTS, played
 from tests.support.simulation.world import World
 
 
@@ -27,6 +30,19 @@ def test_the_promises_hold_and_the_cluster_converges(first):
 def test_the_promises_hold_for_twenty_thousand_seeds(first):
     for seed in range(first, first + 500):
         simulate(seed)
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        range(30),
+        *(pytest.param(range(n, n + 100), marks=pytest.mark.long) for n in range(30, 1030, 100)),
+    ],
+    ids=str,
+)
+def test_the_promises_hold_with_a_shipped_log_a_faulty_store_and_wrong_clocks(seeds):
+    for seed in seeds:
+        simulate(seed, ships=True)
 
 
 @pytest.mark.parametrize(
@@ -175,3 +191,60 @@ def test_the_simulation_catches_a_missing_guard(guard, monkeypatch):
             simulate(seed, faults)
     print(str(caught.value).partition("\n")[0])
     simulate(seed, faults)  # With the guard back, the same seed passes.
+
+
+def without_checkpoints(plan_from):
+    return lambda catalog, origin: replace(plan_from(catalog, origin), checkpoints=())
+
+
+# Each with its faults, and the promise that is broken without it.
+ARCHIVE_GUARDS = {
+    "a replay checks the hashes": (
+        Catalog,
+        "plan_from",
+        without_checkpoints,
+        "alter_chunk lose_every_disk",
+        "13",
+    ),
+    "no loss needs a majority's logs": (
+        reports,
+        "_gave_all",
+        always(True),
+        "store lose_every_disk",
+        "13",
+    ),
+    "time goes by the majority": (
+        timekeeping,
+        "agree",
+        always(timekeeping.TimeOfDay()),
+        "set_clock",
+        "14",
+    ),
+    "a loss in the store is made up for": (inspecting, "shortfall", always(""), "lose_chunk", "9"),
+    "a diverged member stops": (divergence, "step_aside", always(None), "diverge", "to converge"),
+}
+
+
+@pytest.mark.parametrize("guard", ARCHIVE_GUARDS)
+def test_the_simulation_catches_a_missing_guard_of_the_archive(guard, monkeypatch):
+    owner, name, weakened, faults, promise = ARCHIVE_GUARDS[guard]
+    with monkeypatch.context() as patch, pytest.raises(Broken, match=f"^promise {promise}:"):
+        patch.setattr(owner, name, weakened(getattr(owner, name)))
+        for seed in range(60):
+            simulate(seed, faults, ships=True)
+    simulate(seed, faults, ships=True)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "answer", "transcript", "promise"),
+    [
+        (sources, "_check", None, "lone_survivor_is_wrong", "13"),
+        (loss, "refusal", "", "altered_log_costs_too_much", "10"),
+    ],
+)
+def test_a_transcript_catches_a_missing_guard(
+    monkeypatch, owner, name, answer, transcript, promise
+):
+    monkeypatch.setattr(owner, name, lambda *_: answer)
+    with pytest.raises(Broken, match=f"^{promise}:"):
+        played(TRANSCRIPTS / f"{transcript}.txt")

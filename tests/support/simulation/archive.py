@@ -69,7 +69,13 @@ def _at(world, plan, index):
 
 
 def store_result(world, plan, log, attempt):
-    numbers = plan.end.generation, log.revision, int(plan.end.time) - attempt
+    """It is named for the time of its last entry, which is before the plan's end after a flaw."""
+    times = (chunk.time for chunk in plan.chunks if chunk.last <= log.index)
+    numbers = (
+        plan.end.generation,
+        log.revision,
+        int(max([plan.origin.point.time, *times])) - attempt,
+    )
     backup = Backup(*numbers, plan.origin.version, REPLAYED, 0, plan.lineage, log.index)
     world.store.add(backup, log, world.now)
 
@@ -142,7 +148,7 @@ class Jobs:
 
     def TakeSnapshot(self, duty, _):
         backup = self.world.back_up(duty.label, self.host)
-        self._say(f"takes a {duty.label} snapshot at revision {backup.revision}")
+        self._say(f"takes a snapshot at revision {backup.revision} ({duty.label})")
         return backup
 
     def Prune(self, duty, view):

@@ -11,7 +11,7 @@ import sys
 from random import Random
 
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder
-from tests.support.simulation import faults
+from tests.support.simulation import archive, faults
 from tests.support.simulation.cloud import DISCOVERY
 from tests.support.simulation.host import BAD_FLAG
 from tests.support.simulation.promises import Broken, require
@@ -60,7 +60,8 @@ ON_THE_ARCHIVE = (
 )
 """For the runs in which the agents ship the log, and have their other duties."""
 _CALM = 600
-_PROTECTED_WITHIN = 100
+_PROTECTED_WITHIN, _DRILLED_WITHIN = 15, 100
+"""The first is shorter than the interval between snapshots, so that those cannot hide a fault."""
 
 
 def simulate(seed: int, only: str = "", ships: bool = False) -> World:
@@ -163,7 +164,8 @@ def _calm(world):
 
 def _await_protection(world):
     """A log that was altered is found by the next drill, or left behind by the next snapshot."""
-    for _ in range(_PROTECTED_WITHIN):
+    altered = archive.ALTERED in world.store.chunks.values()
+    for _ in range(_DRILLED_WITHIN if altered else _PROTECTED_WITHIN):
         world.tick()
         if world.converged() and world.promises.is_protected():
             return

@@ -224,6 +224,7 @@ class World:
             and host.seen == self.changes
             and host.settings is settings
             and host.ends_at is None
+            and not host.etcd.parted_at
             and len(host.etcd.log.members) == settings.size
             and host.etcd.ledger.config == settings.etcd
             and host.bundle == settings.agent
