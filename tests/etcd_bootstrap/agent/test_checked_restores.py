@@ -142,7 +142,7 @@ def test_revisions_go_on_through_two_empty_starts_and_a_return_to_a_backup(tmp_p
             cluster.order(restore=RestoreOrder(generation, source))
             cluster.settle(generation + 1)
             revisions.append(put(cluster, "new"))
-            assert cluster.record.restored.lost_revisions < 10
+            assert cluster.record.restored.lost_revisions is None, "a raised revision is no count"
         assert revisions == sorted(set(revisions)) and has(cluster, "old")
 
 

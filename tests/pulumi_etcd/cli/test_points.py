@@ -142,7 +142,7 @@ def test_verify_compares_the_hash_and_fails_for_each_kind_of_harm(past, run, sto
     assert "and the cluster had" in run("verify", code=1).err
     store.write(last.key, sound)
     store.delete(past.chunks[-1].key)
-    assert "before the hash that was taken" in run("verify", code=1).err
+    assert "before the hash taken at" in run("verify", code=1).err
     flip_a_bit(store.path / past.chunks[-2].key)
     assert f"{past.chunks[-2].key} is damaged" in run("verify", code=1).err
     flip_a_bit(store.path / list_backups(store)[-1].key)

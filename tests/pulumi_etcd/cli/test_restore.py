@@ -94,7 +94,7 @@ def test_a_database_that_etcd_cannot_open_is_refused_before_any_member_stops(
     cluster.store.write(f"backups/{name}", broken)
     for source in (["--file", tmp_path / "broken.db"], [name]):
         refusal = run("restore", *source, "--yes", code=1).err
-        assert "cannot be" in refusal and "free" in refusal
+        assert "cannot be" in refusal and "the database is damaged" in refusal
     assert documents.load(Orders, cluster.store.read(ORDERS).data).restore is None
     assert cluster.leader.etcd_pid == pid and has(cluster, "key")
 
@@ -107,9 +107,10 @@ def test_a_store_that_was_put_back_to_before_a_restore_is_restored_from(
         (node,) = cluster.form().nodes
         url, earlier = cluster.store.path.as_uri(), tmp_path / "earlier"
         cluster.store.write(SETTINGS, documents.dump(cluster.settings))
-        shipped(cluster, put(cluster, "in the log"))
+        revision = put(cluster, "in the log")
+        shipped(cluster, revision)
         shutil.copytree(cluster.store.path, earlier, ignore=shutil.ignore_patterns(".*"))
-        cli("restore", "--store", url, "latest", "--yes")
+        cli("restore", "--store", url, "--revision", revision, "--yes")
         cluster.settle(generation=2)
 
         os.kill(node.agent.pid, signal.SIGSTOP)
