@@ -41,7 +41,7 @@ class Trial:
         )
         self.files = (folder / f"{number}.db" for number in range(1000))
         self.had_gaps = bool(truth.refusals) and versions.can_diverge(tools.name)
-        self.at_risk = math.inf
+        self.harmed, self.at_risk = False, math.inf
         """A restore past this revision may be refused."""
 
     def download(self, *goal):
@@ -83,8 +83,10 @@ class Trial:
         with self.broken(rng) as program:
             ran = self.cli("verify", "--store", self.cluster.store.path.as_uri(), code=1)
         said = ran.err.splitlines()[-1]
-        assert program in said or self.at_risk < math.inf, said
-        assert program not in said or "no fault was found" in said, said
+        if "no fault was found" in said:
+            assert re.search(rf"[ /]{program}\b", said), said
+        else:  # It met the harm before it needed that program.
+            assert self.harmed and re.search("is damaged|lacks", said), said
 
     def check_loss_of_every_disk(self, rng):
         cluster, final = self.cluster, self.truth.final
@@ -143,6 +145,7 @@ def test_a_restore_gives_what_the_cluster_held_or_says_where_it_stops(
         kind = rng.choice([*harm.KINDS, *(harm.OF_SNAPSHOTS if len(catalog.backups) > 1 else ())])
         at_risk = kind(cluster.store, catalog, rng, truth)
         made_up_for = kind in harm.OF_SNAPSHOTS and not trial.had_gaps
+        trial.harmed = at_risk is not None
         trial.at_risk = math.inf if at_risk is None or made_up_for else at_risk
         print(f"{kind.__name__} past revision {at_risk}, and {truth.refusals} refusals")
 
