@@ -13,9 +13,7 @@ from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Instructions, InstructionSource
 from etcd_bootstrap.agent.jobs import compaction, table
 from etcd_bootstrap.agent.jobs.chores import Chores
-from etcd_bootstrap.agent.jobs.chronicler import Chronicler
 from etcd_bootstrap.agent.jobs.comparing import Comparer
-from etcd_bootstrap.agent.jobs.journal import Journal
 from etcd_bootstrap.agent.jobs.pruning import Pruning
 from etcd_bootstrap.agent.observe.observer import Observer
 from etcd_bootstrap.agent.observe.sampling import Sampler
@@ -23,19 +21,21 @@ from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
 from etcd_bootstrap.agent.runner import Runner
 from etcd_bootstrap.agent.serve import listener, peers, reporter
+from etcd_bootstrap.agent.serve.history_writer import HistoryWriter
+from etcd_bootstrap.agent.serve.journal import Journal
 from etcd_bootstrap.agent.worker import Worker
 from etcd_bootstrap.errors import AgentError, Conflict
 from etcd_bootstrap.etcd.process import open_process
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules import planner
-from etcd_bootstrap.rules.describing import describe
 from etcd_bootstrap.rules.duties.due import duties
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Action, Step, wait
 from etcd_bootstrap.rules.model.jobs import TakeSnapshot
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.recovery import lost_quorum
+from etcd_bootstrap.rules.reporting.describing import describe
 
 _QUICK, _IDLE = 0.04, 5.0
 """Seconds between views. While waiting, the pause is a tenth of the time since the last news."""
@@ -65,7 +65,7 @@ class Agent:
         self._chores = Chores(platform, etcd)
         self._compaction = compaction.CompactionWatch(lambda at: etcd.client.is_compacted(at))
         self._reporter = reporter.Reporter(platform, etcd, clock)
-        self._chronicler = Chronicler(platform.store)
+        self._history = HistoryWriter(platform.store)
         self._journal = platform.store and Journal(
             platform.store, process, self._reporter, lambda: self._observer.view
         )
@@ -83,7 +83,7 @@ class Agent:
 
     def run(self) -> None:
         self._etcd.process.watch(self._loop.nudge)
-        tellers = self._publisher, self._chronicler.worker
+        tellers = self._publisher, self._history.worker
         if self._journal:
             self._journal.worker.start()
         for worker in (Worker(self._watch), self._preparer, *tellers, *self._duties):
@@ -105,9 +105,9 @@ class Agent:
         step = planner.plan(view)
         self._runner.match(duties(view), view)
         self._report(view, step)
-        self._chronicler.look(view, step)
+        self._history.look(view, step)
         if step.action and self._act(step.action, view):
-            self._chronicler.done(view, step)
+            self._history.done(view, step)
         if step.state == planner.SERVING and _steward_is_busy(view):
             time.sleep(_ASIDE)
         if step.action or observer.told != peers.news(view.me):
@@ -155,10 +155,10 @@ class Agent:
         remarks = [f"{name} fails ({error})" for name, error in chores.errors.items()]
         if view.errors.etcd:
             remarks.append(view.errors.etcd)
-        if view.disowned:
+        if view.forged_order:
             self._disowned_until = time.monotonic() + _NOTICE
-        if time.monotonic() < self._disowned_until and lost_quorum.DISOWNED not in step.reason:
-            remarks.append(lost_quorum.DISOWNED)
+        if time.monotonic() < self._disowned_until and lost_quorum.FORGED_ORDER not in step.reason:
+            remarks.append(lost_quorum.FORGED_ORDER)
         if self._compaction.uncompacted:
             remarks.append(compaction.WARNING)
         remarks += filter(None, [self._pruning.remark])

@@ -56,7 +56,7 @@ class Exit:
     """The cluster has removed this member."""
     damaged: bool = False
     """Its data cannot be used, so starting it again will not help."""
-    outgrown: bool = False
+    version_too_old: bool = False
     """The cluster's version has risen above its own."""
     killed: bool = field(default=False, compare=False)
     """Something else ended it."""
@@ -122,7 +122,7 @@ def _entry(line: str) -> dict[str, object]:
 
 def _failure(reason: str, suspect: bool) -> Exit:
     damaged = (suspect or bool(_DAMAGE.search(reason))) and not ENVIRONMENT.search(reason)
-    return Exit(reason[:300], damaged=damaged, outgrown="server version is lower" in reason)
+    return Exit(reason[:300], damaged=damaged, version_too_old="server version is lower" in reason)
 
 
 def _differing(entries: Sequence[dict[str, object]]) -> int:

@@ -29,7 +29,7 @@ _REPLAY = 2.0
 _ANNOUNCING, _QUICK_START = 0.1, 5.5
 
 
-def tend(view: View, ledger: Ledger) -> Step | None:
+def next_step(view: View, ledger: Ledger) -> Step | None:
     record, claim = view.record, ledger.claim
     if _has_amnesia(view, ledger):
         return _stopped(view, SetAside(), "rejoining", "etcd's log has vanished from my disk")
@@ -136,7 +136,7 @@ def _supervise(view: View, ledger: Ledger, claim: Claim) -> Step | None:
     me, config = view.me, ledger.trial or claim.config
     if me.has_log and not ledger.spent:
         return Step(Note(replace(ledger, spent=True)), "starting", "etcd has written its log")
-    step = trial.tend(view, ledger, claim)
+    step = trial.next_step(view, ledger, claim)
     lapsed = config.trust != view.desired.trust and 0 < config.trust_ends < view.now
     if lapsed and me.running and not ledger.trial:
         # It takes no turn: once restarted, it could reach no member that still waited for one.

@@ -67,7 +67,7 @@ def _offers(view: View) -> Iterator[Step | None]:
         yield wait(view.errors.disk or "my disk is not mounted")
         return
     yield divergence.step_aside(view)
-    own = put_back.instead_of_starting(view, own_member.tend(view, me.ledger))
+    own = put_back.instead_of_starting(view, own_member.next_step(view, me.ledger))
     yield divergence.instead_of_starting(view, own)
     yield lost_record.rewrite(view)
     yield founding.found(view)

@@ -18,7 +18,7 @@ _RETRY = 8
 """Exits after which a member that fails with both its old and its new settings swaps again."""
 
 
-def tend(view: View, ledger: Ledger, claim: Claim) -> Step | None:
+def next_step(view: View, ledger: Ledger, claim: Claim) -> Step | None:
     if ledger.failure and ledger.failure.attempt != view.attempt and quorum.agreed(view):
         # The same settings may be asked for again, once what made them fail has been mended.
         return Step(Note(replace(ledger, failure=None)), "rolling", "the failed settings are gone")
@@ -83,7 +83,7 @@ def _rescue(view: View, ledger: Ledger, claim: Claim) -> Step | None:
     """A member that is down anyway needs no turn to try settings that may bring it up."""
     desired, me = view.desired, view.me
     failure = ledger.failure if ledger.failure and ledger.failure.attempt == view.attempt else None
-    if view.outgrown and view.record and view.failures(Start) >= _RETRY // 2:
+    if view.version_too_old and view.record and view.failures(Start) >= _RETRY // 2:
         # Once the last member has run a minor version, even briefly, etcd closes the way back.
         newer = max(desired, view.record.config, key=lambda config: versions.minor(config.version))
         if versions.minor(newer.version) > versions.minor(claim.config.version):

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from etcd_bootstrap.agent.jobs import journal
+from etcd_bootstrap.agent.serve import journal
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.history import Logs
 from etcd_bootstrap.formats.status import Status
@@ -10,17 +10,17 @@ from etcd_bootstrap.stores.statuses import published
 from tests.support import views
 
 
-def tend(store, monkeypatch, said, view=None):
+def keep(store, monkeypatch, said, view=None):
     monkeypatch.setattr(journal, "_SOON", 0)
     reporter = SimpleNamespace(status=Status("m1", 0, "", ""), said=said)
-    journal.Journal(store, SimpleNamespace(recent=list), reporter, lambda: view)._tend()
+    journal.Journal(store, SimpleNamespace(recent=list), reporter, lambda: view)._keep()
     return [line.text for line in documents.load(Logs, store.read(f"{LOGS}m1.json").data).lines]
 
 
 def test_a_successor_keeps_the_end_of_its_predecessors_log(tmp_path, monkeypatch):
     store = DirectoryStore(tmp_path)
-    tend(store, monkeypatch, [(n, f"old {n}") for n in range(1000)])
-    lines = tend(store, monkeypatch, [(1000, "new")])
+    keep(store, monkeypatch, [(n, f"old {n}") for n in range(1000)])
+    lines = keep(store, monkeypatch, [(1000, "new")])
     assert (len(lines), lines[-2:]) == (400, ["old 999", "new"])
 
 
@@ -30,6 +30,6 @@ def test_a_years_former_members_are_forgotten_but_for_the_latest(tmp_path, monke
     for number, name in enumerate([*seated, *(f"i-{n:03}" for n in range(100))]):
         store.write(f"{STATUSES}{name}.json", documents.dump(Status(name, number, "", "")))
         store.write(f"{LOGS}{name}.json", b"")
-    tend(store, monkeypatch, [(1, "x")], view)
+    keep(store, monkeypatch, [(1, "x")], view)
     assert published(store) == [*(f"i-{n:03}" for n in range(90, 100)), *seated]
     assert len(store.entries(LOGS)) == 13

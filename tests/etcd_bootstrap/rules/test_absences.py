@@ -4,7 +4,7 @@ import pytest
 
 from etcd_bootstrap.formats.machine import Existence
 from etcd_bootstrap.formats.status import Status
-from etcd_bootstrap.rules.absences import Absences
+from etcd_bootstrap.rules.remembering.absences import Absences
 from tests.support import views
 
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.formats.record import Role
-from etcd_bootstrap.rules.memory import Memory
 from etcd_bootstrap.rules.model.actions import Restart, Start
 from etcd_bootstrap.rules.planner import plan
+from etcd_bootstrap.rules.remembering.memory import Memory
 from tests.support import views
 
 

@@ -7,9 +7,10 @@ import pytest
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats.orders import ReplaceOrder
 from etcd_bootstrap.formats.record import Role
-from etcd_bootstrap.rules import clocks, trial
-from etcd_bootstrap.rules.memory import Memory
+from etcd_bootstrap.rules import trial
 from etcd_bootstrap.rules.model.view import Clock
+from etcd_bootstrap.rules.remembering import clocks
+from etcd_bootstrap.rules.remembering.memory import Memory
 from etcd_bootstrap.rules.upkeep import machines
 from tests.support.simulation import faults
 from tests.support.simulation.host import KILLED, Mishap

@@ -8,10 +8,10 @@ from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.formats.machine import Existence
 from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.rules import own_member
-from etcd_bootstrap.rules.absences import Absences
 from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model import quorum, timekeeping
 from etcd_bootstrap.rules.recovery import charters, loss, lost_quorum, lost_record, reports, sources
+from etcd_bootstrap.rules.remembering.absences import Absences
 from etcd_bootstrap.rules.upkeep import divergence, machines, membership, turns
 from tests.support.simulation.promises import Broken
 from tests.support.simulation.run import simulate

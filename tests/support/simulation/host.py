@@ -20,13 +20,13 @@ from etcd_bootstrap.formats.record import Record, founding_seat
 from etcd_bootstrap.formats.report import Member, Report
 from etcd_bootstrap.formats.status import Status, furthest
 from etcd_bootstrap.rules import copies, planner
-from etcd_bootstrap.rules.describing import describe
 from etcd_bootstrap.rules.duties.due import duties
-from etcd_bootstrap.rules.memory import Memory
 from etcd_bootstrap.rules.model import actions, quorum, timekeeping
 from etcd_bootstrap.rules.model.timekeeping import TimeOfDay
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.recovery import charters
+from etcd_bootstrap.rules.remembering.memory import Memory
+from etcd_bootstrap.rules.reporting.describing import describe
 from etcd_bootstrap.rules.upkeep import agreement
 from tests.support.simulation import archive
 from tests.support.simulation.raft import Directory, Log
@@ -73,7 +73,7 @@ class Host:
         self.doomed_at = None
         """When the agent that asked for its replacement looked."""
         self.step = self.said = None
-        self.disowned = self.cannot_replay = False
+        self.forged_order = self.cannot_replay = False
         self.clock = 0
         """Seconds by which its machine's clock is ahead."""
         self.crash()
@@ -153,7 +153,7 @@ class Host:
             mark = None if world.store.record else world.store.founded
             self.orders = world.store.orders
             found = copies.vetted(world.store.record, self.copy, self.orders)
-            self.disowned = found is not world.store.record
+            self.forged_order = found is not world.store.record
             self.copy, state = copies.reconcile(found, self.copy, mark)
         else:
             state = StoreState.DOWN
@@ -190,7 +190,7 @@ class Host:
             machines=machines,
             backups=tuple(world.store.backups) if listed else None if world.store else (),
             statuses=self._statuses(seated) if listed else None,
-            disowned=listed and self.disowned,
+            forged_order=listed and self.forged_order,
             founded=world.store.founded if listed else None,
             errors=world.errors,
             installed=VERSIONS,

@@ -133,7 +133,7 @@ class Promises:
         if kind in (actions.SetAside, actions.Activate) and directory and directory.log:
             log, serving = directory.log, self.world.raft.leaders.get(directory.log.token)
             wanted = serving and directory.member_id not in serving[0].etcd.log.removed
-            told = self._words or view.word
+            told = self._words or view.restore_order
             require(not wanted or told or log.index == 0, "6: a member's data was set aside")
         if kind is actions.Replace:
             self._check_replacing(action.machine, view)

@@ -30,10 +30,10 @@ from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import seat_of
 from etcd_bootstrap.formats.report import Member, Report
 from etcd_bootstrap.platforms.base import Platform
-from etcd_bootstrap.rules.memory import Memory
 from etcd_bootstrap.rules.model.jobs import Duty, Job
 from etcd_bootstrap.rules.model.timekeeping import TOLERANCE, TimeOfDay
 from etcd_bootstrap.rules.model.view import Clock, Errors, StoreState, View
+from etcd_bootstrap.rules.remembering.memory import Memory
 
 _PUZZLING = 3.0
 """Seconds of not serving, after which it is worth asking why."""
@@ -119,7 +119,7 @@ class Observer:
             log=reading.log,
             statuses=reading.statuses,
             statuses_at=reading.statuses_at,
-            disowned=reading.disowned,
+            forged_order=reading.forged_order,
             founded=reading.founded,
             errors=errors,
             revision=health.status.revision if health else 0,

@@ -39,7 +39,7 @@ class Reading:
     """Read afresh where the record cites an order."""
     statuses: tuple[Status, ...] | None = None
     statuses_at: float = math.inf
-    disowned: bool = False
+    forged_order: bool = False
     log: tuple[Chunk | Checkpoint, ...] = ()
 
 
@@ -119,8 +119,8 @@ def _read(store: Store, copy: Record | None, member_id: int, orders: Orders) -> 
     ordered = orders.restore and record and orders.restore.generation == record.generation
     needs_backups = not (record and record.live) or ordered or 0 != record.turn == member_id
     listed = tuple(listing.list_backups(store)) if needs_backups else None
-    version, disowned = stored.version if stored else None, found is not claimed
-    return Reading(record, state, version, listed, founded, orders=fresh, disowned=disowned)
+    version, forged_order = stored.version if stored else None, found is not claimed
+    return Reading(record, state, version, listed, founded, orders=fresh, forged_order=forged_order)
 
 
 def _log(store: Store, record: Record, backups: Sequence[Backup]) -> tuple[Chunk | Checkpoint, ...]:

@@ -94,7 +94,7 @@ class View:
     now: float = 0.0
     """The time of day, by the clock that most agree on."""
     token: str = ""
-    """Never seen before."""
+    """A fresh random cluster token, for the next generation."""
     peers: tuple[Report, ...] = ()
     machines: tuple[Machine, ...] | None = None
     """None when discovery failed."""
@@ -108,7 +108,7 @@ class View:
     """What the agents have published, None unless this member or another is down."""
     statuses_at: float = math.inf
     """When they were read, by the clock of `Memory`."""
-    disowned: bool = False
+    forged_order: bool = False
     """The store's record has an ending that cites no order there is. `record` leaves it out."""
     founded: Record | None = None
     """Where the record is lost: the store's second copy, from when a generation first served."""
@@ -121,7 +121,7 @@ class View:
     """etcd runs, and its data directory is gone from a disk that is mounted."""
     expelled: bool = False
     """etcd exited because its peers say that it was removed."""
-    outgrown: bool = False
+    version_too_old: bool = False
     """etcd exited because the cluster's version has risen above its own."""
     exits: tuple[Exit, ...] = ()
     """The latest, since etcd last ran steadily or was given another config."""
@@ -166,7 +166,7 @@ class View:
         return f"{self.me.settings}/{self.orders.serial}"
 
     @property
-    def word(self) -> RestoreOrder | None:
+    def restore_order(self) -> RestoreOrder | None:
         """An operator's order to end the current generation."""
         order, record = self.orders.restore, self.record
         if order and order.generation == (record.generation if record else 0):

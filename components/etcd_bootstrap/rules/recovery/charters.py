@@ -36,7 +36,7 @@ def unheard(view: View) -> str:
     names = roster.declared(view)
     if names is None:
         return f"with no store, every member must be known and answer: {prose.about_listing(view)}"
-    excused = set(view.word.gone) if view.word else set()
+    excused = set(view.restore_order.gone) if view.restore_order else set()
     if view.me.name in excused or view.me.name not in names:
         return "the other members decide, since I am not counted among them"
     silent = sorted(names - excused - {report.name for report in view.reports if report.ledger})

@@ -13,7 +13,7 @@ BOOTING = 9
 
 
 def able(view: View) -> list[Report]:
-    excused = view.word.gone if view.word else ()
+    excused = view.restore_order.gone if view.restore_order else ()
     # A group does not replace a machine that has left and is still there: it may be all there is.
     here = roster.present(view, retired_too=not roster.listed(view))
     return [r for r in here if not r.running and r.name not in excused]
@@ -36,7 +36,7 @@ def _none_will_come(view: View) -> bool:
     timeouts, listed = view.timeouts, roster.listed(view)
     absent = [machine for machine in listed if machine.name not in arrivals(view)]
     booting = len(listed) < view.settings.size or any(m.phase is not Phase.STOPPED for m in absent)
-    vouched = view.word is not None and view.word.force
+    vouched = view.restore_order is not None and view.restore_order.force
     patience = timeouts.gather * (BOOTING if booting and not vouched else 1)
     flapping = view.longer(Clock.ENDING, view.settings.size * patience)
     return flapping or view.longer(Clock.GATHERING, patience, arrivals(view))

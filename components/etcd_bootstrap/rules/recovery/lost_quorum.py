@@ -13,7 +13,7 @@ from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.view import Clock, StoreState, View
 from etcd_bootstrap.rules.recovery import charters, gathering, loss, reports, sources, tails
 
-DISOWNED = "the record cited an order to restore that nobody gave, and is ignored"
+FORGED_ORDER = "the record cited an order to restore that nobody gave, and is ignored"
 
 
 def recover(view: View) -> Step | None:
@@ -22,10 +22,10 @@ def recover(view: View) -> Step | None:
         return None
     if record.ending:
         return _restore(view, record, record.ending)
-    if view.word and view.writable:
-        return _obey(view, record, view.word.source)
-    if view.disowned and view.store is StoreState.CURRENT and quorum.is_steward(view):
-        return Step(view.amend(record), "repairing", DISOWNED)
+    if view.restore_order and view.writable:
+        return _obey(view, record, view.restore_order.source)
+    if view.forged_order and view.store is StoreState.CURRENT and quorum.is_steward(view):
+        return Step(view.amend(record), "repairing", FORGED_ORDER)
     if any(report.serving for report in view.reports):
         return None
     state = prose.about_seats(view, (s for s in record.seats if s.nonce != view.me.nonce))
@@ -52,7 +52,7 @@ def _may_act_alone(view: View) -> bool:
 def _obey(view: View, record: Record, source: str) -> Step:
     if source not in (NEWEST, NOTHING) and all(b.key != source for b in view.backups or ()):
         return wait(f"I am told to restore {source}, which I do not find in the store")
-    ending = Ending("an operator ordered a restore", view.word)
+    ending = Ending("an operator ordered a restore", view.restore_order)
     return Step(view.amend(record, ending=ending), "restoring", ending.reason)
 
 
@@ -102,7 +102,7 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
 
 def _unfenced(view: View, record: Record) -> list[Seat]:
     """The seats that might still run, or hold newer data than any that we know."""
-    forced = view.word is not None and view.word.force
+    forced = view.restore_order is not None and view.restore_order.force
     waiting = []
     for seat in record.seats:
         report = view.report_of(seat)
@@ -117,7 +117,7 @@ def _unfenced(view: View, record: Record) -> list[Seat]:
 
 def _refusal(view: View, record: Record, source: Source | None, known: list[Source]) -> str:
     """Why this restore needs an operator's word, or another one."""
-    named, ask = view.word.source if view.word else NEWEST, prose.ask(view)
+    named, ask = view.restore_order.source if view.restore_order else NEWEST, prose.ask(view)
     if source is None:
         if named == NOTHING:
             return ""
@@ -127,7 +127,7 @@ def _refusal(view: View, record: Record, source: Source | None, known: list[Sour
             "every disk is lost and there is no good backup, and I will not start empty: "
             f"{ask} to choose"
         )
-    if view.word:
+    if view.restore_order:
         return ""
     if not view.settings.recovery.automatic:
         return f"recovery.automatic is off, and I find no order to restore: {ask}"

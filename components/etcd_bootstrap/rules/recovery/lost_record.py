@@ -31,12 +31,12 @@ def rewrite(view: View) -> Step | None:
         return Step(view.amend(record), "repairing", _LOST)
     if record is None and not history(view):
         return None
-    if view.word and record:
+    if view.restore_order and record:
         return Step(view.amend(record), "repairing", _LOST)
     # Disks that are not mounted, or that no listing shows, may hold a quorum.
     absent = not view.machines or len(roster.present(view)) < len(roster.listed(view))
-    if view.word and view.backups is not None and (view.word.force or not absent):
-        if view.word.source == NEWEST and (doubt := _doubt(view)):
+    if view.restore_order and view.backups is not None and (view.restore_order.force or not absent):
+        if view.restore_order.source == NEWEST and (doubt := _doubt(view)):
             return wait(f"{_LOST}, and {doubt}", stuck=True)
         return Step(view.amend(_from_traces(view)), "restoring", "an operator ordered a restore")
     sign = "I have a copy" if record else history(view)
@@ -83,5 +83,5 @@ def _from_traces(view: View) -> Record:
         token=latest.token if latest else "",
         seats=tuple(seats),
         floor=view.founded.floor if view.founded else 0,
-        ending=Ending("an operator ordered a restore", view.word),
+        ending=Ending("an operator ordered a restore", view.restore_order),
     )

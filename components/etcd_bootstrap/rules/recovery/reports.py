@@ -28,7 +28,7 @@ def draft(view: View, record: Record, choice: Choice, loss: Loss | None) -> Rest
     )
     if loss is None:
         return report
-    newest = view.word is None or view.word.source == NEWEST
+    newest = view.restore_order is None or view.restore_order.source == NEWEST
     whole_logs = sum(_gave_all(view, seat) for seat in record.voters)
     witnessed = record.voters == record.seats and quorum.majority(whole_logs, len(record.voters))
     return replace(

@@ -40,7 +40,7 @@ class Choice:
 
 
 def choose(view: View, record: Record) -> Choice:
-    named = view.word.source if view.word else NEWEST
+    named = view.restore_order.source if view.restore_order else NEWEST
     if named == NOTHING:
         return Choice()
     archive = catalog(view, record)

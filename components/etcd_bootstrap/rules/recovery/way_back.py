@@ -40,7 +40,7 @@ def copy_first(view: View, record: Record) -> Step | None:
     if (*mine, ledger.nonce in founders, view.me.name) != max(held, default=None):
         return None
     # An operator's choice may differ at the same revision: users and leases do not count in it.
-    if source and not view.word and (source.generation, source.revision) >= mine:
+    if source and not view.restore_order and (source.generation, source.revision) >= mine:
         return None
     if view.backups is None:
         return wait("the store must answer before my data is copied to it")

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.archive import ownership
-from etcd_bootstrap.rules import absences, copies
+from etcd_bootstrap.rules import copies
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.recovery import gathering, loss, tails, way_back
+from etcd_bootstrap.rules.remembering import absences
 from tests.support.simulation.script import TRANSCRIPTS, played
 
 

@@ -1,9 +1,9 @@
 from dataclasses import replace
 
 from etcd_bootstrap.formats.report import Want
-from etcd_bootstrap.rules.memory import Memory
 from etcd_bootstrap.rules.model.actions import Compact, Defragment
 from etcd_bootstrap.rules.planner import plan
+from etcd_bootstrap.rules.remembering.memory import Memory
 from tests.support import views
 
 QUOTA = 2 << 30

@@ -9,8 +9,6 @@ from dataclasses import replace
 
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats.settings import EtcdConfig
-from etcd_bootstrap.rules import clocks
-from etcd_bootstrap.rules.absences import Absences
 from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model.actions import (
     Action,
@@ -35,6 +33,8 @@ from etcd_bootstrap.rules.model.actions import (
 )
 from etcd_bootstrap.rules.model.jobs import RecordCheckpoint
 from etcd_bootstrap.rules.model.view import Clock, Trouble, View
+from etcd_bootstrap.rules.remembering import clocks
+from etcd_bootstrap.rules.remembering.absences import Absences
 from etcd_bootstrap.rules.upkeep import space, turns
 
 _LONGEST_REST = {AddLearner: 0.2, Promote: 0.2, Write: 2.0, Start: 10.0, Replay: 5.0}
@@ -58,7 +58,7 @@ class Memory:
         self.absences = Absences()
         self.etcd_should_run = False
         self._damaged = False
-        self._expelled = self._outgrown = False
+        self._expelled = self._version_too_old = False
 
     def succeeded(self, action: Action, now: float) -> None:
         if isinstance(action, Start):
@@ -73,7 +73,7 @@ class Memory:
         if isinstance(action, (Try, SetAside, Activate)):
             self._failed.pop(Start, None)
             self._exits = ()
-            self._damaged = self._expelled = self._outgrown = False
+            self._damaged = self._expelled = self._version_too_old = False
         if isinstance(action, (Replace, Release, Compact, Defragment, Restart)):
             self._done[action] = now
 
@@ -86,7 +86,11 @@ class Memory:
         """etcd has stopped, and not because the agent stopped it."""
         self.failed(Start, how.reason, now)
         self._exits = (*self._exits, how)[-_EXITS:]
-        self.etcd_should_run, self._expelled, self._outgrown = False, how.removed, how.outgrown
+        self.etcd_should_run, self._expelled, self._version_too_old = (
+            False,
+            how.removed,
+            how.version_too_old,
+        )
         self._damaged = how.damaged and self._failed[Start][0] > 1
 
     def progress(self, measured: int) -> int:
@@ -122,7 +126,7 @@ class Memory:
             done=frozenset(self._done),
             troubles={k: Trouble(n, why, now < t) for k, (n, why, t) in self._failed.items()},
             expelled=self._expelled,
-            outgrown=self._outgrown,
+            version_too_old=self._version_too_old,
             exits=self._exits,
         )
         held, progress = self._watch.read(view, now), self.progress(view.me.progress)

@@ -32,9 +32,9 @@ class Journal:
         self._store, self._process, self._reporter, self._view = store, process, reporter, view
         self._stored: Logs | None = None
         self._tidied_for: set[str] = set()
-        self.worker = Worker(self._tend)
+        self.worker = Worker(self._keep)
 
-    def _tend(self) -> float:
+    def _keep(self) -> float:
         time.sleep(_SOON)  # A repair comes first, and makes many lines.
         status, view = self._reporter.status, self._view()
         with contextlib.suppress(AgentError, OSError):

@@ -15,7 +15,7 @@ from etcd_bootstrap.rules.upkeep import divergence
 _ALARMS = {"NOSPACE": "the database is full", "CORRUPT": "members hold different data"}
 
 
-def facts(view: View, step: a.Step) -> Iterator[Event]:
+def standing(view: View, step: a.Step) -> Iterator[Event]:
     """What holds now. The agent adds each when it first holds."""
     me, record, now = view.me, view.record, view.now
     text = f"{me.name} needs an operator: {step.reason}"
@@ -80,13 +80,13 @@ def _as_leader(view: View, record: Record) -> Iterator[Event]:
         yield Event(now, "roll", text, f"settled {view.me.settings}")
 
 
-def deeds(view: View, step: a.Step) -> Iterator[Event]:
+def of_step(view: View, step: a.Step) -> Iterator[Event]:
     """Of a step that has been carried out."""
-    for kind, text in _deeds(view, step):
+    for kind, text in _done(view, step):
         yield Event(view.now, kind, text, f"{view.me.name} {view.now}")
 
 
-def _deeds(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
+def _done(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
     action, me, record = step.action, view.me.name, view.record
     names = {seat.member_id: seat.name for seat in (record.seats if record else ())}
     if isinstance(action, a.Write) and record:
@@ -114,7 +114,7 @@ def _deeds(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
         yield "alarm", f"{me} was defragmented"
 
 
-def start(view: View) -> Iterator[Event]:
+def at_start(view: View) -> Iterator[Event]:
     """Of the first view in which the agent has its disk."""
     if view.record and view.record.generation:
         me = view.me

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from etcd_bootstrap.agent.worker import Worker
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.history import Event
-from etcd_bootstrap.rules import chronicle
 from etcd_bootstrap.rules.model.actions import Step
 from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.reporting import events
 from etcd_bootstrap.stores import history
 from etcd_bootstrap.stores.base import Store
 
@@ -20,7 +20,7 @@ _BLIP = 10.0
 _RETRY, _IDLE = 10.0, 3600.0
 
 
-class Chronicler:
+class HistoryWriter:
     def __init__(self, store: Store | None) -> None:
         self._store = store
         self._waiting: deque[Event] = deque(maxlen=100)
@@ -32,9 +32,9 @@ class Chronicler:
     def look(self, view: View, step: Step) -> None:
         if view.me.ledger and not self._started:
             self._started = True
-            self._note(chronicle.start(view))
+            self._note(events.at_start(view))
         before, self._since = self._since, {}
-        for event in chronicle.facts(view, step):
+        for event in events.standing(view, step):
             since = before.get((event.topic, event.ends), view.now)
             passing = event.kind == "health" and not event.ends
             if since is not None and not (passing and view.now - since < _BLIP):
@@ -43,10 +43,10 @@ class Chronicler:
             self._since[event.topic, event.ends] = since
 
     def done(self, view: View, step: Step) -> None:
-        self._note(chronicle.deeds(view, step))
+        self._note(events.of_step(view, step))
 
-    def _note(self, events: Iterable[Event]) -> None:
-        for event in events if self._store else ():
+    def _note(self, news: Iterable[Event]) -> None:
+        for event in news if self._store else ():
             self._waiting.append(event)
             self.worker.nudge()
 
