@@ -108,7 +108,7 @@ class Floor(Side):
             initial_cluster=_listed(members),
             token=self._token,
             new=new,
-            peers_serve=not new,
+            check_at_start=not new,
         )
         member.etcd.start(self.tools / "etcd", arguments)
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from bench.side import Member, Side, pki, until
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import BackupPolicy, Boot, EtcdConfig, Settings
-from etcd_bootstrap.formats.status import progress
 from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
 from etcd_bootstrap.platforms import local
+from etcd_bootstrap.rules.reporting.verdict import progress
 from etcd_bootstrap.stores.directory import DirectoryStore
 from etcd_bootstrap.stores.statuses import read_statuses
 from pulumi_etcd.userdata import bundle

@@ -30,6 +30,7 @@ from etcd_bootstrap.formats.settings import (
 )
 from etcd_bootstrap.formats.store_keys import ORDERS, RECORD
 from etcd_bootstrap.host import files
+from etcd_bootstrap.rules.reporting import verdict
 from etcd_bootstrap.stores.directory import DirectoryStore
 from tests.support import staged_agent
 from tests.support.pki import Pki
@@ -270,10 +271,10 @@ class Cluster:
 
         return Writer(endpoints, self.pki.context("app"), **options)
 
-    def progress(self) -> status.Progress:
+    def progress(self) -> verdict.Progress:
         statuses = [node.status for node in self.nodes]
         fingerprint = documents.digest(self.settings)
-        return status.progress(statuses, fingerprint, self.settings.size, time.time())
+        return verdict.progress(statuses, fingerprint, self.settings.size, time.time())
 
     def settle(self, generation: int = 1, timeout: float = 120) -> None:
         """Until the declared size serves, by the agents' word and by etcd's."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
 import signal
 import sys
 import time
@@ -134,6 +135,18 @@ def _obey_wrong_clock(boot):
     time.time = wrong_time
 
 
+def _obey_full_disk(boot):
+    """Its disk has as many bytes free as the file `free` in its home says."""
+    usage = shutil.disk_usage
+
+    def stated(path):
+        with contextlib.suppress(FileNotFoundError):
+            return usage(path)._replace(free=int(Path(boot.home, "free").read_text()))
+        return usage(path)
+
+    shutil.disk_usage = stated
+
+
 def _obey_hangs(boot):
     """Its loop stands still while it has a file `hang` in its home. Its threads go on."""
     plan = planner.plan
@@ -151,6 +164,7 @@ if __name__ == "__main__":
     _die_around_actions(given.options["die"])
     _obey_partitions(given)
     _obey_wrong_clock(given)
+    _obey_full_disk(given)
     _obey_hangs(given)
     reporter.HEARTBEAT = float(given.options.get("heartbeat", reporter.HEARTBEAT))
     Agent(Staged(given)).run()

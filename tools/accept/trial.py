@@ -10,10 +10,12 @@ from collections.abc import Callable
 
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.store_keys import BACKUPS
+from etcd_bootstrap.rules.reporting.verdict import Verdict
 from pulumi_etcd.cli import stack
+from pulumi_etcd.cli.assessment import Assessment
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.main import main as command
-from pulumi_etcd.cli.survey import WHOLE, Survey
+from pulumi_etcd.cli.survey import Survey
 from pulumi_etcd.store.self_hosted import BucketReader
 from tools.accept import faults, sample
 from tools.accept.project import Project
@@ -96,8 +98,9 @@ class Trial:
             self._project.pulumi(*_UP, "--refresh")
 
         def healed() -> bool:
-            survey = Survey(self._target, ask=False)
-            return survey.verdict == WHOLE and not ids & {m.machine_id for m in survey.serving}
+            found = Assessment(self._target, ask=False)
+            machines = {member.machine_id for member in found.serving}
+            return found.verdict is Verdict.WHOLE and not ids & machines
 
         faults.until(healed, "the return to three members")
         return Survey(self._target, ask=False)

@@ -26,6 +26,7 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.ledger import Ledger
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.host import files
+from etcd_bootstrap.rules.model.view import Disk
 
 DATABASE = "member/snap/db"
 _ASIDE = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{4}")
@@ -114,7 +115,6 @@ class DataDir:
 
     def aside(self) -> list[Path]:
         """Oldest first. What a person has renamed or put there is left out."""
-        shutil.rmtree(self._pruned, ignore_errors=True)
         found = (path for path in self._aside.glob("*") if _ASIDE.fullmatch(path.name))
         return sorted(path for path in found if not path.is_symlink())
 
@@ -122,6 +122,20 @@ class DataDir:
         """A crash leaves no half of it among the others."""
         files.rename(folder, self._pruned)
         shutil.rmtree(self._pruned)
+
+    def finish_pruning(self) -> None:
+        shutil.rmtree(self._pruned, ignore_errors=True)
+
+    def measure(self) -> Disk | None:
+        """None if the disk cannot be read."""
+        try:
+            set_aside = self.aside() or self._pruned.exists()
+            return Disk(self.free(), files.size(self.database), self.used() if set_aside else None)
+        except OSError:
+            return None
+
+    def free(self) -> int:
+        return shutil.disk_usage(self.path.parent).free
 
     def used(self) -> int:
         """The bytes that etcd's data and a restore's copies take."""

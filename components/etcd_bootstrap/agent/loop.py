@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import socket
 import time
 from dataclasses import replace
@@ -10,11 +9,9 @@ from pathlib import Path
 
 from etcd_bootstrap.agent.act.actor import Actor
 from etcd_bootstrap.agent.data_dir import DataDir
-from etcd_bootstrap.agent.instructions import Instructions, InstructionSource
-from etcd_bootstrap.agent.jobs import compaction, table
-from etcd_bootstrap.agent.jobs.chores import Chores
-from etcd_bootstrap.agent.jobs.comparing import Comparer
-from etcd_bootstrap.agent.jobs.pruning import Pruning
+from etcd_bootstrap.agent.instructions import Contexts, Instructions, InstructionSource
+from etcd_bootstrap.agent.jobs import table
+from etcd_bootstrap.agent.observe.cases import CaseBook
 from etcd_bootstrap.agent.observe.observer import Observer
 from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
@@ -29,20 +26,19 @@ from etcd_bootstrap.etcd.process import open_process
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules import planner
-from etcd_bootstrap.rules.duties.due import duties
+from etcd_bootstrap.rules.duties.due import duties, longest_pause
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Action, Step, wait
 from etcd_bootstrap.rules.model.jobs import TakeSnapshot
-from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.recovery import lost_quorum
+from etcd_bootstrap.rules.model.view import Errors, View
 from etcd_bootstrap.rules.reporting.describing import describe
+from etcd_bootstrap.stores.directory import DirectoryStore
 
 _QUICK, _IDLE = 0.04, 5.0
 """Seconds between views. While waiting, the pause is a tenth of the time since the last news."""
 _ASIDE = 0.2
 """Each view costs every member a read, so the others look seldom while the steward is busy."""
 _REPREPARE = 300.0
-_NOTICE = 3600.0
 
 
 class Agent:
@@ -54,16 +50,13 @@ class Agent:
         self._source = InstructionSource(platform, process.owner[1] if process.owner else None)
         self._etcd = etcd = OwnEtcd(process, self._source)
         self._clock = clock = Timekeeper(platform.store)
-        sampler = Sampler(etcd, self._source, self._data_dir.database)
-        self._comparer = Comparer(platform, sampler)
+        self._sampler = sampler = Sampler(etcd, self._source, self._data_dir.database)
+        cases = CaseBook(platform.store or DirectoryStore(Path(platform.boot.home)))
         self._observer = Observer(
-            platform, self._data_dir, etcd, self._comparer, clock, self._loop.nudge
+            platform, self._data_dir, etcd, sampler, cases, clock, self._loop.nudge
         )
-        work = table.work(platform, etcd, self._data_dir, self._comparer, clock)
+        work = table.work(platform, etcd, self._data_dir, sampler, cases, clock)
         self._runner = Runner(work, self._loop.nudge)
-        self._pruning = Pruning(platform.store, self._data_dir)
-        self._chores = Chores(platform, etcd)
-        self._compaction = compaction.CompactionWatch(lambda at: etcd.client.is_compacted(at))
         self._reporter = reporter.Reporter(platform, etcd, clock)
         self._history = HistoryWriter(platform.store)
         self._journal = platform.store and Journal(
@@ -73,12 +66,10 @@ class Agent:
             platform, self._source, self._data_dir, etcd, self._observer, work.get(TakeSnapshot)
         )
         self._preparer, self._publisher = Worker(self._prepare), Worker(self._publish)
-        upkeep = self._do_chores, self._compare, self._mark, self._prune
-        self._duties = [Worker(job) for job in upkeep]
+        self._marker = Worker(self._mark)
         self._listening: set[int] = set()
         self._disk_error = ""
         self._disk_failures = 0
-        self._disowned_until = 0.0
         self._news_at = time.monotonic()
 
     def run(self) -> None:
@@ -86,7 +77,7 @@ class Agent:
         tellers = self._publisher, self._history.worker
         if self._journal:
             self._journal.worker.start()
-        for worker in (Worker(self._watch), self._preparer, *tellers, *self._duties):
+        for worker in (Worker(self._watch), self._preparer, *tellers, self._marker):
             worker.start()
         self._loop.run()
 
@@ -98,14 +89,12 @@ class Agent:
             self._listen(instructions)
         except AgentError as error:
             return self._cannot(str(error), instructions)
-        observer = self._observer
-        view = observer.observe(instructions, contexts, self._source.orders, self._runner.jobs())
-        if self._disk_error:
-            view = replace(view, errors=replace(view.errors, disk=self._disk_error))
+        observer, source = self._observer, self._source
+        errors = Errors(disk=self._disk_error, settings=source.error, orders=source.orders_error)
+        view = observer.observe(instructions, contexts, source.orders, self._runner.jobs(), errors)
         step = planner.plan(view)
         self._runner.match(duties(view), view)
-        self._report(view, step)
-        self._history.look(view, step)
+        self._report(view, step, contexts)
         if step.action and self._act(step.action, view):
             self._history.done(view, step)
         if step.state == planner.SERVING and _steward_is_busy(view):
@@ -116,7 +105,7 @@ class Agent:
         now = time.monotonic()
         calm = step.state == planner.SERVING and quorum.whole(view)
         pause = _IDLE if calm else max((now - self._news_at) / 10, _QUICK)
-        return min(pause, _IDLE, view.timeouts.checkpoint, observer.memory.next_try(now))
+        return min(pause, _IDLE, longest_pause(view), observer.memory.next_try(now))
 
     def _act(self, action: Action, view: View) -> bool:
         memory = self._observer.memory
@@ -143,42 +132,19 @@ class Agent:
         if ports.agent not in self._listening:
             report, offered = self._observer.current_report, self._data_dir.offered
             answers = peers.Answers(report, offered, self._heard)
-            listener.listen(hosts, ports.agent, self._comparer.own.route(answers), self._admit)
+            listener.listen(hosts, ports.agent, self._sampler.route(answers), self._admit)
             self._listening.add(ports.agent)
 
     def _admit(self, plain: socket.socket) -> socket.socket:
         assert self._source.contexts
         return peers.admit(self._source.contexts, plain)
 
-    def _report(self, view: View, step: Step) -> None:
-        status, chores = describe(view, step), self._chores
-        remarks = [f"{name} fails ({error})" for name, error in chores.errors.items()]
-        if view.errors.etcd:
-            remarks.append(view.errors.etcd)
-        if view.forged_order:
-            self._disowned_until = time.monotonic() + _NOTICE
-        if time.monotonic() < self._disowned_until and lost_quorum.FORGED_ORDER not in step.reason:
-            remarks.append(lost_quorum.FORGED_ORDER)
-        if self._compaction.uncompacted:
-            remarks.append(compaction.WARNING)
-        remarks += filter(None, [self._pruning.remark])
-        if self._source.error and not view.errors.store:
-            remarks.append(f"I cannot read my settings ({self._source.error})")
-        if self._source.orders_error:
-            remarks.append(self._source.orders_error)
-        assert self._source.contexts
+    def _report(self, view: View, step: Step, contexts: Contexts) -> None:
+        status = replace(describe(view, step), certificates_expire=contexts.expiry)
         self._reporter.backup_policy = view.settings.backups if self._platform.store else None
-        self._say(
-            replace(
-                status,
-                sentence="; ".join([status.sentence, *remarks]),
-                current=status.current and not chores.pending(view),
-                uncompacted=self._compaction.uncompacted,
-                certificates_expire=self._source.contexts.expiry,
-            )
-        )
-        for worker in self._duties:
-            worker.nudge()
+        self._say(status)
+        self._history.look(view, status)
+        self._marker.nudge()
 
     def _say(self, status: Status) -> None:
         if self._reporter.update(status) and self._journal:
@@ -224,37 +190,11 @@ class Agent:
         time.sleep(min(self._platform.poll / 10, 1.0))  # GCS allows one write a second to a key.
         return 2 * _IDLE
 
-    def _compare(self) -> float:
-        view, before = self._observer.view, self._comparer.disagreement
-        pause = self._comparer.tend(view) if view else _REPREPARE
-        if self._comparer.disagreement != before:
-            self._loop.nudge()
-        return pause
-
     def _mark(self) -> float:
         view = self._observer.view
         if view and self._etcd.process.running():
             self._observer.marks.advance(view.me)
             time.sleep(1.0)  # Each mark costs a sync, and views can come much faster.
-        return _REPREPARE
-
-    def _prune(self) -> float:
-        view, before = self._observer.view, self._pruning.remark
-        if view:
-            self._pruning.tend(view)
-        if self._pruning.remark != before:
-            self._loop.nudge()
-        return _IDLE
-
-    def _do_chores(self) -> float:
-        view = self._observer.view
-        if view:
-            with contextlib.suppress(AgentError):
-                self._compaction.tend(view)
-            pending = self._chores.pending(view)
-            self._chores.tend(view)
-            if pending and not self._chores.pending(view):
-                self._loop.nudge()
         return _REPREPARE
 
 

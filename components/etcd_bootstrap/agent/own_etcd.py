@@ -21,6 +21,8 @@ class Health:
     status: client.EtcdStatus
     serving: bool
     members: tuple[Member, ...]
+    latency: float
+    """Seconds that it took to give its status, which needs no other member."""
 
 
 class OwnEtcd:
@@ -42,12 +44,14 @@ class OwnEtcd:
 
     def look(self) -> Health:
         """It hangs until etcd has first had a quorum, since the client port is silent till then."""
+        asked_at = time.monotonic()
         status = self.client.status()
+        latency = time.monotonic() - asked_at
         serving = not status.learner and bool(status.leader) and self.serves()
         if not serving:
-            return Health(status, False, ())
+            return Health(status, False, (), latency)
         # After the linearizable read, these have every change that was committed before it.
-        return Health(self.client.status(), True, _members(self.client.members()))
+        return Health(self.client.status(), True, _members(self.client.members()), latency)
 
     def serves(self) -> bool:
         return self.process.running() and self.client.has_quorum(timeout=1.5)

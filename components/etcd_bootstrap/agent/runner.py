@@ -67,11 +67,10 @@ class _Slot:
             self._last = None if self._period else self._last
             return _UNTIL_NUDGED
         before: Job[Any] = self._last[0] if self._last else Job()
-        job = replace(before, duty=wanted[0], runs=before.runs + 1)
         try:
-            job = replace(job, result=self._work(*wanted), error="", failures=0)
+            job = before.after(wanted[0], self._work(*wanted))
         except (AgentError, OSError) as error:
-            job = replace(job, error=str(error), failures=before.failures + 1)
+            job = before.after(wanted[0], None, str(error) or type(error).__name__)
         self._last = job, time.monotonic()
         if not self._period:
             self._wanted = None

@@ -42,12 +42,9 @@ def arguments(
     initial_cluster: str,
     token: str,
     new: bool,
-    peers_serve: bool = True,
+    check_at_start: bool = True,
 ) -> list[str]:
-    """Unless `peers_serve`, etcd does not compare its data with theirs before it starts.
-
-    Members that start together would each wait 7 s for every other, and learn nothing.
-    """
+    """With `check_at_start`, etcd compares its data with its peers' before it serves."""
 
     def urls(hosts: Sequence[str], port: int, scheme: str = "https") -> str:
         return ",".join(url(host, port, scheme) for host in dict.fromkeys(hosts))
@@ -80,7 +77,7 @@ def arguments(
         "log-outputs": "stderr",
     }
     chosen = {name: value for name, value in config.flags.items() if name not in OWNED}
-    usual = defaults(version, chosen, peers_serve)
+    usual = defaults(version, chosen, check_at_start)
     flags = {**usual, **chosen, **{name: value for name, value in owned.items() if value}}
     if "feature-gates" in usual and chosen.get("feature-gates"):
         flags["feature-gates"] += f",{usual['feature-gates']}"
@@ -88,26 +85,17 @@ def arguments(
 
 
 def defaults(
-    version: versions.Version, chosen: Mapping[str, str], peers_serve: bool
+    version: versions.Version, chosen: Mapping[str, str], check_at_start: bool
 ) -> dict[str, str]:
-    flags, at_start = {"pre-vote": "true"}, str(peers_serve).lower()
+    """etcd's checks by the clock and after a compaction stay off, as it has them by default.
+
+    They make several members hash at once, and the agents compare the same hashes one at a time.
+    """
+    flags, at_start = {"pre-vote": "true"}, str(check_at_start).lower()
+    old_name, gate = "experimental-initial-corrupt-check", "InitialCorruptCheck"
     if version.minor < (3, 6):
-        flags["experimental-initial-corrupt-check"] = at_start
-        if version.minor == (3, 5):
-            flags["experimental-compact-hash-check-enabled"] = "true"
-        flags["experimental-corrupt-check-time"] = "6h"
-        return flags
+        flags[old_name] = at_start
     # etcd refuses a setting that is given under both its old name and its new one.
-    if "experimental-corrupt-check-time" not in chosen:
-        flags["corrupt-check-time"] = "6h"
-    gates = [
-        f"{gate}={value}"
-        for gate, value, old in (
-            ("InitialCorruptCheck", at_start, "experimental-initial-corrupt-check"),
-            ("CompactHashCheck", "true", "experimental-compact-hash-check-enabled"),
-        )
-        if old not in chosen and f"{gate}=" not in chosen.get("feature-gates", "")
-    ]
-    if gates:
-        flags["feature-gates"] = ",".join(gates)
+    elif old_name not in chosen and f"{gate}=" not in chosen.get("feature-gates", ""):
+        flags["feature-gates"] = f"{gate}={at_start}"
     return flags

@@ -112,6 +112,12 @@ def hint_of(lines: Sequence[str]) -> str:
     return ""
 
 
+def last_message(lines: Sequence[str]) -> str:
+    """Only etcd's fixed words, never the fields that can hold a key."""
+    messages = (entry["msg"] for entry in map(_entry, reversed(lines)) if "msg" in entry)
+    return str(next(messages, ""))[:120]
+
+
 def _entry(line: str) -> dict[str, object]:
     try:
         entry = json.loads(line)

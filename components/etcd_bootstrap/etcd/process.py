@@ -98,6 +98,9 @@ class Process(abc.ABC):
         """A cause of trouble that etcd has lately logged, as a clause. Empty if there is none."""
         return log.hint_of(self._log(50))
 
+    def last_message(self) -> str:
+        return log.last_message(self._log(10))
+
     @abc.abstractmethod
     def _launch(self, command: Sequence[str]) -> None: ...
 

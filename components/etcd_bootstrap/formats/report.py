@@ -92,6 +92,10 @@ class Report:
     checked: Optional[bool] = None
     """Whether the data that it offers to a restore has been compared with the checkpoints.
     None from an agent that cannot do that."""
+    yielded: bool = False
+    """It has lately given up the leadership because it was slow."""
+    latency: float = field(default=0.0, repr=False)
+    """The median of its recent `View.latency`, or 0 until there are enough of them."""
     clock: float = field(default=0.0, repr=False)
     """Its machine's time of day as it answered. 0 from an agent that does not say."""
     # These change with every write. Out of the repr, they are not news, and wake no peer.

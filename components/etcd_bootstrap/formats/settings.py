@@ -132,6 +132,8 @@ class Timeouts:
     """Machines are missing from a restore: the others go ahead."""
     trial: float = 120.0
     """etcd does not serve under new settings: it goes back."""
+    frozen: float = 30.0
+    """etcd answers nobody and makes no progress: it is restarted."""
     broken: float = 600.0
     """A machine runs and its member does not serve: it is replaced."""
     drill: float = 300.0

@@ -1,9 +1,8 @@
-"""What an agent publishes for people and for Pulumi, and how to read a set of them."""
+"""What an agent publishes for people and for Pulumi."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from etcd_bootstrap.formats.backup import Backup
@@ -154,6 +153,8 @@ class Status:
     """Which clocks disagree, if no majority of them says what time it is."""
     heartbeat: float = 0.0
     """When this was sent. It shows that the machine lives, and no more."""
+    troubles: dict[str, str] = field(default_factory=dict)
+    """The conditions that no other field shows: each one's text, by its kind."""
 
 
 def furthest(status: Status) -> Reached | None:
@@ -165,26 +166,3 @@ def furthest(status: Status) -> Reached | None:
     if kept and (kept.generation, kept.revision) == (now.generation, now.revision):
         return replace(now, time=kept.time)
     return now
-
-
-@dataclass(frozen=True)
-class Progress:
-    done: bool
-    failed: bool
-    reason: str
-
-
-def progress(statuses: Iterable[Status], settings: str, size: int, now: float) -> Progress:
-    """Whether the cluster has caught up with the settings whose fingerprint is given."""
-    fresh = sorted((s for s in statuses if now - s.time < STALE), key=lambda s: s.name)
-    informed = [s for s in fresh if s.settings == settings]
-    for status in informed:
-        if status.failure:
-            return Progress(False, True, f"{status.name}: {status.failure}")
-    ready = {s.name: s for s in informed if s.serving and s.current and len(s.voters) == size}
-    for status in ready.values():
-        if all(name in ready and ready[name].voters == status.voters for name in status.voters):
-            return Progress(True, False, f"{size} of {size} members serve")
-    if not fresh:
-        return Progress(False, False, "no agent has published its status yet")
-    return Progress(False, False, "; ".join(f"{s.name}: {s.sentence}" for s in fresh))

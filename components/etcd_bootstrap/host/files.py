@@ -49,3 +49,11 @@ def rename(source: Path, target: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def warm(path: Path) -> None:
+    """Read a file into the page cache, in order, which is much quicker than at random."""
+    piece = bytearray(1 << 20)
+    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+        while file.readinto(piece):
+            pass

@@ -19,6 +19,7 @@ from etcd_bootstrap.rules.model.actions import (
     Start,
     Step,
     Stop,
+    StopFrozen,
     wait,
 )
 from etcd_bootstrap.rules.model.view import CRASH_LOOP, Clock, View
@@ -142,7 +143,7 @@ def _supervise(view: View, ledger: Ledger, claim: Claim) -> Step | None:
         # It takes no turn: once restarted, it could reach no member that still waited for one.
         return Step(Stop(), "restarting", "the CA that etcd trusts has expired")
     if step or me.running:
-        return step or _announce_again(view, ledger, claim)
+        return step or _announce_again(view, ledger, claim) or _restart_frozen(view, ledger)
     if not ledger.trial and config.trust != view.desired.trust:
         # etcd reads the CA files as it starts, so it is about to trust the current ones.
         config = replace(config, trust=view.desired.trust, trust_ends=view.desired.trust_ends)
@@ -177,6 +178,15 @@ def _announce_again(view: View, ledger: Ledger, claim: Claim) -> Step | None:
     if view.longer(Clock.ANNOUNCED, _ANNOUNCING) and not view.longer(Clock.DOWN, _QUICK_START):
         return Step(action, "joining", "restarting etcd, which has missed its own announcement")
     return None
+
+
+def _restart_frozen(view: View, ledger: Ledger) -> Step | None:
+    """One that only lacks a quorum still answers its peers. New settings have their own limit."""
+    frozen = view.longer(Clock.FROZEN, view.timeouts.frozen)
+    if not frozen or ledger.trial or StopFrozen() in view.done:
+        return None
+    silence = f"etcd has not answered or made progress for {prose.duration(view.timeouts.frozen)}"
+    return Step(StopFrozen(), "restarting", silence + prose.last_logged(view))
 
 
 def _stopped(view: View, action: Action, state: str, reason: str) -> Step:

@@ -23,9 +23,18 @@ from etcd_bootstrap.rules.model.actions import (
     Write,
     wait,
 )
-from etcd_bootstrap.rules.model.view import StoreState, View
+from etcd_bootstrap.rules.model.view import Clock, StoreState, View
 from etcd_bootstrap.rules.recovery import founding, lost_quorum, lost_record, put_back
-from etcd_bootstrap.rules.upkeep import agreement, divergence, machines, membership, space, turns
+from etcd_bootstrap.rules.upkeep import (
+    agreement,
+    corruption,
+    divergence,
+    leadership,
+    machines,
+    membership,
+    space,
+    turns,
+)
 
 SERVING = "serving"
 PAUSED = "paused"
@@ -95,9 +104,11 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
         yield membership.grow(view, record)
         yield membership.shrink(view, record)
         yield machines.release(view, record)
-        yield space.clear_alarms(view, record)
+        yield corruption.clear_alarm(view, record)
+        yield space.clear_alarm(view, record)
         yield minor_steps.call_off(view)
         yield turns.note_proven(view, record)
+    yield leadership.leave_if_slow(view, record)
     yield snapshots.note_manual(view, record)
     yield space.compact(view)
     if view.me.ledger and not view.me.ledger.trial:
@@ -129,6 +140,8 @@ def _idle(view: View) -> Step:
     if seat and seat.joining:
         progress = "has caught up" if me.ready else "is catching up"
         return Step(None, "joining", f"my learner {prose.short(seat.member_id)} {progress}")
+    if view.longer(Clock.FROZEN, view.timeouts.frozen / 3):
+        return wait(f"my etcd runs but does not answer{prose.last_logged(view)}")
     if me.running:
         return wait("my etcd runs but is not part of the quorum")
     if record and any(other.name == me.name for other in record.seats):

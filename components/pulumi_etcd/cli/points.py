@@ -67,10 +67,10 @@ def goal(target: Target, typed: Goal | Ago | None) -> Goal | None:
 
 def tools_of(target: Target) -> Tools:
     settings, store = target.load(Settings, SETTINGS), target.store
-    shelves = []
+    folders = []
     if target.platform == "local" and isinstance(store, DirectoryStore):
-        shelves.append(Folder(store.path.parent).binaries)
-    return binaries.replayers(settings.downloads if settings else Downloads(), *shelves)
+        folders.append(Folder(store.path.parent).binaries)
+    return binaries.replayers(settings.downloads if settings else Downloads(), *folders)
 
 
 @contextlib.contextmanager

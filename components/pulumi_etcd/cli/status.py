@@ -10,45 +10,36 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any, NoReturn
 
-from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.rules.model.prose import about_restore, count, duration
+from etcd_bootstrap.rules.reporting.conditions import Kind
+from etcd_bootstrap.rules.reporting.verdict import Verdict
 from pulumi_etcd.cli import backups, display
+from pulumi_etcd.cli.assessment import Assessment
 from pulumi_etcd.cli.errors import CommandError
-from pulumi_etcd.cli.protection import Protection
-from pulumi_etcd.cli.survey import DEGRADED, NOT_KNOWN, WHOLE, Survey
 from pulumi_etcd.cli.target import Target
 
 NOT_SERVING = 2
 """The exit status for no quorum, and for no news."""
 _CLEAR = "\x1b[H\x1b[2J"
-_RENEW_WITHIN = 30 * 86400
 _RECENT_RESTORE = 7 * 86400
-_PAUSED = "the agents are paused, so nothing heals and no backup is taken"
+_WITH_OWN_LINES = Kind.UNPROTECTED, Kind.LOG_BEHIND, Kind.COPY_BEHIND, Kind.DRILL_FAILED
+_CODES = {Verdict.WHOLE: 0, Verdict.DEGRADED: 1}
 _FIELDS = """name time state sentence serving version revision generation db_size db_in_use alarms
     paused failure client_url machine_id"""
 _PROOF = ("proved", "failed", "reason")
 
 
-class _Cluster(Survey):
+class _Cluster(Assessment):
     def __init__(self, target: Target, ask: bool) -> None:
         super().__init__(target, ask)
-        published = [*self.published, *self.asked.values()]
-        heard, self.protection = self.speaking, Protection(self)
-        restores = filter(None, (status.restored for status in published))
+        restores = filter(None, (s.restored for s in (*self.published, *self.asked.values())))
         leaders = sorted((m.term, m.time, m.name) for m in self.serving if m.leader)
         self.name, self.leader = target.name, leaders[-1][2] if leaders else None
         self.restored = max(restores, key=lambda restored: restored.time, default=None)
-        proofs = filter(None, (status.proof for status in heard))
+        proofs = filter(None, (status.proof for status in self.speaking))
         self.proof = max(proofs, key=lambda proof: max(proof.proved, proof.failed), default=None)
-        pending = () if self.error else _pending(target)
-        self.warnings = list(dict.fromkeys([*_warnings(heard, self.now), *pending]))
-        self.warnings += filter(None, [target.clock_warning()])
-
-    @property
-    def verdict(self) -> str:
-        members = super().verdict
-        return DEGRADED if members == WHOLE and self.protection.lack else members
+        self.warnings = [each for each in self.conditions if each.kind not in _WITH_OWN_LINES]
 
 
 @dataclass(frozen=True)
@@ -69,7 +60,7 @@ class Look:
     def wait(self, timeout: float) -> int:
         deadline, said = time.monotonic() + timeout, ""
         while _code(clusters := self._clusters()) and time.monotonic() < deadline:
-            news = "; ".join(f"{c.name}: {c.verdict}, {_count(c)}" for c in clusters)
+            news = "; ".join(f"{c.name}: {c.verdict.value}, {_count(c)}" for c in clusters)
             if news != said:
                 display.say(said := news)
             time.sleep(1.0)
@@ -99,7 +90,7 @@ class Look:
 
 
 def _code(clusters: list[_Cluster]) -> int:
-    return max({WHOLE: 0, DEGRADED: 1}.get(cluster.verdict, NOT_SERVING) for cluster in clusters)
+    return max(_CODES.get(cluster.verdict, NOT_SERVING) for cluster in clusters)
 
 
 def _failures(clusters: list[_Cluster]) -> str:
@@ -107,52 +98,24 @@ def _failures(clusters: list[_Cluster]) -> str:
 
 
 def _count(cluster: _Cluster) -> str:
-    how = "are known to serve" if cluster.verdict == NOT_KNOWN else "serve"
+    how = "are known to serve" if cluster.verdict is Verdict.NOT_KNOWN else "serve"
     return f"{len(cluster.serving)} of {cluster.size} members {how}"
 
 
 def _headline(cluster: _Cluster) -> str:
     if not cluster.members:
-        return f"{cluster.name}: {cluster.verdict}: no agent has published its status yet"
-    text = f"{cluster.name}: {cluster.verdict}: {_count(cluster)}"
+        return f"{cluster.name}: {cluster.verdict.value}: no agent has published its status yet"
+    text = f"{cluster.name}: {cluster.verdict.value}: {_count(cluster)}"
     if not cluster.serving:
         return text
     spare = count(cluster.survives, "more failure") if cluster.survives else "no more failures"
     text += f", and it survives {spare}"
     text += "".join(f"; {alarm} refuses writes" for alarm in cluster.alarms)
     text += f"; {cluster.protection.lack}" * bool(cluster.protection.lack)
+    causes = [c for c in cluster.conditions if c.kind not in (Kind.ALARM, Kind.UNPROTECTED)]
+    text += "".join(f"; {cause}" for cause in [c for c in causes if c.needs_action][:1])
     ages = [cluster.age(m) or 0.0 for m in cluster.serving if m.name not in cluster.asked]
     return text + (f" (as of {duration(max(ages))} ago)" if ages else "")
-
-
-def _warnings(statuses: Sequence[Status], now: float) -> Iterator[str]:
-    for status in statuses:
-        if status.failure and status.failure not in status.sentence:
-            yield f"{status.name}: {status.failure}"
-        if status.paused:
-            yield _PAUSED
-        if status.backup_error:
-            yield f"{status.name} cannot take a backup: {status.backup_error}"
-        yield from (f"etcd's {alarm} alarm is on" for alarm in status.alarms)
-        yield from (f"{key} is damaged" for key in status.damaged_backups)
-    ends = min(filter(None, (status.certificates_expire for status in statuses)), default=None)
-    if ends and ends - now < _RENEW_WITHIN:
-        verb = "expires" if ends > now else "expired"
-        yield f"a certificate or a CA {verb} at {display.moment(ends)}: run `pulumi up`"
-
-
-def _pending(target: Target) -> Iterator[str]:
-    try:
-        orders, record = target.orders(), target.record()
-    except CommandError:  # There is no store, or it is only on the machines.
-        return
-    except AgentError as error:
-        yield f"the store cannot be read: {error}"
-        return
-    if orders.paused:
-        yield _PAUSED
-    if orders.restore and orders.restore.generation == (record.generation if record else 0):
-        yield f"a restore ({orders.restore.source}) is ordered, and has not finished"
 
 
 def _lines(cluster: _Cluster, now: float) -> Iterator[str]:
@@ -195,7 +158,7 @@ def _row(member: Status, cluster: _Cluster) -> tuple[str, ...]:
 def _document(cluster: _Cluster) -> dict[str, Any]:
     return {
         "name": cluster.name,
-        "verdict": cluster.verdict,
+        "verdict": cluster.verdict.value,
         "size": cluster.size,
         "serving": len(cluster.serving),
         "survives": cluster.survives,
@@ -212,5 +175,14 @@ def _document(cluster: _Cluster) -> dict[str, Any]:
         "log": cluster.protection.log and asdict(cluster.protection.log),
         "copy": cluster.protection.copy and asdict(cluster.protection.copy),
         "proof": cluster.proof and {key: getattr(cluster.proof, key) for key in _PROOF},
-        "warnings": cluster.warnings,
+        "warnings": list(map(str, cluster.warnings)),
+        "conditions": [
+            {
+                "kind": c.kind.value,
+                "member": c.member or None,
+                "text": c.text,
+                "needs_action": c.needs_action,
+            }
+            for c in cluster.conditions
+        ],
     }

@@ -1,4 +1,4 @@
-"""All that is known of each member just now, and the verdict that it allows."""
+"""All that is known of each member just now."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from etcd_bootstrap.formats.settings import Settings
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.formats.store_keys import SETTINGS
 from etcd_bootstrap.rules.model.prose import duration
+from etcd_bootstrap.rules.reporting import verdict
 from pulumi_etcd.cli import asking, env
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target, voters
 
-WHOLE, DEGRADED, NO_QUORUM, NOT_KNOWN = "whole", "degraded", "no quorum", "not known"
 _SILENT = "silent"
 
 
@@ -93,16 +93,11 @@ class Survey:
             return Status(name, 0, _SILENT, "it has published no status")
         if name in self.asked:
             return status
-        # Both sides of a split miss each other, and each knows best whether it serves.
-        missing = [
-            other.name
-            for other in known.values()
-            if name in other.silent and other.time > status.time and other.name not in status.silent
-        ]
+        witness = verdict.missed_by(status, known.values())
         if not self._is_recent(status):
             why = f"silent for {duration(max(0, self.now - status.time))}"
-        elif missing:
-            why = f"{min(missing)} gets no answer from it"
+        elif witness:
+            why = f"{witness} gets no answer from it"
         elif status.serving and self.record and status.generation < self.record.generation:
             why = "silent since the restore"
         else:
@@ -124,13 +119,20 @@ class Survey:
         return sorted({alarm for member in self.serving for alarm in member.alarms})
 
     @property
-    def verdict(self) -> str:
-        if self.serving:
-            whole = len(self.serving) >= max(self.size, len(self.voters)) and not self.alarms
-            return WHOLE if whole else DEGRADED
-        unheard = [m for m in self.members if m.state == _SILENT and m.name in self.voters]
-        heard = len(unheard) < min(self._quorum, len(self.members))
-        return NO_QUORUM if heard else NOT_KNOWN
+    def unheard(self) -> list[Status]:
+        """The voters of which nothing recent is known."""
+        return [m for m in self.members if m.state == _SILENT and m.name in self.voters]
+
+    @property
+    def unattended(self) -> list[str]:
+        """The members whose etcd serves while their agent is known to be out of action."""
+        speaking = {status.name for status in self.speaking}
+        known = {status.name for status in self.published}
+        return [
+            member.name
+            for member in self.serving
+            if member.name not in speaking and member.name in (*known, *member.silent)
+        ]
 
 
 def _ask(

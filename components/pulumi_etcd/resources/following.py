@@ -16,6 +16,7 @@ from pulumi.output import contains_unknowns
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.documents import fingerprint
 from etcd_bootstrap.formats.status import STALE, Status
+from etcd_bootstrap.rules.reporting import conditions
 from pulumi_etcd.resources.offer import Offer
 from pulumi_etcd.resources.releases import Releases, Unavailable
 
@@ -158,12 +159,8 @@ def _not_whole(statuses: Sequence[Status], size: int) -> str:
         status = fresh.get(name)
         if status is None or any(name in other.silent for other in serving):
             return f"{name} does not answer"
-        if status.paused:
-            return "its agents are paused"
-        if not (status.serving and status.current) or status.failure:
+        if needs := [each for each in conditions.of(status) if each.needs_action]:
+            return str(needs[0])
+        if not (status.serving and status.current):
             return f"{name} is not settled ({status.sentence})"
-        if status.alarms:
-            return f"etcd has raised the alarm {status.alarms[0]}"
-        if status.disagreeing:
-            return f"the data of {status.disagreeing[0]} differs from the other members'"
     return "" if len(voters) == size else f"size is {size}, and the voters number {len(voters)}"

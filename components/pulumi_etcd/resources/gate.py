@@ -12,7 +12,8 @@ import pulumi
 
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.status import Progress, Status, progress
+from etcd_bootstrap.formats.status import Status
+from etcd_bootstrap.rules.reporting.verdict import Progress, progress
 from pulumi_etcd.arguments.spec import Spec
 from pulumi_etcd.resources.agent_clock import AgentClock
 from pulumi_etcd.resources.arrivals import Launches, Watch

@@ -41,9 +41,14 @@ def _on_path() -> list[Path]:
 
 
 def _releases() -> list[Path]:
-    """Folders named by version: in the project's `.tools/etcd`, and beside the etcd on PATH."""
-    shelves = [Path(".tools/etcd").resolve(), *(folder.parent for folder in _on_path())]
-    return [etcd.parent for shelf in shelves for etcd in sorted(shelf.glob("3.*/etcd"))]
+    """For a Pulumi program, whose folder is trusted: its `.tools/etcd` counts too."""
+    return _within(Path(".tools/etcd").resolve())
+
+
+def _within(*folders: Path) -> list[Path]:
+    """The folders that are named by a version: in these, and beside the etcd on PATH."""
+    every = [*folders, *(folder.parent for folder in _on_path())]
+    return [etcd.parent for folder in every for etcd in sorted(folder.glob("3.*/etcd"))]
 
 
 def _holds(folder: Path, version: str) -> bool:
@@ -56,8 +61,11 @@ def _holds(folder: Path, version: str) -> bool:
     return f"etcd Version: {version}\n" in shown and all((folder / n).exists() for n in needed)
 
 
-def replayers(downloads: Downloads, *shelves: Path) -> rebuilding.Tools:
-    """Finds an etcd of the minor version asked for, in these folders too, or downloads one."""
+def replayers(downloads: Downloads, *folders: Path) -> rebuilding.Tools:
+    """Finds an etcd of the minor version asked for, in these folders too, or downloads one.
+
+    Never one under the current folder: the command may be run in anybody's checkout.
+    """
 
     def fetch(url: str) -> Iterator[bytes]:
         folder, _, name = url.rpartition("/")
@@ -65,8 +73,7 @@ def replayers(downloads: Downloads, *shelves: Path) -> rebuilding.Tools:
 
     def tools(written_by: str) -> Path:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pulumi-etcd/etcd")
-        shelved = (etcd.parent for shelf in (*shelves, cache) for etcd in shelf.glob("3.*/etcd"))
-        found = {folder.name: folder for folder in (*shelved, *_releases())}
+        found = {folder.name: folder for folder in _within(*folders, cache)}
         whole = [version for version, folder in found.items() if _holds(folder, version)]
         version = rebuilding.version_for(
             written_by, sorted(whole, key=versions.parse, reverse=True)

@@ -11,6 +11,7 @@ from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import BackupPolicy, Timeouts, Topology
 from etcd_bootstrap.formats.store_keys import BACKUPS, LOG, ORDERS, RECORD, SETTINGS, STATUSES
+from etcd_bootstrap.rules.reporting import verdict
 from pulumi_etcd.userdata import bundle
 from tools.etcd import etcd
 
@@ -95,7 +96,7 @@ class Ground:
 
     def progress(self):
         fingerprint = documents.digest(self.settings)
-        return status.progress(self.statuses(), fingerprint, self.settings.size, time.time())
+        return verdict.progress(self.statuses(), fingerprint, self.settings.size, time.time())
 
     def statuses(self):
         found = filter(None, map(self.read, self.keys(STATUSES)))

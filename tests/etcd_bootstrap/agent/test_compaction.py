@@ -1,6 +1,8 @@
 from dataclasses import replace
 
-from etcd_bootstrap.agent.jobs.compaction import CompactionWatch
+from etcd_bootstrap.agent.jobs import compaction
+from etcd_bootstrap.rules.duties import compacting
+from etcd_bootstrap.rules.model.jobs import CheckCompaction, Job
 from tests.support import views
 from tests.support.etcd import running
 
@@ -16,11 +18,13 @@ def test_history_that_grows_by_an_eighth_of_the_quota_with_no_compaction_is_noti
         config = replace(views.CONFIG, flags={"quota-backend-bytes": str(QUOTA), **flags})
         ledger = replace(view.me.ledger, claim=replace(view.me.claim, config=config))
         view = views.with_me(view, ledger=ledger, db_in_use=status.db_in_use)
-        watch.tend(replace(view, revision=status.revision))
-        return watch.uncompacted
+        view = replace(view, revision=status.revision, jobs=jobs)
+        if duty := compacting.check(view):
+            jobs[CheckCompaction] = Job().after(duty, compaction.check(etcd.client, duty, view))
+        return compacting.uncompacted(view)
 
     with running(tmp_path) as (etcd,):
-        watch = CompactionWatch(etcd.client.is_compacted)
+        jobs = {}
         assert not uncompacted_after(1)
         assert uncompacted_after(2)
         etcd.client.compact(etcd.client.status().revision)

@@ -11,12 +11,17 @@ import pytest
 
 from etcd_bootstrap.agent.data_dir import DATABASE, DataDir
 from etcd_bootstrap.agent.jobs import pruning
-from etcd_bootstrap.errors import PlatformError
+from etcd_bootstrap.errors import AgentError, PlatformError
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.orders import NOTHING, Orders, RestoreOrder
 from etcd_bootstrap.host import files
-from etcd_bootstrap.rules.upkeep import room, space
+from etcd_bootstrap.rules.duties import set_aside
+from etcd_bootstrap.rules.model.actions import wait
+from etcd_bootstrap.rules.model.jobs import Job, PruneSetAside
+from etcd_bootstrap.rules.model.view import StoreState
+from etcd_bootstrap.rules.reporting.describing import describe
+from etcd_bootstrap.rules.upkeep import space
 from etcd_bootstrap.stores.directory import DirectoryStore
 from tests.support import views
 from tests.support.cluster import Cluster
@@ -36,7 +41,7 @@ class Disk:
         self.contents = {name: os.urandom(2 * MIB) for name in NAMES}
         for name, content in self.contents.items():
             self.put(f"set-aside/{name}/{DATABASE}", content)
-        size = files.size(self.path) + space.quota(VIEW.me) + room.LOGS
+        size = files.size(self.path) + space.quota(VIEW.me) + set_aside.LOGS
 
         def usage(_):
             return SimpleNamespace(free=size + self.spare * MIB - files.size(self.path))
@@ -47,10 +52,18 @@ class Disk:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         (self.path / name).write_bytes(content)
 
-    def tend(self, view=VIEW):
-        pruner = pruning.Pruning(self.store, DataDir(self.path))
-        pruner.tend(view)
-        return pruner.remark
+    def prune(self, view=VIEW):
+        """What the status says after the rule, and the job if that is due."""
+        data_dir = DataDir(self.path)
+        view = replace(view, store=view.store if self.store else StoreState.NONE)
+        jobs, duty = {}, set_aside.prune(replace(view, disk=data_dir.measure()))
+        try:
+            notice, error = duty and pruning.prune(self.store, data_dir, duty, view), ""
+        except AgentError as raised:
+            notice, error = None, str(raised)
+        jobs[PruneSetAside] = replace(Job().after(duty, notice, error), age=0)
+        view = replace(view, disk=data_dir.measure(), jobs=jobs)
+        return "; ".join(describe(view, wait("")).troubles.values())
 
     @property
     def left(self):
@@ -65,7 +78,7 @@ def disk(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("spare", "pruned"), [(1, 0), (-1, 1), (-3, 2), (-100, 3)])
 def test_the_oldest_go_until_etcd_can_grow_to_its_quota(disk, spare, pruned):
     disk.spare = spare
-    assert ("is pruned for room" in disk.tend()) == bool(pruned)
+    assert ("is pruned for room" in disk.prune()) == bool(pruned)
     assert (disk.left, os.listdir(disk.path)) == (NAMES[pruned:], ["set-aside"])
     stored = {e.key: disk.store.read(e.key).data for e in disk.store.entries("")}
     assert stored == {
@@ -83,7 +96,7 @@ def test_room_is_kept_for_the_two_copies_of_a_restore(disk, known_from):
         view = replace(VIEW, peers=(replace(VIEW.peers[0], db_size=2 * MIB),))
     else:
         view = replace(VIEW, backups=(Backup(1, 1, 1, "3.5.30", "scheduled", 2 * MIB),))
-    disk.tend(view)
+    disk.prune(view)
     assert disk.left == NAMES[1:]
 
 
@@ -91,12 +104,12 @@ def test_copies_that_are_staged_already_are_not_counted_twice(disk):
     disk.spare = 1
     for name in ("incoming.db", f"staged/{DATABASE}", f".staged.partial/{DATABASE}"):
         disk.put(name, os.urandom(2 * MIB))
-    assert (disk.tend(), disk.left) == ("", NAMES)
+    assert (disk.prune(), disk.left) == ("", NAMES)
 
 
 def test_with_no_store_nothing_is_pruned_and_the_status_says_what_to_do(disk):
     disk.store = None
-    assert "(there is no store to copy it to): grow the disk" in disk.tend()
+    assert "(there is no store to copy it to): grow the disk" in disk.prune()
     assert disk.left == NAMES
 
 
@@ -104,7 +117,7 @@ def test_with_no_store_nothing_is_pruned_and_the_status_says_what_to_do(disk):
     "view", [views.with_me(VIEW, orders=Orders(paused=True)), views.with_me(VIEW, ledger=None)]
 )
 def test_nothing_is_pruned_while_paused_or_without_the_disk(disk, view):
-    assert (disk.tend(view), disk.left) == ("", NAMES)
+    assert (disk.prune(view), disk.left) == ("", NAMES)
 
 
 def refuse(*_):
@@ -121,7 +134,7 @@ def refuse(*_):
 )
 def test_nothing_is_pruned_unless_the_store_gives_it_back(disk, monkeypatch, method, fault, words):
     monkeypatch.setattr(disk.store, method, fault)
-    assert words in disk.tend()
+    assert words in disk.prune()
     assert disk.left == NAMES
 
 
@@ -131,13 +144,13 @@ def test_what_cannot_be_copied_is_in_use_or_is_not_the_agents_is_passed_over(dis
     disk.put(f"set-aside/keep/{DATABASE}", b"mine")
     with open(aside / NAMES[1] / DATABASE) as opened:
         fcntl.flock(opened, fcntl.LOCK_EX)
-        assert f"{NAMES[0]}/{DATABASE} cannot be read" in disk.tend()
+        assert f"{NAMES[0]}/{DATABASE} cannot be read" in disk.prune()
     assert disk.left == [*NAMES[:2], "keep"]
 
 
 def test_what_a_crash_left_half_deleted_is_cleared(disk):
     disk.put(f".pruned/{DATABASE}", b"half")
-    disk.tend()
+    disk.prune()
     assert (disk.left, os.listdir(disk.path)) == ([], ["set-aside"])
 
 

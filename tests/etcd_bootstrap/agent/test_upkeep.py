@@ -150,7 +150,7 @@ def writable(cluster):
         return False
 
 
-@pytest.mark.parametrize("version", VERSIONS)  # 3.4 stops to defragment.
+@pytest.mark.parametrize("version", VERSIONS)
 def test_a_database_full_of_history_is_compacted_and_defragmented(tmp_path, version):
     with Cluster(tmp_path, version=version, flags={"quota-backend-bytes": str(QUOTA)}) as cluster:
         full = pytest.raises(EtcdError, match="space exceeded")

@@ -33,8 +33,8 @@ def test_a_member_compares_its_data_with_its_peers_before_it_starts(version):
 
 
 def test_members_that_start_together_do_not_wait_to_compare_their_data():
-    assert rendered(peers_serve=False)["experimental-initial-corrupt-check"] == "false"
-    assert "InitialCorruptCheck=false" in rendered("3.7.1", peers_serve=False)["feature-gates"]
+    assert rendered(check_at_start=False)["experimental-initial-corrupt-check"] == "false"
+    assert "InitialCorruptCheck=false" in rendered("3.7.1", check_at_start=False)["feature-gates"]
 
 
 def test_users_override_defaults_and_never_what_the_agent_owns():
@@ -44,13 +44,18 @@ def test_users_override_defaults_and_never_what_the_agent_owns():
 
 
 def test_a_users_feature_gates_join_the_defaults():
-    line = rendered("3.6.5", {"feature-gates": "CompactHashCheck=false"})
-    assert line["feature-gates"] == "CompactHashCheck=false,InitialCorruptCheck=true"
+    line = rendered("3.6.5", {"feature-gates": "CompactHashCheck=true"})
+    assert line["feature-gates"] == "CompactHashCheck=true,InitialCorruptCheck=true"
 
 
 def test_a_setting_is_never_given_under_two_names():
-    line = rendered("3.6.5", {"experimental-corrupt-check-time": "1h"})
-    assert "corrupt-check-time" not in line
+    line = rendered("3.6.5", {"experimental-initial-corrupt-check": "false"})
+    assert "feature-gates" not in line
+
+
+@pytest.mark.parametrize("version", ["3.4.22", "3.5.6", "3.6.0", "3.7.1"])
+def test_etcd_is_not_told_to_hash_on_several_members_at_once(version):
+    assert not re.search("(?i)check-time|compact-?hash", str(rendered(version)))
 
 
 def test_the_agent_can_always_reach_etcd_on_loopback():

@@ -85,7 +85,7 @@ def a_slow_learner_keeps_its_place():
 
 def a_hung_learner_is_replaced():
     world, host = formed()
-    host.mishaps = [Mishap(10**6, hung=True)]
+    host.mishaps = [Mishap(10**6, hung=True)] * 2  # A restart does not cure it.
     faults.wipe(world, host)
     until(world, lambda: any(seat.role is Role.LEARNER for seat in world.store.record.seats))
     until(world, world.converged)

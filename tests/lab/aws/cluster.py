@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Ports
-from etcd_bootstrap.formats.status import Status, progress
+from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.formats.store_keys import SETTINGS, STATUSES
+from etcd_bootstrap.rules.reporting.verdict import progress
 from tests.lab import mirror
 from tests.lab.aws.cloud import Cloud
 from tests.lab.aws.simulator import REGION

@@ -31,7 +31,7 @@ def test_every_gate_that_an_error_names_is_one_that_etcd_has():
 @pytest.mark.parametrize("version", ["3.4.22", "3.5.6", "3.6.0", "3.7.1"])
 def test_the_agents_defaults_are_flags_that_the_version_has(version):
     parsed = versions.parse(version)
-    assert flags.defaults(parsed, {}, peers_serve=True).keys() <= known_flags.of(parsed)
+    assert flags.defaults(parsed, {}, check_at_start=True).keys() <= known_flags.of(parsed)
 
 
 @pytest.mark.parametrize(

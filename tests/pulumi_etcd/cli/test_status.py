@@ -61,6 +61,8 @@ def last_word_is_no_quorum(world):
         (last_word_is_no_quorum, 2, "not known: 0 of 3"),
         (lambda w: w.report(**DOWN), 2, "no quorum: 0 of 3 members serve"),
         (lambda w: w.report(alarms=("NOSPACE",)), 1, "degraded: 3 of 3"),
+        (lambda w: w.report(paused=True), 1, "degraded: 3 of 3"),
+        (lambda w: w.report(failure="the roll has halted"), 1, "degraded: 3 of 3"),
         (lambda w: w.record(generation=5), 2, "not known"),
     ],
 )

@@ -97,9 +97,9 @@ def test_it_never_goes_down_to_what_this_package_or_the_state_knows(stack):
         ({"current": False}, "main-2 is not settled"),
         ({"time": time.time() - 3600}, "main-2 does not answer"),
         ({"silent": ("main-1",)}, "main-1 does not answer"),
-        ({"paused": True}, "its agents are paused"),
-        ({"alarms": ("NOSPACE",)}, "etcd has raised the alarm NOSPACE"),
-        ({"disagreeing": ("main-1",)}, "the data of main-1 differs"),
+        ({"paused": True}, "the agents are paused"),
+        ({"alarms": ("NOSPACE",)}, "etcd's NOSPACE alarm is on"),
+        ({"disagreeing": ("main-1",)}, "the data of main-1 is in dispute"),
         ({"certificates_expire": time.time() + 3600}, "its certificates are due for renewal"),
     ],
 )

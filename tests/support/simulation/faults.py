@@ -9,6 +9,7 @@ from etcd_bootstrap.formats.backup import REPLACED, Backup
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder, RestoreOrder
 from etcd_bootstrap.formats.record import Ending
+from etcd_bootstrap.formats.report import Member
 from etcd_bootstrap.formats.settings import RecoveryPolicy
 from tests.support.simulation import archive
 from tests.support.simulation.host import BAD_FLAG, FULL, KILLED, Mishap
@@ -36,6 +37,28 @@ def fill_disk(world, host):
 def hang_etcd(world, host):
     """This and the next last as long as the machine does."""
     _ruin(world, host, Mishap(10**6, hung=True))
+
+
+def freeze_etcd(world, host):
+    """It answers nobody until it is restarted."""
+    if host.etcd:
+        host.loading, host.started, host.ready = Mishap(10**6, hung=True), world.now, False
+
+
+def slow_down(world, host, milliseconds=400):
+    host.latency = milliseconds / 1000
+
+
+def raise_corrupt(world, host):
+    """etcd's own check names this member."""
+    world.alarms = ((host.etcd.member_id, "CORRUPT"),)
+
+
+def add_by_hand(world):
+    """A voter that never starts."""
+    ((leader, _),) = world.raft.leaders.values()
+    stranger = Member(0xBAD, "", "https://stranger:2380")
+    world.raft.commit(leader, members=(*leader.etcd.log.members, stranger))
 
 
 def crash_slowly(world, host, seconds=10):

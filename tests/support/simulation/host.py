@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from etcd_bootstrap.errors import AgentError, Conflict, Damaged, EtcdError
 from etcd_bootstrap.etcd.log import Exit
-from etcd_bootstrap.formats.agreement import Case, Position
+from etcd_bootstrap.formats.agreement import Position
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.ledger import Ledger
 from etcd_bootstrap.formats.ledger import Log as LogState
@@ -26,9 +26,10 @@ from etcd_bootstrap.rules.model.timekeeping import TimeOfDay
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.recovery import charters
 from etcd_bootstrap.rules.remembering.memory import Memory
+from etcd_bootstrap.rules.reporting import conditions
 from etcd_bootstrap.rules.reporting.describing import describe
-from etcd_bootstrap.rules.upkeep import agreement
 from tests.support.simulation import archive
+from tests.support.simulation.jobs import Jobs
 from tests.support.simulation.raft import Directory, Log
 
 VERSIONS = frozenset({"3.5.30", "3.5.33"})
@@ -74,6 +75,7 @@ class Host:
         """When the agent that asked for its replacement looked."""
         self.step = self.said = None
         self.forged_order = self.cannot_replay = False
+        self.latency = 0.001
         self.clock = 0
         """Seconds by which its machine's clock is ahead."""
         self.crash()
@@ -81,7 +83,7 @@ class Host:
 
     def crash(self, for_seconds=0):
         self.memory, self.copy, self.flaws, self.checked = Memory(), None, set(), ""
-        self.jobs, self.error_of_time, self.remarks = archive.Jobs(self), None, ""
+        self.jobs, self.error_of_time, self.remarks = Jobs(self), None, ""
         self.report = self.reading = self.planned = self.last_exit = None
         self.asleep_until = self.world.now + for_seconds
         self.seen, self.last_served = -1, 0
@@ -193,14 +195,14 @@ class Host:
             forged_order=listed and self.forged_order,
             founded=world.store.founded if listed else None,
             errors=world.errors,
+            alarms=world.alarms if world.raft.serves(self) else (),
+            latency=self.latency if world.ships and self.etcd else None,
             installed=VERSIONS,
             stale_machine=self.template != self.settings.template,
             stale_agent=self.bundle != self.settings.agent,
             can_replace=world.platform.can_replace,
         )
         view = memory.complete(view, world.now)
-        if world.ships:
-            view = self._with_what_comparing_finds(view)
         if replace(view.me, position=self.report and self.report.position) != self.report:
             world.changes += 1
         self.view = view
@@ -208,7 +210,8 @@ class Host:
         world.say(self, self.step.sentence)
         if world.ships:
             self.jobs.match(duties(view), view)
-            self._remark(describe(view, self.step).sentence.removeprefix(self.step.sentence))
+            said = conditions.sentence(describe(view, self.step))
+            self._remark(said.removeprefix(self.step.sentence))
         if listed and self.copy and self.copy.live and quorum.is_steward(view):
             world.store.founded = self.copy
         if self.step.action:
@@ -227,15 +230,6 @@ class Host:
         agreed = timekeeping.agree(self.machine.name, others, carried)
         self.error_of_time = self.clock + agreed.correction
         return agreed
-
-    def _with_what_comparing_finds(self, view):
-        """Of a member that has stepped aside. Comparing hashes is not in the model."""
-        voters = [member.id for member in view.me.members]
-        odd = [r for r in view.peers if r.member_id in voters and agreement.outvoted(view, r)]
-        if not (odd and quorum.is_steward(view)):
-            return view
-        case = Case(view.now, (odd[0].member_id,), (odd[0].name,), majority=True)
-        return replace(view, me=replace(view.me, disagreement=case))
 
     def _remark(self, remarks):
         if remarks != self.remarks:
@@ -282,7 +276,14 @@ class Host:
             return report
         log = serving and self.etcd.log
         position = log and Position(log.revision, log.index, log.index)
-        return replace(report, replays=True, position=position or None, term=log.term if log else 0)
+        return replace(
+            report,
+            replays=True,
+            position=position or None,
+            term=log.term if log else 0,
+            started=self.started if self.etcd else 0,
+            cases=self.world.cases,
+        )
 
     def served_at(self, directory, serving):
         """As the agent's own: the file's time, if it has not seen its etcd serve."""
@@ -313,8 +314,10 @@ class Host:
             self.copy = action.record
         elif kind is actions.Learn:
             self.copy, self.orders = action.record, action.orders
-        elif kind in (actions.Stop, actions.Restart, actions.Defragment):
+        elif kind in (actions.Stop, actions.StopFrozen, actions.Restart, actions.Defragment):
             self.exit("stopped")
+        elif kind is actions.Disarm:
+            world.alarms = tuple(a for a in world.alarms if a != (action.member_id, action.alarm))
         elif kind is actions.AddLearner:
             raft.add(self, action.peer_url)
         elif kind is actions.Promote:

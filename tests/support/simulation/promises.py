@@ -290,7 +290,7 @@ class Promises:
         return (
             not holding
             or holding[0].damaged
-            or holding[0].parted_at
+            or holding[0].wrong
             or (holding[0].ledger.spent and not holding[0].log)
             or holding[0].ledger.fenced >= record.generation  # It has promised never to run.
             or (order and order.member_id == seat.member_id)

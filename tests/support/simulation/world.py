@@ -23,6 +23,7 @@ PATIENCE = Timeouts(
     learner=10.0,
     gather=6.0,
     trial=15.0,
+    frozen=8.0,
     broken=25.0,
     drill=20.0,
     inspect=5.0,
@@ -75,7 +76,9 @@ class World:
         self.dies_after_acting = self.idle = False
         self.transcript: list[str] = []
         self.errors = Errors("no answer", "no answer", peers=_NoAnswer())
-        self.hosts = []
+        self.hosts, self.alarms, self.cases = [], (), ()
+        self.registered = None
+        """The names that DNS and the balancer have."""
         self.given = []
         """The orders to restore that an operator really gave."""
         self.store = Store() if store else None

@@ -49,6 +49,7 @@ class Actor:
             a.Start: self._start,
             a.Stop: lambda *_: etcd.process.stop(),
             a.Restart: lambda *_: etcd.process.stop(),
+            a.StopFrozen: lambda *_: etcd.process.stop(),
             a.SetAside: lambda *_: data_dir.set_aside(),
             a.Fence: self._fence,
             a.Salvage: self._salvage,
@@ -106,7 +107,7 @@ class Actor:
             initial_cluster=action.initial_cluster,
             token=action.token,
             new=action.new,
-            peers_serve=agreement.checks_at_start(view),
+            check_at_start=agreement.checks_at_start(view),
         )
         process.start(tools / "etcd", arguments)
 

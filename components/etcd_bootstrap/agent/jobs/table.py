@@ -6,24 +6,43 @@ from pathlib import Path
 from typing import Any
 
 from etcd_bootstrap.agent.data_dir import DataDir
+from etcd_bootstrap.agent.jobs import auth, compaction, inventory, pruning
 from etcd_bootstrap.agent.jobs.archiving import Archiving
 from etcd_bootstrap.agent.jobs.comparing import Comparer
 from etcd_bootstrap.agent.jobs.proving import Proving
 from etcd_bootstrap.agent.jobs.shipping import Shipping
 from etcd_bootstrap.agent.jobs.watching import RevisionWatch
+from etcd_bootstrap.agent.observe.cases import CaseBook
+from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
 from etcd_bootstrap.agent.runner import Work
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.store_keys import FOUNDED
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.model import jobs
 
 
 def work(
-    platform: Platform, etcd: OwnEtcd, data_dir: DataDir, comparer: Comparer, clock: Timekeeper
+    platform: Platform,
+    etcd: OwnEtcd,
+    data_dir: DataDir,
+    sampler: Sampler,
+    cases: CaseBook,
+    clock: Timekeeper,
 ) -> dict[type[jobs.Duty[Any]], Work]:
-    store, sampler = platform.store, comparer.own
+    store, comparer = platform.store, Comparer(sampler, cases)
     always: dict[type[jobs.Duty[Any]], Work] = {
         jobs.CompareRevisions: RevisionWatch(sampler, data_dir.log, data_dir.database),
+        jobs.CompareHashes: comparer.compare,
+        jobs.KeepCases: lambda *_: cases.keep(),
+        jobs.ReconcileAuth: lambda duty, _: auth.reconcile(etcd.client, duty.grants),
+        jobs.Register: lambda duty, view: platform.register(view.settings, duty.machines),
+        jobs.PublishInventory: lambda duty, view: inventory.publish(
+            etcd.client, duty.key, view.settings.cluster, duty.machines
+        ),
+        jobs.CompactEarly: lambda duty, _: compaction.compact_early(etcd.client, duty),
+        jobs.CheckCompaction: lambda duty, view: compaction.check(etcd.client, duty, view),
     }
     if store is None:
         return always
@@ -31,6 +50,8 @@ def work(
     proving = Proving(store, etcd, data_dir, sampler, clock, Path(platform.boot.binaries))
     return {
         **always,
+        jobs.MarkStore: lambda _, view: store.write(FOUNDED, documents.dump(view.record)),
+        jobs.PruneSetAside: lambda duty, view: pruning.prune(store, data_dir, duty, view),
         jobs.Ship: Shipping(store, etcd, data_dir, clock),
         jobs.Inspect: archiving.inspect,
         jobs.Audit: archiving.audit,

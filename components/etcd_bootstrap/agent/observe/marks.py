@@ -39,6 +39,8 @@ class MarkKeeper:
         self._stored: dict[str, int] | None = None if store else {}
         self._stored_at = float("-inf")
         self._written: object = None
+        self._synced = 0.0, float("-inf")
+        """How long the last mark took to reach the disk, and when that was."""
 
     def recall(self) -> None:
         """Read the store's marks, once. One that does not answer holds nothing up for long."""
@@ -69,9 +71,16 @@ class MarkKeeper:
             self._read_disk()
         count = self._known.get(key, 0) + 1
         with contextlib.suppress(OSError):
+            began = time.monotonic()
             files.write(self._file, documents.dump(Marks({**self._known, key: count})))
+            self._synced = time.monotonic() - began, time.monotonic()
             self._learn({key: count})
             self._written = key, me.position.applied, count
+
+    def sync_time(self) -> float:
+        """Seconds that one sync takes on this disk, or 0 if none is recent. A mark takes two."""
+        took, at = self._synced
+        return took / 2 if time.monotonic() - at < 10.0 else 0.0
 
     def publish(self, view: View) -> None:
         known, now = self._known, time.monotonic()

@@ -15,11 +15,12 @@ from typing import Any, Optional
 from etcd_bootstrap.agent.act import upgrade
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Contexts, Instructions
-from etcd_bootstrap.agent.jobs.comparing import Comparer
+from etcd_bootstrap.agent.observe.cases import CaseBook
 from etcd_bootstrap.agent.observe.discovery import Discovery
 from etcd_bootstrap.agent.observe.marks import MarkKeeper
 from etcd_bootstrap.agent.observe.probe import Probe
 from etcd_bootstrap.agent.observe.record_store import RecordStore
+from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import Health, OwnEtcd
 from etcd_bootstrap.agent.serve import peers
@@ -47,7 +48,8 @@ class Observer:
         platform: Platform,
         data_dir: DataDir,
         etcd: OwnEtcd,
-        comparer: Comparer,
+        sampler: Sampler,
+        cases: CaseBook,
         clock: Timekeeper,
         wake: Callable[[], None],
     ) -> None:
@@ -64,7 +66,7 @@ class Observer:
         self._platform = platform
         self._data_dir = data_dir
         self._etcd = etcd
-        self._comparer = comparer
+        self._sampler, self._cases = sampler, cases
         self._clock, self._wake = clock, wake
         self._discovery = Discovery(platform, wake)
         self._health: Probe[Health] = Probe(2.0, wake)
@@ -78,7 +80,9 @@ class Observer:
         contexts: Contexts,
         orders: Orders,
         jobs: Mapping[type[Duty[Any]], Job[Any]],
+        errors: Errors,
     ) -> View:
+        """`errors` are those that the caller has met, in reading its settings and with its disk."""
         if self.view and self.view.orders != orders:
             # Unlike a backup, a seed can be mended where it lies: it may have been half copied.
             seed = instructions.settings.recovery.seed
@@ -90,7 +94,7 @@ class Observer:
         looked_at = time.monotonic()
         if me.running:
             starting = self.view is not None and not self.view.me.ready
-            self._health.ask(self._comparer.own.look, doubtful=starting)
+            self._health.ask(self._sampler.look, doubtful=starting)
         machines = self._listing(instructions, me)
         seated = [seat.machine for seat in (me.record.seats if me.record else ())]
         asked = self._ask(
@@ -103,8 +107,18 @@ class Observer:
         time_of_day = self._clock.agree(me.name, clocks)
         now = self._clock.now() - (time.monotonic() - looked_at)
         me = replace(me, served_at=self._served_at(me, now, time_of_day))
-        me = self.marks.complete(self._comparer.complete(me, reports), reports)
-        errors = Errors(reading.error, self._discovery.error, disk_error, self._hint(me), silent)
+        self._cases.learn(case for peer in reports for case in peer.cases)
+        me = replace(self._sampler.complete(me), cases=self._cases.cases)
+        me = self.marks.complete(me, reports)
+        errors = replace(
+            errors,
+            store=reading.error,
+            discovery=self._discovery.error,
+            disk=errors.disk or disk_error,
+            etcd=self._hint(me),
+            last_logged=self._last_logged(me),
+            peers=silent,
+        )
         boot, settings = self._platform.boot, instructions.settings
         view = View(
             settings,
@@ -124,6 +138,9 @@ class Observer:
             errors=errors,
             revision=health.status.revision if health else 0,
             alarms=health.status.alarms if health else (),
+            latency=max(health.latency, self.marks.sync_time()) if health else None,
+            contradictions=self._cases.contradictions,
+            disk=self._data_dir.measure() if me.ledger else None,
             storage_version=health.status.storage_version if health else "",
             downgrade_to=health.status.downgrade_to if health else "",
             wiped=wiped,
@@ -160,7 +177,7 @@ class Observer:
         if self.memory.etcd_should_run and not running:
             how = self._etcd.process.last_exit()
             self.memory.exited(how, time.monotonic())
-            self._comparer.own.exited(how)
+            self._sampler.exited(how)
         me = Report(
             instructions.settings.cluster,
             instructions.me,
@@ -194,6 +211,13 @@ class Observer:
         held = self.view.held.items() if self.view and me.running else ()
         puzzling = (c in (Clock.DOWN, Clock.UNWELL) and time >= _PUZZLING for (c, _), time in held)
         return self._etcd.hint() if any(puzzling) else ""
+
+    def _last_logged(self, me: Report) -> str:
+        """It is read once, since a frozen etcd logs no more."""
+        last = self.view
+        if not (last and me.running and not me.ready and last.longer(Clock.FROZEN, _PUZZLING)):
+            return ""
+        return last.errors.last_logged or self._etcd.process.last_message()
 
     def _own_etcd(self, me: Report) -> tuple[Report, Health | None]:
         health = None

@@ -25,6 +25,7 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.agreement import Position, Sample
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.report import Report
+from etcd_bootstrap.host import files
 
 PATH = "/v1/sample/"
 HASHING = 300.0
@@ -69,6 +70,8 @@ class Sampler:
 
     def sample(self, revision: int) -> Sample:
         client = self._etcd.client
+        if revision:
+            files.warm(self._database)  # etcd applies no write while it waits for the disk.
         # After this read it has applied all that any member had when `revision` was chosen.
         if not client.has_quorum():
             raise EtcdError("its member does not serve")

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from etcd_bootstrap.agent.worker import Worker
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.history import Event
+from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.rules.model.actions import Step
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.reporting import events
@@ -29,12 +30,12 @@ class HistoryWriter:
         self._started = False
         self.worker = Worker(self._write)
 
-    def look(self, view: View, step: Step) -> None:
+    def look(self, view: View, status: Status) -> None:
         if view.me.ledger and not self._started:
             self._started = True
             self._note(events.at_start(view))
         before, self._since = self._since, {}
-        for event in events.standing(view, step):
+        for event in events.standing(view, status):
             since = before.get((event.topic, event.ends), view.now)
             passing = event.kind == "health" and not event.ends
             if since is not None and not (passing and view.now - since < _BLIP):

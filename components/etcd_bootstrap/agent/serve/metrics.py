@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.formats.status import Status
+from etcd_bootstrap.rules.reporting import conditions
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _Gauge = tuple[str, str, float]
@@ -35,6 +36,8 @@ def _gauges(status: Status, now: float, backups: BackupPolicy | None) -> Iterato
     yield "paused", "Whether an operator has paused the agent.", status.paused
     yield "settings_current", "Whether the published settings are in effect.", status.current
     yield "settings_failed", "Whether the settings need a person.", bool(status.failure)
+    needed = sum(condition.needs_action for condition in conditions.of(status))
+    yield "conditions_needing_action", "What this agent knows of that degrades the verdict.", needed
     yield "generation", "Rises with each restore.", status.generation
     for name in ("NOSPACE", "CORRUPT"):
         yield f"alarm_{name.lower()}", f"Whether etcd's {name} alarm is on.", name in status.alarms

@@ -19,6 +19,7 @@ from etcd_bootstrap.formats.status import HEARTBEAT, Lag, Reached, Status, furth
 from etcd_bootstrap.net import routes
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.model.timekeeping import TOLERANCE
+from etcd_bootstrap.rules.reporting import conditions, verdict
 from etcd_bootstrap.stores.statuses import read_statuses
 
 
@@ -36,8 +37,8 @@ class Reporter:
 
     def update(self, status: Status) -> bool:
         """Whether it has said something new."""
-        if stranded := routes.stranded():
-            status = replace(status, stranded=stranded, sentence=f"{status.sentence}; {stranded}")
+        status = replace(status, stranded=routes.stranded())
+        status = replace(status, sentence=conditions.sentence(status))
         last = self.status
         same_state = last is not None and last.state == status.state
         self.status = replace(
@@ -94,7 +95,7 @@ class Reporter:
         if status is None:
             return Reply(503, b"starting\n")
         if path == "/health":
-            well = status.serving and self._etcd.serves()
+            well = verdict.takes_clients(status) and self._etcd.serves()
             return Reply(200 if well else 503, f"{status.sentence}\n".encode())
         if path == "/status":
             return Reply(

@@ -2,13 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from etcd_bootstrap.rules.duties import inspecting, proving, shipping, snapshots
+from etcd_bootstrap.rules.duties import (
+    compacting,
+    comparing,
+    inspecting,
+    proving,
+    reconciling,
+    set_aside,
+    shipping,
+    snapshots,
+)
+from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.jobs import Duty
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.upkeep import divergence
 
+_ALWAYS = (
+    divergence.watch,
+    comparing.compare,
+    comparing.keep_cases,
+    compacting.compact_early,
+    compacting.check,
+    set_aside.prune,
+)
 _WITH_A_STORE = (
     shipping.ship,
     inspecting.inspect,
@@ -23,5 +42,11 @@ _WITH_A_STORE = (
 
 
 def duties(view: View) -> list[Duty[Any]]:
-    rules = (divergence.watch, *(() if view.store is StoreState.NONE else _WITH_A_STORE))
-    return [duty for duty in (rule(view) for rule in rules) if duty]
+    rules = (*_ALWAYS, *(() if view.store is StoreState.NONE else _WITH_A_STORE))
+    return [*filter(None, (rule(view) for rule in rules)), *reconciling.due(view)]
+
+
+def longest_pause(view: View) -> float:
+    """Seconds that may pass before the next view, so that no duty is late."""
+    soon = quorum.is_steward(view) and comparing.rest(view) == comparing.SOON
+    return min(view.timeouts.checkpoint, comparing.SOON / 2 if soon else math.inf)

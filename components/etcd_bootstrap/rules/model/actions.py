@@ -60,6 +60,11 @@ class Restart(Action):
 
 
 @dataclass(frozen=True)
+class StopFrozen(Action):
+    """A `Stop` that is remembered until etcd answers again, so that a restart is tried once."""
+
+
+@dataclass(frozen=True)
 class SetAside(Action):
     """Move the data directory, and its nonce with it, out of the way."""
 
@@ -151,6 +156,8 @@ class Readdress(Action):
 @dataclass(frozen=True)
 class MoveLeader(Action):
     member_id: int
+    slow: bool = False
+    """The leader gives up its place because it is slow."""
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,12 @@ from typing import ClassVar, Generic, Optional, TypeVar
 
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.plans import Plan
-from etcd_bootstrap.formats.agreement import Divergence
+from etcd_bootstrap.formats.agreement import Case, Divergence
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.proof import Proof
+from etcd_bootstrap.formats.settings import Grant
 
 R = TypeVar("R")
 
@@ -40,9 +41,18 @@ class Job(Generic[R]):
     error: str = ""
     failures: int = 0
     """Runs in a row that have failed."""
+    repeats: int = 0
+    """Runs in a row of this same duty that have succeeded."""
     runs: int = 0
     age: float = math.inf
     """Seconds since the last run ended."""
+
+    def after(self, duty: Duty[R], result: R | None, error: str = "") -> Job[R]:
+        """With one more run, which gave this result or failed with this error."""
+        if error:
+            return Job(False, duty, self.result, error, self.failures + 1, 0, self.runs + 1)
+        repeats = self.repeats + 1 if duty == self.duty else 1
+        return Job(False, duty, result, "", 0, repeats, self.runs + 1)
 
     def idle_for(self, seconds: float) -> bool:
         return not self.running and self.age >= seconds
@@ -169,3 +179,106 @@ class CompareRevisions(Duty[Optional[Divergence]]):
     member_id: int
     voters: int
     peers: tuple[tuple[int, Machine], ...]
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """What one round of hashes shows, by member ID."""
+
+    agreed: frozenset[int]
+    """A majority of the voters, with the same data. Empty if none was found."""
+    odd: frozenset[int]
+    """Those that differ from all of `agreed` or, if that is empty, from any other."""
+    complete: bool
+    """Asking the same members again would show no more."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What the steward's rounds of hashes have shown so far."""
+
+    agreement: Agreement | None = None
+    """Of the last round that was complete."""
+    case: Case | None = None
+    open_rounds: int = 0
+    """Rounds in a row that were incomplete, or found a difference."""
+
+
+@dataclass(frozen=True)
+class CompareHashes(Duty[Comparison]):
+    """Have each member hash its data at one revision, one member after another."""
+
+    occasions: frozenset[object]
+    """The starts of members, and the alarms, that this round answers for."""
+    contradictions: int
+
+
+@dataclass(frozen=True)
+class KeepCases(Duty[None]):
+    """Store the disagreements that the agents have told each other of."""
+
+    cases: tuple[Case, ...]
+
+
+@dataclass(frozen=True)
+class MarkStore(Duty[None]):
+    """Keep a second copy of the record, which shows that this generation has served."""
+
+    token: str
+
+
+@dataclass(frozen=True)
+class ReconcileAuth(Duty[None]):
+    token: str
+    grants: tuple[Grant, ...] | None
+
+
+@dataclass(frozen=True)
+class Register(Duty[None]):
+    """Make DNS and the load balancer send clients to these machines."""
+
+    token: str
+    machines: tuple[Machine, ...]
+    options: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class PublishInventory(Duty[None]):
+    token: str
+    key: str
+    machines: tuple[Machine, ...]
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The database as it was when a compaction was last seen."""
+
+    revision: int = 1
+    in_use: int = 0
+    uncompacted: bool = False
+    """It has grown much since, and that revision is still there."""
+
+
+@dataclass(frozen=True)
+class CheckCompaction(Duty[Growth]):
+    """If the database has `grown`, ask etcd whether the revision of `since` is compacted yet."""
+
+    since: Growth
+    grown: bool
+
+
+@dataclass(frozen=True)
+class CompactEarly(Duty[int]):
+    """Its result is the number of bytes that are in use afterwards."""
+
+    revision: int
+
+
+@dataclass(frozen=True)
+class PruneSetAside(Duty[str]):
+    """Move set-aside data to the store, oldest first, until the member can use `needed` bytes.
+
+    Its result says what went last, and where to.
+    """
+
+    needed: int

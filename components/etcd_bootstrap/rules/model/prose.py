@@ -48,6 +48,10 @@ def about_store(view: View) -> str:
     return f"the store does not answer ({view.errors.store or 'no answer yet'})"
 
 
+def last_logged(view: View) -> str:
+    return f" (it last logged: {view.errors.last_logged})" if view.errors.last_logged else ""
+
+
 def about_restore(restored: Restored) -> str:
     when = moment(restored.time)
     if restored.source == NOTHING:

@@ -49,6 +49,10 @@ class Clock(enum.Enum):
     DOWN = enum.auto()
     STALLED = enum.auto()
     """`DOWN`, with no progress."""
+    FROZEN = enum.auto()
+    """etcd runs, and answers neither clients nor peers, and makes no progress."""
+    STEWARD = enum.auto()
+    """This agent is the steward, or no member serves and so nobody is."""
     ANNOUNCED = enum.auto()
     TRIAL = enum.auto()
     ENDING = enum.auto()
@@ -60,6 +64,8 @@ class Clock(enum.Enum):
     BROKEN = enum.auto()
     """This and `SPARE` are about a machine, by its ID."""
     SPARE = enum.auto()
+    ALARM = enum.auto()
+    """About one of `View.alarms`."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,20 @@ class Errors:
     disk: str = ""
     etcd: str = ""
     peers: Mapping[str, str] = field(default_factory=dict)
+    last_logged: str = ""
+    """etcd's last message, while it is frozen."""
+    settings: str = ""
+    orders: str = ""
+
+
+@dataclass(frozen=True)
+class Disk:
+    """The member's disk, in bytes."""
+
+    free: int
+    database: int
+    used: int | None = None
+    """By etcd's data and a restore's copies. It is measured only while data is set aside."""
 
 
 @dataclass(frozen=True)
@@ -110,11 +130,18 @@ class View:
     """When they were read, by the clock of `Memory`."""
     forged_order: bool = False
     """The store's record has an ending that cites no order there is. `record` leaves it out."""
+    recently_forged: bool = False
+    """`forged_order` has held within the last hour."""
     founded: Record | None = None
     """Where the record is lost: the store's second copy, from when a generation first served."""
     errors: Errors = field(default_factory=Errors)
     revision: int = 0
     alarms: tuple[tuple[int, str], ...] = ()
+    latency: float | None = None
+    """Seconds that etcd has just taken to answer, or its disk to sync if that was longer."""
+    contradictions: int = 0
+    """How often this agent has seen a sign that members differ, other than in `CompareHashes`."""
+    disk: Disk | None = None
     storage_version: str = ""
     downgrade_to: str = ""
     wiped: bool = False

@@ -30,6 +30,8 @@ def recover(view: View) -> Step | None:
         return None
     state = prose.about_seats(view, (s for s in record.seats if s.nonce != view.me.nonce))
     if not quorum.beyond_repair(view, record):
+        if blocked := _blocked_by_strangers(view, record):
+            return wait(blocked, stuck=True)
         reason = f"there is no quorum yet{': ' if state else ''}{state}"
         heard = all(view.report_of(seat) or quorum.lost(view, seat) for seat in record.seats)
         if heard and view.longer(Clock.NO_QUORUM, view.timeouts.trial):
@@ -42,6 +44,20 @@ def recover(view: View) -> Step | None:
     lost = prose.names(seat for seat in record.seats if quorum.disabled(view, seat))
     ending = Ending(f"no quorum can come back without the data of {lost}")
     return Step(view.amend(record, ending=ending), "restoring", ending.reason)
+
+
+def _blocked_by_strangers(view: View, record: Record) -> str:
+    """Voters that somebody added by hand, and never started, count towards the quorum."""
+    ours = {seat.member_id for seat in record.seats if seat.nonce} | set(record.removed)
+    voters = [member for member in view.me.members if not member.learner]
+    absent = [member for member in voters if member.id not in ours and not member.name]
+    if not absent or quorum.majority(len(voters) - len(absent), len(voters)):
+        return ""
+    return (
+        f"there is no quorum, as a voter that was added by hand has never started "
+        f"({', '.join(member.peer_url for member in absent)}): start it, or "
+        f"{prose.ask(view)} to go on without it"
+    )
 
 
 def _may_act_alone(view: View) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.view import Clock, View
 from etcd_bootstrap.rules.recovery import gathering
 from etcd_bootstrap.rules.upkeep import machines
@@ -44,7 +45,7 @@ class Stopwatch:
 
 
 def _awaited(view: View, clock: Clock, about: object) -> set[str]:
-    if clock in (Clock.REPLAYING, Clock.STALLED, Clock.TRIAL):
+    if clock in (Clock.REPLAYING, Clock.STALLED, Clock.FROZEN, Clock.TRIAL):
         return {view.me.name}
     if clock is Clock.NO_QUORUM:
         return {report.name for report in view.reports}
@@ -67,6 +68,11 @@ def running(view: View) -> Iterator[tuple[Clock, object]]:
     if me.running and not me.serving:
         yield Clock.DOWN, None
         yield Clock.STALLED, None
+    if me.running and not me.ready and not me.members:
+        yield Clock.FROZEN, None
+    if quorum.is_steward(view) or not (me.serving or others_serve):
+        yield Clock.STEWARD, None
+    yield from ((Clock.ALARM, alarm) for alarm in view.alarms)
     if not me.ready and any(m.id == me.member_id and m.name for m in me.members):
         yield Clock.ANNOUNCED, None
     alone = (len(record.voters) if record else view.settings.size) == 1

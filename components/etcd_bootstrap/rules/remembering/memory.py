@@ -5,11 +5,12 @@ The caller supplies the time, from a clock that never goes back.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats.settings import EtcdConfig
-from etcd_bootstrap.rules.duties import inspecting
+from etcd_bootstrap.rules.duties import comparing, inspecting
 from etcd_bootstrap.rules.model.actions import (
     Action,
     Activate,
@@ -18,6 +19,7 @@ from etcd_bootstrap.rules.model.actions import (
     Defragment,
     Fence,
     Install,
+    MoveLeader,
     Prepare,
     Promote,
     Release,
@@ -28,6 +30,7 @@ from etcd_bootstrap.rules.model.actions import (
     Start,
     StepAside,
     Stop,
+    StopFrozen,
     Try,
     Write,
 )
@@ -35,6 +38,7 @@ from etcd_bootstrap.rules.model.jobs import RecordCheckpoint
 from etcd_bootstrap.rules.model.view import Clock, Trouble, View
 from etcd_bootstrap.rules.remembering import clocks
 from etcd_bootstrap.rules.remembering.absences import Absences
+from etcd_bootstrap.rules.remembering.latencies import Latencies
 from etcd_bootstrap.rules.upkeep import space, turns
 
 _LONGEST_REST = {AddLearner: 0.2, Promote: 0.2, Write: 2.0, Start: 10.0, Replay: 5.0}
@@ -46,6 +50,7 @@ _FORGOTTEN = 120.0
 _CIRCLES = 4
 """What has failed so often in a row is only doing the same work again."""
 _EXITS = 8
+_FORGERY_NOTICE = 3600.0
 
 
 class Memory:
@@ -59,6 +64,10 @@ class Memory:
         self.etcd_should_run = False
         self._damaged = False
         self._expelled = self._version_too_old = False
+        self._latencies = Latencies()
+        self._positions: comparing.Positions = {}
+        self._contradictions = 0
+        self._forged_at = -math.inf
 
     def succeeded(self, action: Action, now: float) -> None:
         if isinstance(action, Start):
@@ -66,15 +75,16 @@ class Memory:
             self._watch.reset(Clock.TRIAL)  # Each run has all of its time. The exits are counted.
             return
         self._failed.pop(type(action), None)
-        if isinstance(action, (Stop, Restart, Try, Fence, StepAside)) or action == Defragment(
-            online=False
-        ):
+        stops = isinstance(action, (Stop, StopFrozen, Restart, Try, Fence, StepAside))
+        if stops or action == Defragment(online=False):
             self.etcd_should_run = False
         if isinstance(action, (Try, SetAside, Activate)):
             self._failed.pop(Start, None)
             self._exits = ()
             self._damaged = self._expelled = self._version_too_old = False
-        if isinstance(action, (Replace, Release, Compact, Defragment, Restart)):
+        if isinstance(
+            action, (Replace, Release, Compact, Defragment, Restart, StopFrozen, MoveLeader)
+        ):
             self._done[action] = now
 
     def failed(self, kind: type[Action], reason: str, now: float) -> None:
@@ -112,7 +122,11 @@ class Memory:
         if view.me.ledger and view.me.ledger.config != self._config:
             self._config, self._exits = view.me.ledger.config, ()
         grace = view.timeouts.broken
-        self._done = {action: at for action, at in self._done.items() if now - at < grace}
+        self._done = {
+            action: at
+            for action, at in self._done.items()
+            if (not view.me.ready if isinstance(action, StopFrozen) else now - at < grace)
+        }
         if view.me.serving and not space.full(view):
             self._done = {a: at for a, at in self._done.items() if not isinstance(a, Defragment)}
         # A crash loop is one however long etcd loads before each exit.
@@ -120,8 +134,13 @@ class Memory:
         self._failed = {
             k: f for k, f in self._failed.items() if now - f[2] < _FORGOTTEN or k is loading
         }
+        before, self._positions = self._positions, comparing.positions(view)
+        self._contradictions += comparing.revisions_contradict(self._positions, before)
+        self._forged_at = now if view.forged_order else self._forged_at
         view = replace(
             view,
+            contradictions=view.contradictions + self._contradictions,
+            recently_forged=now - self._forged_at < _FORGERY_NOTICE,
             gone=self.absences.gone(view, now),
             done=frozenset(self._done),
             troubles={k: Trouble(n, why, now < t) for k, (n, why, t) in self._failed.items()},
@@ -129,16 +148,20 @@ class Memory:
             version_too_old=self._version_too_old,
             exits=self._exits,
         )
-        held, progress = self._watch.read(view, now), self.progress(view.me.progress)
+        view = replace(view, held=self._watch.read(view, now))
+        if case := comparing.disagreement(view):
+            view = replace(view, me=replace(view.me, disagreement=case))
         replay_failures, replay_error, _ = self._failed.get(Replay, (0, "", 0.0))
         me = replace(
             view.me,
             want=turns.want(view),
             damaged=self._damaged,
-            progress=progress,
+            progress=self.progress(view.me.progress),
+            latency=self._latencies.median(view, now),
+            yielded=any(isinstance(action, MoveLeader) and action.slow for action in self._done),
             protection=inspecting.protection(view),
             disputed=view.job(RecordCheckpoint).result or 0,
             replay_failures=replay_failures,
             replay_error=replay_error,
         )
-        return replace(view, me=me, held=held)
+        return replace(view, me=me)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from etcd_bootstrap.archive import ownership
 from etcd_bootstrap.formats.report import Want
 from etcd_bootstrap.formats.status import Status
-from etcd_bootstrap.rules.duties import inspecting, shipping
+from etcd_bootstrap.rules.duties import compacting, inspecting, reconciling, set_aside, shipping
 from etcd_bootstrap.rules.model import timekeeping
 from etcd_bootstrap.rules.model.actions import Step
 from etcd_bootstrap.rules.model.jobs import Inspect, TakeSnapshot
 from etcd_bootstrap.rules.model.view import StoreState, View
-from etcd_bootstrap.rules.upkeep import agreement, turns
+from etcd_bootstrap.rules.recovery import lost_quorum
+from etcd_bootstrap.rules.reporting.conditions import Kind
+from etcd_bootstrap.rules.upkeep import agreement, leadership, space, turns
 
+_UNCOMPACTED = (
+    "nobody compacts the history, and it grows toward the quota: turn compaction on, or check the "
+    "client that should compact, which needs admin under auth"
+)
 _HOPELESS = 6
 """After so many failures of a first snapshot, `pulumi up` is told to stop waiting."""
 
@@ -34,7 +39,7 @@ def describe(view: View, step: Step) -> Status:
     voters = (names.get(m.id, m.name) for m in me.members if me.serving and not m.learner)
     blocked = view.orders.paused and not (settled and len(me.members) == view.settings.size)
     case, heard = agreement.standing(view), {report.name for report in view.reports}
-    status = Status(
+    return Status(
         me.name,
         view.now,
         step.state,
@@ -57,7 +62,8 @@ def describe(view: View, step: Step) -> Status:
         disagreeing=case.names if case else (),
         settings=me.settings,
         serial=view.settings.serial,
-        current=settled and not _awaits_protection(view),
+        current=settled and not _awaits_protection(view) and not reconciling.pending(view),
+        uncompacted=compacting.uncompacted(view),
         failure=step.reason if step.stuck or (blocked and me.serving) else _no_first_snapshot(view),
         orders=view.orders.serial,
         paused=view.orders.paused,
@@ -74,8 +80,8 @@ def describe(view: View, step: Step) -> Status:
         has_etcd=bool(view.installed),
         store_clock=view.time.store,
         clock_doubt=view.time.doubt,
+        troubles=_troubles(view),
     )
-    return replace(status, sentence="; ".join([step.sentence, *_remarks(view, status)]))
 
 
 def _awaits_protection(view: View) -> bool:
@@ -110,22 +116,44 @@ def _damaged(view: View) -> tuple[str, ...]:
     return tuple(sorted(key for key in found if key.endswith((".db", ".log"))))
 
 
-def _remarks(view: View, status: Status) -> Iterator[str]:
-    inspection = view.job(Inspect).result
+def _troubles(view: View) -> dict[str, str]:
+    texts: dict[str, list[str]] = {}
+    for kind, text in (*_of_the_member(view), *_of_the_agent(view)):
+        if text:
+            texts.setdefault(kind.value, []).append(text)
+    return {kind: "; ".join(some) for kind, some in texts.items()}
+
+
+def _of_the_member(view: View) -> Iterator[tuple[Kind, str]]:
+    me = view.me
+    if me.member_id in agreement.known_wrong(view):
+        yield Kind.WRONG_DATA, "my data differs from the majority's, so clients are sent elsewhere"
+    if me.serving and me.latency > leadership.SLOW:
+        yield Kind.SLOW, "my etcd is slow to answer, or its disk to sync"
+    yield Kind.PEER_REFUSED, view.errors.etcd
+    if compacting.uncompacted(view):
+        yield Kind.UNCOMPACTED, _UNCOMPACTED
+    if space.lacks_room(view):
+        yield Kind.NO_ROOM, "my disk has no room to defragment the database: grow it, or make room"
+    if obstacle := set_aside.obstacle(view):
+        cause = f"set-aside data leaves too little room and cannot be pruned ({obstacle})"
+        yield Kind.NO_ROOM, f"{cause}: grow the disk, or move that data off it"
+    yield Kind.PRUNED, set_aside.notice(view)
+
+
+def _of_the_agent(view: View) -> Iterator[tuple[Kind, str]]:
+    time, inspection = view.time, view.job(Inspect).result
     if view.record and view.me.protection and inspection:
-        yield from filter(None, [ownership.warning(view.record, inspection.catalog.listed)])
-    if status.backup_error:
-        yield f"backups fail ({status.backup_error})"
-    if status.log and status.log.trouble:
-        yield f"the shipped log is behind ({status.log.trouble})"
-    if status.copy and status.copy.trouble:
-        yield f"backups.copy_to is behind ({status.copy.trouble})"
-    if status.leader and status.proof and status.proof.failed:
-        yield f"the last restore drill failed ({status.proof.reason})"
-    if view.time.doubt:
-        yield f"{view.time.doubt}, so no backup is pruned"
-    elif view.time.correction:
-        apart = timekeeping.apart(-view.time.correction)
-        yield f"my clock is {apart} the others, so I go by theirs"
-    elif view.time.store and status.leader:
-        yield f"the store's clock is {timekeeping.apart(view.time.store)} the members'"
+        yield Kind.STRAY_BACKUP, ownership.warning(view.record, inspection.catalog.listed)
+    if time.correction and not time.doubt:
+        apart = timekeeping.apart(-time.correction)
+        yield Kind.CLOCK_CORRECTED, f"my clock is {apart} the others, so I go by theirs"
+    elif time.store and view.me.leader and not time.doubt:
+        apart = timekeeping.apart(time.store)
+        yield Kind.CLOCK_CORRECTED, f"the store's clock is {apart} the members'"
+    yield from ((Kind.RECONCILING_FAILS, text) for text in reconciling.failures(view))
+    if view.recently_forged:
+        yield Kind.FORGED_ORDER, lost_quorum.FORGED_ORDER
+    if view.errors.settings and not view.errors.store:
+        yield Kind.SETTINGS_UNREADABLE, f"I cannot read my settings ({view.errors.settings})"
+    yield Kind.ORDERS_UNREADABLE, view.errors.orders

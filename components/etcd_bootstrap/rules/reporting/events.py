@@ -7,20 +7,32 @@ from collections.abc import Iterator
 from etcd_bootstrap.formats.history import Event
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.report import Want
+from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.rules.model import actions as a
 from etcd_bootstrap.rules.model import prose, quorum
 from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.reporting import conditions
+from etcd_bootstrap.rules.reporting.conditions import Kind
 from etcd_bootstrap.rules.upkeep import divergence
 
 _ALARMS = {"NOSPACE": "the database is full", "CORRUPT": "members hold different data"}
+_OVER = {
+    Kind.NEEDS_OPERATOR: "no longer needs an operator",
+    Kind.WRONG_DATA: "no longer holds wrong data",
+    Kind.SLOW: "is no longer slow",
+    Kind.NO_ROOM: "has room again",
+    Kind.BACKUPS_FAIL: "no longer fails to take backups",
+    Kind.DRILL_FAILED: "no longer reports a failed drill",
+    Kind.CLOCKS_DISAGREE: "agrees with the other clocks again",
+    Kind.RECONCILING_FAILS: "no longer fails to reconcile",
+}
+"""The conditions that the history tells of, and how it says that each has ended."""
 
 
-def standing(view: View, step: a.Step) -> Iterator[Event]:
+def standing(view: View, status: Status) -> Iterator[Event]:
     """What holds now. The agent adds each when it first holds."""
     me, record, now = view.me, view.record, view.now
-    text = f"{me.name} needs an operator: {step.reason}"
-    over = f"{me.name} no longer needs an operator"
-    yield Event(now, "health", text if step.stuck else over, f"stuck {me.name}", not step.stuck)
+    yield from _of_conditions(status)
     if not (record and record.generation):
         return
     yield from _about_data(view)
@@ -36,6 +48,18 @@ def standing(view: View, step: a.Step) -> Iterator[Event]:
     if me.leader:
         yield Event(now, "leader", f"{me.name} became the leader", f"leader {era} {me.term}")
         yield from _as_leader(view, record)
+
+
+def _of_conditions(status: Status) -> Iterator[Event]:
+    name, found = status.name, {each.kind: each.text for each in conditions.of(status)}
+    for kind, over in _OVER.items():
+        stuck = kind is Kind.NEEDS_OPERATOR
+        topic = f"{'stuck' if stuck else kind.value} {name}"
+        if kind in found:
+            text = f"{name}{' needs an operator' * stuck}: {found[kind]}"
+            yield Event(status.time, "health", text, topic)
+        else:
+            yield Event(status.time, "health", f"{name} {over}", topic, ends=True)
 
 
 def _about_data(view: View) -> Iterator[Event]:
@@ -92,16 +116,22 @@ def _done(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
     if isinstance(action, a.Write) and record:
         if action.record.generation == 1 > record.generation and record.charter:
             seed = f", from {record.charter.source}" if record.charter.source else ""
-            yield "restore", f"{prose.names(action.record.seats)} formed the cluster{seed}"
+            yield "member", f"{prose.names(action.record.seats)} formed the cluster{seed}"
         if sum(s.leaving for s in action.record.seats) > sum(s.leaving for s in record.seats):
             yield "member", step.reason
+        # The record follows etcd's own list, so this is told only of a promotion that happened.
+        joining = {seat.member_id for seat in record.seats if seat.joining}
+        for seat in (seat for seat in action.record.voters if seat.member_id in joining):
+            yield "member", f"{seat.name} became a voting member"
     elif isinstance(action, a.Remove):
         yield "member", f"{names.get(action.member_id, 'A member')} was removed"
     elif isinstance(action, a.AddLearner):
         found = (r.name for r in view.reports if r.machine.peer_url == action.peer_url)
         yield "member", f"{next(found, action.peer_url)} was added as a learner"
-    elif isinstance(action, a.Promote):
-        yield "member", f"{names.get(action.member_id, 'A learner')} became a voting member"
+    elif isinstance(action, a.StopFrozen):
+        yield "health", f"{me} restarted its etcd: {step.reason}"
+    elif isinstance(action, a.MoveLeader) and action.slow:
+        yield "leader", f"{me} was slow, and gave the leadership to {names[action.member_id]}"
     elif isinstance(action, a.SetAside):
         yield "member", f"{me} set its old data aside, on its own disk"
     elif isinstance(action, a.Replace):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.agreement import Case, Position, Sample
@@ -16,20 +15,12 @@ from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Step, wait
-from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.model.jobs import Agreement, CompareHashes, Comparison
+from etcd_bootstrap.rules.model.view import Clock, View
 from etcd_bootstrap.rules.upkeep import membership
 
 DAY = 86400.0
-
-
-@dataclass(frozen=True)
-class Verdict:
-    agreed: frozenset[int]
-    """A majority of the voters, with the same data. Empty if none was found."""
-    odd: frozenset[int]
-    """Those that differ from all of `agreed` or, if that is empty, from any other."""
-    complete: bool
-    """Asking the same members again would show no more."""
+_QUICK_TO_HASH = 128 << 20
 
 
 def contradict(one: Position, other: Position) -> bool:
@@ -40,7 +31,7 @@ def contradict(one: Position, other: Position) -> bool:
     )
 
 
-def judge(samples: Sequence[Sample], voters: int, refused: Iterable[int] = ()) -> Verdict:
+def judge(samples: Sequence[Sample], voters: int, refused: Iterable[int] = ()) -> Agreement:
     """`refused` are members that etcd will not start, as their hash differs from a majority's."""
     same = {
         (a.member_id, b.member_id): _same(a, b)
@@ -54,9 +45,9 @@ def judge(samples: Sequence[Sample], voters: int, refused: Iterable[int] = ()) -
         if quorum.majority(len(group), voters) and all(same.get(pair) for pair in pairs):
             odd = {id for id in ids if all(same.get((id, other)) is False for other in group)}
             unsure = any(it is None and a not in odd for (a, b), it in same.items() if b in group)
-            return Verdict(group, frozenset({*odd, *refused}), not unsure)
+            return Agreement(group, frozenset({*odd, *refused}), not unsure)
     odd = {id for (id, _), it in same.items() if it is False}
-    return Verdict(frozenset(), frozenset(odd), None not in same.values())
+    return Agreement(frozenset(), frozenset(odd), None not in same.values())
 
 
 def _same(a: Sample, b: Sample) -> bool | None:
@@ -77,9 +68,34 @@ def outvoted(view: View, report: Report) -> bool:
 
 
 def checks_at_start(view: View) -> bool:
-    """etcd refuses to start over one peer that differs, though that peer may be the wrong one."""
+    """Whether etcd is to compare its data with its peers' before it serves.
+
+    That can make several peers hash at once, and none applies a write meanwhile, so it is only for
+    a small database. It also refuses to start over one peer that differs, though that peer may be
+    the wrong one. And members that start together would each wait 7 s for every other.
+    """
+    sizes = [peer.db_size for peer in view.peers if peer.serving]
     disputed = view.me.contradicted_by and not outvoted(view, view.me)
-    return any(peer.serving for peer in view.peers) and not disputed
+    return bool(sizes) and max(sizes) < _QUICK_TO_HASH and not disputed
+
+
+def comparison(view: View) -> Comparison | None:
+    """This agent's, unless another has been the steward since."""
+    job = view.job(CompareHashes)
+    return job.result if view.longer(Clock.STEWARD, job.age) else None
+
+
+def compared_since(view: View, alarm: tuple[int, str]) -> bool:
+    """Whether this agent's last round of hashes began after etcd raised that alarm."""
+    job = view.job(CompareHashes)
+    answered = isinstance(job.duty, CompareHashes) and alarm in job.duty.occasions
+    return answered and view.longer(Clock.ALARM, job.age, alarm)
+
+
+def known_wrong(view: View) -> tuple[int, ...]:
+    """The members whose data differs from an agreeing majority's."""
+    case = standing(view)
+    return case.members if case and case.majority else ()
 
 
 def standing(view: View) -> Case | None:

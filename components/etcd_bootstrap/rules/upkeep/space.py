@@ -11,6 +11,7 @@ from etcd_bootstrap.rules.model.view import View
 NOSPACE = "NOSPACE"
 _DEFAULT_QUOTA = 2 << 30
 _WORTH_A_PAUSE = 100 << 20
+_COPY, _MARGIN = 1.25, 4 << 20
 _FULL = 0.95
 """Clearing the alarm above this share of the quota would only raise it again."""
 
@@ -31,7 +32,17 @@ def compact(view: View) -> Step | None:
     return None
 
 
-def defragmenting_pays(view: View) -> bool:
+def defragments(view: View) -> bool:
+    return _defragmenting_pays(view) and not lacks_room(view)
+
+
+def lacks_room(view: View) -> bool:
+    """Defragmenting writes a second copy of all that is in use before it deletes the first."""
+    needed = _COPY * view.me.db_in_use + _MARGIN
+    return view.disk is not None and view.disk.free < needed and _defragmenting_pays(view)
+
+
+def _defragmenting_pays(view: View) -> bool:
     me, trouble = view.me, view.troubles.get(Defragment)
     if not me.db_in_use or (trouble and trouble.resting):
         return False
@@ -44,20 +55,9 @@ def defragmenting_pays(view: View) -> bool:
     return crowded or free >= max(_WORTH_A_PAUSE, me.db_in_use)
 
 
-def clear_alarms(view: View, record: Record) -> Step | None:
-    names = {seat.member_id: seat.name for seat in record.seats}
-    for member_id, alarm in view.alarms:
-        if alarm == NOSPACE:
-            continue
-        if member_id and all(member.id != member_id for member in view.me.members):
-            reason = f"the member that raised {alarm} is removed"
-            return Step(Disarm(member_id, alarm), "repairing", reason)
-        culprit = names.get(member_id, "MEMBER")
-        return wait(f"etcd raised {alarm}: check, then `pulumi-etcd replace {culprit}`", stuck=True)
-    return _reclaim(view, record) if full(view) else None
-
-
-def _reclaim(view: View, record: Record) -> Step:
+def clear_alarm(view: View, record: Record) -> Step | None:
+    if not full(view):
+        return None
     reports = [view.report_of(seat) for seat in record.voters]
     answered = [report for report in reports if report and report.serving]
     crowded = [report for report in answered if _at_quota(report)]

@@ -55,7 +55,7 @@ def halted(view: View) -> str:
 def want(view: View) -> Want:
     if stale(view) is not Want.NOTHING and not halted(view):
         return stale(view)
-    return Want.DEFRAGMENT if space.defragmenting_pays(view) else Want.NOTHING
+    return Want.DEFRAGMENT if space.defragments(view) else Want.NOTHING
 
 
 def take(view: View, record: Record) -> Step | None:
@@ -119,7 +119,9 @@ def _disrupt(view: View, wanted: Want) -> Step:
     assert view.me.claim
     if wanted is Want.RESTART:
         return trial.restart(view, minor_steps.first_try(view.me.claim.config, view.desired))
-    online = versions.safe_online_defrag(view.me.claim.config.version)
+    # A member that defragments blocks its clients. Those of a stopped one go to another.
+    alone = len(view.me.members) == 1
+    online = alone and versions.safe_online_defrag(view.me.claim.config.version)
     free = (view.me.db_size - view.me.db_in_use) >> 20
     return Step(Defragment(online), "defragmenting", f"{free} MiB of my database is unused")
 

@@ -123,3 +123,7 @@ def test_another_member_takes_the_backups_of_a_leader_in_dispute():
 def test_etcds_own_check_is_left_out_only_where_it_found_no_majority():
     checks = [agreement.checks_at_start(with_me(whole(2), contradicted_by=n)) for n in range(3)]
     assert checks == [True, False, True]
+
+
+def test_etcds_own_check_is_left_out_where_it_would_stall_the_peers():
+    assert not agreement.checks_at_start(whole(2, db_size=1 << 30))

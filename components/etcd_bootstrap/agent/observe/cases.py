@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 from collections.abc import Iterable
 
-from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.agreement import Case, Cases
 from etcd_bootstrap.formats.store_keys import CASES
@@ -21,6 +19,8 @@ class CaseBook:
         self._lock = threading.Lock()
         self._stored: tuple[Case, ...] = ()
         self.cases: tuple[Case, ...] = ()
+        self.contradictions = 0
+        """How often the hashes that are compared before a snapshot have differed."""
 
     def learn(self, cases: Iterable[Case]) -> None:
         """A case that is found again keeps its first time, so waiting never makes it a first."""
@@ -38,13 +38,10 @@ class CaseBook:
         return next(same, case)
 
     def keep(self) -> None:
-        with contextlib.suppress(AgentError, OSError):
-            if self._stored != self.cases:
-                self._read()
-            cases = self.cases
-            if self._stored != cases:
-                self._store.write(CASES, documents.dump(Cases(cases)))
-                self._stored = cases
+        self._read()
+        cases = self.cases
+        if self._stored != cases:
+            self._store.write(CASES, documents.dump(Cases(cases)))
 
     def _read(self) -> None:
         stored = self._store.read(CASES)

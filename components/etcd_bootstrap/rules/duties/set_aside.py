@@ -1,0 +1,53 @@
+"""Set-aside data is pruned only when the member needs its room, and only into the store."""
+
+from __future__ import annotations
+
+from etcd_bootstrap.rules.model.jobs import PruneSetAside
+from etcd_bootstrap.rules.model.view import StoreState, View
+from etcd_bootstrap.rules.upkeep import space
+
+LOGS = 640 << 20
+"""etcd keeps up to six files of 64 MB and reserves another, and a staged directory has its own."""
+_LONGEST_REST = 1800.0
+_NOTICE = 600.0
+
+
+def prune(view: View) -> PruneSetAside | None:
+    job = view.job(PruneSetAside)
+    rested = job.idle_for(min(2.0 ** min(job.failures, 11), _LONGEST_REST))
+    if view.disk and _lacks_room(view) and view.store is not StoreState.NONE and rested:
+        return PruneSetAside(_needed(view, view.disk.database))
+    return None
+
+
+def obstacle(view: View) -> str:
+    """Why set-aside data that is in the way cannot be pruned, or nothing."""
+    if not _lacks_room(view):
+        return ""
+    no_store = view.store is StoreState.NONE
+    return "there is no store to copy it to" if no_store else view.job(PruneSetAside).error
+
+
+def notice(view: View) -> str:
+    """What was lately pruned, or nothing."""
+    job = view.job(PruneSetAside)
+    return job.result or "" if job.age < _NOTICE else ""
+
+
+def _lacks_room(view: View) -> bool:
+    disk = view.disk
+    if disk is None or disk.used is None or view.me.ledger is None or view.orders.paused:
+        return False
+    return disk.free + disk.used < _needed(view, disk.database)
+
+
+def _needed(view: View, database: int) -> int:
+    """For a database that grows to its quota, and for the two copies that a restore stages.
+
+    `database` is the size of the member's own. An empty member is about to get another's.
+    """
+    charter, backups = view.record.charter if view.record else None, view.backups or ()
+    named = [b for b in backups if charter and charter.source and charter.source.key == b.key]
+    others = [*(peer.db_size for peer in view.peers), *(b.size for b in named or backups[-1:])]
+    size = max([database, *others])
+    return max(space.quota(view.me), size) + 2 * size + LOGS

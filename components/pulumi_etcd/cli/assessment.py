@@ -1,0 +1,49 @@
+"""A cluster's conditions and its verdict, from its members, its store and its orders."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.rules.reporting import conditions, verdict
+from etcd_bootstrap.rules.reporting.conditions import Condition, Kind
+from pulumi_etcd.cli.errors import CommandError
+from pulumi_etcd.cli.protection import Protection
+from pulumi_etcd.cli.survey import Survey
+from pulumi_etcd.cli.target import Target
+
+
+class Assessment(Survey):
+    def __init__(self, target: Target, ask: bool) -> None:
+        super().__init__(target, ask)
+        self.protection = Protection(self)
+        self.conditions = list(dict.fromkeys([*self._of_the_members(), *self._of_the_store()]))
+        counts = len(self.voters or self.members), len(self.serving), len(self.unheard)
+        self.verdict = verdict.of(self.size, *counts, self.conditions)
+
+    def _of_the_members(self) -> Iterator[Condition]:
+        # Where only etcd has answered, that is all that shows its alarms.
+        for status in (*self.speaking, *self.serving):
+            yield from conditions.of(status)
+        for name in self.unattended:
+            yield Condition(Kind.AGENT_SILENT, "its etcd serves, but its agent is silent", name)
+        if clock := self.target.clock_warning():
+            yield Condition(Kind.CLOCK_CORRECTED, clock)
+
+    def _of_the_store(self) -> Iterator[Condition]:
+        if self.protection.lack:
+            yield Condition(Kind.UNPROTECTED, self.protection.lack)
+        if self.error:
+            return
+        try:
+            orders, record = self.target.orders(), self.target.record()
+        except CommandError:  # There is no store, or it is only on the machines.
+            return
+        except AgentError as error:
+            yield Condition(Kind.STORE_UNREADABLE, f"the store cannot be read: {error}")
+            return
+        if orders.paused:
+            yield conditions.PAUSED
+        if orders.restore and orders.restore.generation == (record.generation if record else 0):
+            text = f"a restore ({orders.restore.source}) is ordered, and has not finished"
+            yield Condition(Kind.RESTORE_ORDERED, text)

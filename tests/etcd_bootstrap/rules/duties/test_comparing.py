@@ -1,0 +1,96 @@
+"""When the steward compares, and what it takes for a case. The members' answers are given."""
+
+from dataclasses import replace
+
+import pytest
+
+from etcd_bootstrap.formats.agreement import Hash, Position, Sample
+from etcd_bootstrap.rules.duties import comparing
+from etcd_bootstrap.rules.model.jobs import CompareHashes, Job
+from etcd_bootstrap.rules.remembering.memory import Memory
+from tests.support.views import whole, with_me
+
+HERE = Position(5, 9, 9)
+VIEW = whole(1, started=1.0, position=HERE)
+
+
+class Steward:
+    """`hashes` has what each member answers."""
+
+    def __init__(self):
+        self.hashes, self.memory, self.job = {1: 7, 2: 7, 3: 7}, Memory(), Job()
+        self.now, self.ended = 0, -1e9
+
+    def found(self):
+        ids = [r.member_id for r in comparing.comparable(self.view) if r.member_id in self.hashes]
+        samples = [Sample(id, "3.5.30", HERE, Hash(5, 0, self.hashes[id])) for id in ids]
+        return comparing.judge(self.view, samples)
+
+    def watch(self, view, seconds=60, step=1):
+        for _ in range(seconds // step):
+            self.now += step
+            jobs = {CompareHashes: replace(self.job, age=self.now - self.ended)}
+            self.view = self.memory.complete(replace(view, jobs=jobs), self.now)
+            if duty := comparing.compare(self.view):
+                found = self.found()
+                result = comparing.conclude(self.view, found, comparing.new_case(self.view, found))
+                self.job, self.ended = self.job.after(duty, result), self.now
+
+
+@pytest.fixture
+def steward():
+    return Steward()
+
+
+def with_third(**changes):
+    return replace(VIEW, peers=(VIEW.peers[0], replace(VIEW.peers[1], **changes)))
+
+
+def test_members_hash_once_for_a_start_and_not_for_a_pause_in_serving(steward):
+    for view in (VIEW, with_third(serving=False), with_me(VIEW, serving=False), VIEW):
+        steward.watch(view)
+    assert steward.job.runs == 1
+    steward.watch(with_third(started=2.0))
+    assert steward.job.runs == 2
+
+
+def test_members_hash_every_six_hours_even_with_no_backups(steward):
+    steward.watch(VIEW, 13 * 3600, step=600)
+    assert steward.job.runs == 3
+
+
+def test_an_alarm_that_is_raised_again_brings_another_round(steward):
+    alarmed = replace(VIEW, alarms=((2, "CORRUPT"),))
+    for view in (alarmed, VIEW, alarmed):
+        steward.watch(view)
+    assert steward.job.runs == 2
+
+
+def test_revisions_that_contradict_each_other_bring_a_comparison(steward):
+    steward.watch(VIEW)
+    steward.hashes[3] = 8
+    steward.watch(with_third(position=Position(4, 9, 9)))
+    assert steward.view.me.disagreement.names == ("m3",)
+
+
+def test_differing_once_is_no_case(steward):
+    steward.hashes[3] = 8
+    steward.watch(VIEW, 2)
+    assert (steward.job.runs, steward.view.me.disagreement) == (1, None)
+    steward.hashes[3] = 7
+    steward.watch(VIEW)
+    assert (steward.job.runs, steward.view.me.disagreement) == (2, None)
+
+
+def test_an_agent_that_cannot_compare_is_not_asked_and_stops_no_backup(steward):
+    steward.watch(replace(VIEW, peers=whole(1).peers))
+    assert comparing.comparable(steward.view) == [steward.view.me]
+    assert not comparing.contradicts_me(steward.view, steward.found())
+
+
+def test_data_that_was_shown_to_be_wrong_stays_so_while_the_peers_are_silent(steward):
+    steward.hashes[1] = 8
+    steward.watch(VIEW)
+    steward.hashes = {1: 8}
+    steward.watch(VIEW)
+    assert comparing.contradicts_me(steward.view, steward.found())

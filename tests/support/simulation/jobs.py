@@ -1,0 +1,177 @@
+"""Each agent's jobs. A job takes no time.
+
+The real rules say which jobs run, the real catalog plans, and the real retention prunes.
+"""
+
+from dataclasses import replace
+
+from etcd_bootstrap.archive import chains, retention
+from etcd_bootstrap.archive.plans import Plan
+from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats.agreement import Divergence, Hash, Position, Sample
+from etcd_bootstrap.formats.backup import tag
+from etcd_bootstrap.formats.checkpoint import Checkpoint
+from etcd_bootstrap.formats.chunk import Chunk
+from etcd_bootstrap.formats.proof import Proof
+from etcd_bootstrap.rules.duties import comparing, inspecting
+from etcd_bootstrap.rules.model import jobs
+from tests.support.simulation.archive import RIGHT, SOUND, WRONG, catalog, damage_in, replay
+
+_STORELESS = jobs.CompareHashes, jobs.ReconcileAuth, jobs.Register
+
+
+class Jobs:
+    """One agent's. A crash loses them."""
+
+    def __init__(self, host):
+        self.host, self.world = host, host.world
+        self._jobs, self._standing, self._turn = {}, {}, None
+        self.news = False
+
+    def outcomes(self):
+        return {k: replace(job, age=self.world.now - at) for k, (job, at) in self._jobs.items()}
+
+    def match(self, duties, view):
+        self._standing = {type(duty): (duty, view) for duty in duties if duty.period}
+        self._jobs = {k: v for k, v in self._jobs.items() if not k.period or k in self._standing}
+        for duty in duties:
+            self._run(duty, view)
+
+    def tick(self):
+        for duty, view in self._standing.values():
+            self._run(duty, view)
+
+    def _run(self, duty, view):
+        before = self._jobs.get(type(duty), (jobs.Job(),))[0]
+        try:
+            if not (
+                duty.period or isinstance(duty, _STORELESS) or self.world.reaches_store(self.host)
+            ):
+                raise AgentError("the store does not answer")
+            job = before.after(duty, getattr(self, type(duty).__name__)(duty, view))
+        except AgentError as error:
+            job = before.after(duty, None, str(error))
+        self._jobs[type(duty)] = job, self.world.now
+        self.news |= not duty.period or job.result != before.result
+
+    def _say(self, text):
+        self.world.transcript.append(f"{self.host.machine.name}: {text}")
+
+    def Ship(self, duty, view):
+        host, store, now = self.host, self.world.store, self.host.time
+        ours = host.etcd and host.etcd.member_id == duty.member_id
+        if not (ours and (duty.as_follower or self.world.raft.leader_of(host) is host)):
+            self._turn = None
+            return None
+        log, claim = host.etcd.log, host.etcd.ledger.claim
+        turn = self._turn or jobs.Shipment(0.0, now, 0)
+        self._turn = replace(turn, error="the store does not answer")
+        if self.world.reaches_store(host):
+            ends = (chunk.last for chunk in store.chunks if chunk.generation == claim.generation)
+            stored = turn.stored or max(ends, default=0)
+            if log.index > stored:
+                place = claim.generation, stored + 1, log.index, log.term, log.revision
+                store.chunks[Chunk(*place, now, tag(claim.lineage))] = SOUND
+            self._turn = replace(turn, current=now, stored=max(stored, log.index), error="")
+        return self._turn
+
+    def Inspect(self, duty, view):
+        store, claim = self.world.store, view.me.claim
+        proof = store.proof or Proof(tag(claim.lineage))
+        return inspecting.conclude(duty, claim.generation, catalog(store, view.record), {}, proof)
+
+    def Audit(self, *_):
+        return damage_in(self.world.store)
+
+    def Merge(self, *_):
+        return ()
+
+    def TakeSnapshot(self, duty, view):
+        if comparing.contradicts_me(view, self._hashes(view)):
+            raise AgentError("other members contradict my data")
+        backup = self.world.back_up(duty.label, self.host)
+        self._say(f"takes a snapshot at revision {backup.revision} ({duty.label})")
+        return backup
+
+    def Prune(self, duty, view):
+        store = self.world.store
+        gone = retention.surplus(duty.catalog, view.settings.backups, view.now, duty.good)
+        for backup in [backup for backup in store.backups if backup.key in gone]:
+            self.world.promises.pruning(backup, view.settings.backups)
+            del store.backups[backup]
+            self._say(f"prunes the snapshot at revision {backup.revision}")
+        store.chunks = {chunk: it for chunk, it in store.chunks.items() if chunk.key not in gone}
+        store.checkpoints = [one for one in store.checkpoints if one.key not in gone]
+
+    def RecordCheckpoint(self, duty, view):
+        directory, claim = self.host.etcd, view.me.claim
+        witness = [h.etcd for h in self.world.members() if h.machine == duty.witness]
+        if not self.world.raft.serves(self.host) or (duty.witness and not witness):
+            raise AgentError("a member does not serve")
+        log = directory.log
+        if any(other.wrong != directory.wrong for other in witness):
+            return log.revision
+        value = WRONG if directory.wrong else RIGHT
+        place = claim.generation, log.index, log.revision, 0, value, "3.5", 2, "", ""
+        self.world.store.checkpoints.append(Checkpoint(*place, self.host.time, tag(claim.lineage)))
+        return 0
+
+    def Drill(self, _, view):
+        store, lineage = self.world.store, tag(view.me.claim.lineage)
+        proof = store.proof or Proof(lineage)
+        plan = catalog(store, view.record).knowing(filter(None, [proof.flaw])).plan()
+        if not isinstance(plan, Plan):
+            raise AgentError(plan.reason)
+        flaw, _ = replay(self.world, plan)
+        self._say(f"drills a restore, which {f'fails: {flaw.reason}' if flaw else 'passes'}")
+        failed = flaw and replace(proof, failed=self.host.time, reason=flaw.reason, flaw=flaw)
+        store.proof = failed or Proof(lineage, self.host.time, flaw=proof.flaw)
+        return store.proof
+
+    def CopyToSecondStore(self, *_):
+        store, second = self.world.store, self.world.second_store
+        if second.state == "down":
+            raise AgentError("it does not answer")
+        second.backups.update((backup, log) for backup, log in store.backups.items() if log)
+        sound = [chunk for chunk, state in second.chunks.items() if state == SOUND]
+        second.chunks.update((c, store.chunks[c]) for c in chains.uncovered(store.chunks, sound))
+        return self.host.time
+
+    def CompareRevisions(self, duty, _):
+        directory = self.host.etcd
+        if directory and directory.parted_at:
+            return Divergence(duty.member_id, directory.parted_at, directory.log.revision)
+        return None
+
+    def CompareHashes(self, _, view):
+        found = self._hashes(view)
+        case = comparing.new_case(view, found)
+        if case:
+            known = (one for one in self.world.cases if one.members == case.members)
+            case = next(known, case)
+            self.world.cases = tuple(dict.fromkeys((*self.world.cases, case)))
+        return comparing.conclude(view, found, case)
+
+    def _hashes(self, view):
+        asked, here = {r.member_id for r in comparing.comparable(view)}, Position(1, 1, 1)
+        samples = [
+            Sample(h.etcd.member_id, "3.5.30", here, Hash(1, 0, WRONG if h.etcd.wrong else RIGHT))
+            for h in self.world.members()
+            if h.etcd.member_id in asked and h.side == self.host.side
+        ]
+        return comparing.judge(view, samples)
+
+    def Register(self, duty, _):
+        names = [machine.name for machine in duty.machines]
+        if self.world.registered not in (None, names):
+            self._say(f"sends clients to {', '.join(names)}")
+        self.world.registered = names
+
+    def KeepCases(self, *_):
+        """The model's agents share one list."""
+
+    def MarkStore(self, *_):
+        """`Host` does that, also in the runs that have no jobs."""
+
+    def ReconcileAuth(self, *_):
+        """The model has no users."""
