@@ -1,7 +1,11 @@
+import os
+
 import pytest
 
+from etcd_bootstrap.etcd import versions
 from tests.support import no_cloud
 from tests.support.quick import Quick
+from tools.etcd import ETCD
 
 
 def pytest_addoption(parser):
@@ -10,6 +14,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # For a replay the command takes any release that lies beside the etcd on PATH.
+    os.environ["PATH"] = f"{ETCD / str(versions.DEFAULT)}{os.pathsep}{os.environ['PATH']}"
     if config.getoption("--quick"):
         config.pluginmanager.register(Quick())
 

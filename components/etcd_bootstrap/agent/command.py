@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from etcd_bootstrap.agent import instructions
+from etcd_bootstrap.agent.act import upgrade
 from etcd_bootstrap.agent.loop import Agent
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
@@ -26,6 +27,7 @@ def main(argv: list[str]) -> int:
         if arguments.check:
             instructions.fetch(platform)
             return 0
+        upgrade.resume(platform.boot)
         home = Path(platform.boot.home)
         home.mkdir(parents=True, exist_ok=True)
         with open(home / "agent.lock", "ab") as lock:

@@ -8,7 +8,7 @@ from typing import Optional
 
 from etcd_bootstrap.formats.agreement import Case, Position
 from etcd_bootstrap.formats.flaw import Flaw
-from etcd_bootstrap.formats.ledger import Claim, Ledger
+from etcd_bootstrap.formats.ledger import Claim, Failure, Ledger
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.proof import Protection
@@ -16,7 +16,7 @@ from etcd_bootstrap.formats.record import Record
 
 
 class Want(enum.Enum):
-    """What a member needs a turn for."""
+    """What a member needs a turn for. Only earlier releases take one for a new agent."""
 
     NOTHING = "nothing"
     MACHINE = "a new machine"
@@ -92,6 +92,12 @@ class Report:
     checked: Optional[bool] = None
     """Whether the data that it offers to a restore has been compared with the checkpoints.
     None from an agent that cannot do that."""
+    agent: str = ""
+    """The SHA-256 of the bundle that runs. Empty for an agent that cannot change itself."""
+    agent_on_trial: bool = False
+    """Its predecessor still watches it, and takes over again if it crashes or hangs."""
+    agent_failure: Optional[Failure] = None
+    """Why the last new agent was taken back."""
     yielded: bool = False
     """It has lately given up the leadership because it was slow."""
     latency: float = field(default=0.0, repr=False)

@@ -32,6 +32,7 @@ from etcd_bootstrap.rules.upkeep import (
     leadership,
     machines,
     membership,
+    new_agent,
     space,
     turns,
 )
@@ -60,6 +61,8 @@ def plan(view: View) -> Step:
     waits = []
     for offer in filter(None, _offers(view)):
         step = _feasible(view, offer)
+        if step.action and view.me.agent_on_trial:
+            return wait(f"{step.reason}, once this new agent has shown that it runs")
         if step.action:
             return step
         waits.append(step)
@@ -69,7 +72,10 @@ def plan(view: View) -> Step:
 def _offers(view: View) -> Iterator[Step | None]:
     """Each rule checks all of its own conditions: one that waits does not hold back the next."""
     me, record = view.me, view.record
+    change = new_agent.change(view)
+    yield change if change and change.action else None
     if me.ledger is None:
+        yield change if change and change.stuck else None
         # Not knowing of the disk is no reason to stop an etcd that runs on it.
         if view.wiped:
             yield Step(Stop(), "stopping", "my disk was wiped while etcd ran")
@@ -83,6 +89,7 @@ def _offers(view: View) -> Iterator[Step | None]:
     yield lost_quorum.recover(view)
     if record and record.live and me.serving and me.claim and me.claim.token == record.token:
         yield from _with_quorum(view, record)
+    yield change
     yield _idle(view)
 
 

@@ -1,11 +1,9 @@
 import io
-import os
 from dataclasses import dataclass
 
 import pytest
 
 from pulumi_etcd.cli.main import main
-from tools.etcd import etcd
 
 
 @dataclass(frozen=True)
@@ -22,8 +20,6 @@ def cli(capsys, monkeypatch, tmp_path):
     It must exit with `code`, unless that is None.
     """
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    # The command takes any release that lies beside the etcd on PATH.
-    monkeypatch.setenv("PATH", f"{etcd()}{os.pathsep}{os.environ['PATH']}")
 
     def run(*arguments, typed="", code=0):
         capsys.readouterr()

@@ -249,12 +249,12 @@ def resize(world, size):
 
 
 def change(world, what):
-    """A `setting`, a `bad` one, its `revert`, a new `image`, a new `agent`, or a version."""
+    """A `setting`, a `bad` one, its `revert`, an `image`, an `agent`, a `broken` one, a version."""
     etcd, fresh = world.settings.etcd, world.fresh(what)
     flags = {"setting": {"snapshot-count": fresh}, "bad": {BAD_FLAG: fresh}, "revert": {}}
     if what in flags:
         world.publish(etcd=replace(etcd, flags=flags[what]))
-    elif what in ("image", "agent"):
+    elif what in ("image", "agent", "broken"):
         world.publish(**{"template" if what == "image" else "agent": fresh})
     else:
         world.publish(etcd=replace(etcd, version=what))

@@ -12,7 +12,7 @@ from etcd_bootstrap.errors import AgentError, Conflict, Damaged, EtcdError
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats.agreement import Position
 from etcd_bootstrap.formats.flaw import Flaw
-from etcd_bootstrap.formats.ledger import Ledger
+from etcd_bootstrap.formats.ledger import Failure, Ledger
 from etcd_bootstrap.formats.ledger import Log as LogState
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
@@ -28,6 +28,7 @@ from etcd_bootstrap.rules.recovery import charters
 from etcd_bootstrap.rules.remembering.memory import Memory
 from etcd_bootstrap.rules.reporting import conditions
 from etcd_bootstrap.rules.reporting.describing import describe
+from etcd_bootstrap.rules.upkeep import new_agent
 from tests.support.simulation import archive
 from tests.support.simulation.jobs import Jobs
 from tests.support.simulation.raft import Directory, Log
@@ -63,6 +64,7 @@ class Host:
         self.world, self.machine, self.disk = world, machine, disk
         self.settings, self.orders = world.settings, Orders()
         self.template, self.bundle = world.settings.template, world.settings.agent
+        self.agent_failure = None
         self.mounted = self.powered = True
         self.side = 0
         self.etcd: Directory | None = None
@@ -199,7 +201,6 @@ class Host:
             latency=self.latency if world.ships and self.etcd else None,
             installed=VERSIONS,
             stale_machine=self.template != self.settings.template,
-            stale_agent=self.bundle != self.settings.agent,
             can_replace=world.platform.can_replace,
         )
         view = memory.complete(view, world.now)
@@ -269,6 +270,8 @@ class Host:
             checked=bool(directory)
             and self.checked == directory.ledger.nonce + str(directory.member_id),
             settings=self.settings.keys,
+            agent=self.bundle,
+            agent_failure=self.agent_failure,
             record=self.copy,
             orders=self.orders,
         )
@@ -333,8 +336,7 @@ class Host:
         elif kind is actions.Replay:
             self._replay(action)
         elif kind is actions.UpgradeAgent:
-            self.bundle = action.sha256
-            self.crash()
+            self._try_agent(action.sha256, view)
         elif kind is actions.Replace:
             world.platform.replace(action.machine, faults)
         elif kind is actions.Release:
@@ -343,6 +345,16 @@ class Host:
             raise AgentError("no such file or directory")
         else:
             self._do_on_disk(action, view, disk.directory)
+
+    def _try_agent(self, bundle, view):
+        """It is silent for as long as its trial takes."""
+        if bundle.startswith("broken"):
+            self.world.promises.broken_agent(self, view.attempt)
+            self.agent_failure = Failure(view.attempt, "the new agent hung")
+            self.crash(int(new_agent.HUNG))
+        else:
+            self.bundle = bundle
+            self.crash(2)
 
     def _replay(self, action):
         if self.cannot_replay or not self.world.reaches_store(self):

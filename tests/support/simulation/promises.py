@@ -39,7 +39,7 @@ class Promises:
         """By token: the word, or None, on which that generation was restored."""
         self._unsaved = {}
         """By disk: the generation whose restore left out writes that only that disk has."""
-        self._duds = {}
+        self._duds, self._tried_by = {}, {}
         self._reports = {}
         """By token: the token before it, and the report of the restore between."""
 
@@ -52,6 +52,10 @@ class Promises:
         require(log.revision > self.revision, "5: a revision went back")
         self.acknowledged, self.revision = log.writes, log.revision
         self._written[log.revision] = self.world.now
+
+    def broken_agent(self, host, attempt):
+        first = self._tried_by.setdefault(attempt, host)
+        require(first is host, "to stop: a broken agent reached a second member")
 
     def published(self, status):
         self._published = status.revision or self._published

@@ -92,7 +92,7 @@ class World:
         if ships:
             self.now = _EPOCH
             self.settings = replace(self.settings, backups=SHIPPED)
-        self.publish()
+        self.publish(agent="first")
 
     def fresh(self, kind):
         return f"{kind}-{next(self._numbers)}"

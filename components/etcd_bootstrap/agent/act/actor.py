@@ -71,7 +71,7 @@ class Actor:
                 take_snapshot and take_snapshot(TakeSnapshot(do.label), view)
             ),
             a.CopyOut: self._copy_out,
-            a.UpgradeAgent: lambda do, _: upgrade.change_to(do.sha256, platform),
+            a.UpgradeAgent: lambda do, view: upgrade.change_to(do.sha256, platform, view),
             a.Replace: lambda do, view: platform.replace(view.settings, do.machine),
             a.Release: lambda do, view: platform.release(view.settings, do.machine),
             a.Compact: lambda do, _: etcd.client.compact(do.revision),

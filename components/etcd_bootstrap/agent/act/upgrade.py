@@ -1,43 +1,122 @@
-"""The agent changing to a new bundle of itself. etcd runs on throughout."""
+"""The agent changing to a new bundle of itself. etcd runs on throughout.
+
+The old agent starts again as a mere watcher, with the new one as its child. Only when that has run
+its loop several times does it replace `agent.pyz`. So a crash, a hang or a reboot in between leaves
+the old agent in place.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
+import subprocess
 import sys
+import threading
+import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
 from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.ledger import Failure
+from etcd_bootstrap.formats.machine import url
 from etcd_bootstrap.formats.settings import Boot
+from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.host import files, programs
+from etcd_bootstrap.net.http import Client
 from etcd_bootstrap.platforms.base import Platform
+from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.upkeep.new_agent import HUNG
+
+_CURRENT, _NEXT, _FAILURE = "agent.pyz", "agent.next.pyz", "agent.failure.json"
+_WATCH = "PULUMI_ETCD_WATCH"
+"""This variable tells the old agent to watch. It has the attempt, and the new one's address."""
+_LOOPS, _SPAN = 3, 3.0
+"""The new agent must make so many views, over so many seconds."""
 
 
-def running_bundle(boot: Boot) -> str:
-    """The SHA-256 of the bundle that runs. Empty for an agent that was installed another way."""
-    path = _path(boot)
-    if not (path.exists() and path.resolve() == Path(sys.argv[0]).resolve()):
-        return ""
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+@dataclass(frozen=True)
+class Running:
+    sha256: str = ""
+    """Empty for an agent that was installed another way."""
+    on_trial: bool = False
+    failure: Failure | None = None
 
 
-def change_to(sha256: str, platform: Platform) -> NoReturn:
-    """The new agent must first show that it can read its settings, or nobody could undo this."""
-    path = _path(platform.boot)
-    candidate = path.with_name("agent.next.pyz")
+def running(boot: Boot) -> Running:
+    home, program = Path(boot.home).resolve(), Path(sys.argv[0]).resolve()
+    if program not in (home / _CURRENT, home / _NEXT):
+        return Running()
+    failure = None
+    with contextlib.suppress(FileNotFoundError):
+        failure = documents.load_or_none(Failure, (home / _FAILURE).read_bytes())
+    return Running(hashlib.sha256(program.read_bytes()).hexdigest(), program.name == _NEXT, failure)
+
+
+def change_to(sha256: str, platform: Platform, view: View) -> NoReturn:
+    """The new agent must first show that it can read its settings and keys."""
+    candidate, me = Path(platform.boot.home, _NEXT), view.me.machine
     try:
         files.write(candidate, platform.bundle(sha256), 0o755)
         if hashlib.sha256(candidate.read_bytes()).hexdigest() != sha256:
             raise AgentError(f"the new agent does not have the SHA-256 {sha256}")
-        programs.run([sys.executable, candidate, *sys.argv[1:], "--check"], 120, inherit=True)
-        files.rename(candidate, path)
+        programs.run([*_command(candidate), "--check"], 120, inherit=True)
+        host = platform.listen_hosts(me)[0]
+        local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        watch = f"{view.attempt} {url(local, me.ports.health, 'http')}/status"
+        os.execve(sys.executable, _command(Path(sys.argv[0])), {**os.environ, _WATCH: watch})
     except programs.Failed as error:
         raise AgentError(f"the new agent does not work: {error.cause}") from None
     finally:
         candidate.unlink(missing_ok=True)
-    os.execv(sys.executable, [sys.executable, *sys.argv])
 
 
-def _path(boot: Boot) -> Path:
-    return Path(boot.home) / "agent.pyz"
+def resume(boot: Boot) -> None:
+    """As the agent starts. It returns if this agent is the one to run."""
+    home, watch = Path(boot.home), os.environ.pop(_WATCH, "")
+    if Path(sys.argv[0]).name == _NEXT:
+        threading.Thread(target=_end_with_the_watcher, daemon=True).start()
+    if not watch:
+        return
+    attempt, status_url = watch.split()
+    with subprocess.Popen(_command(home / _NEXT), stdin=subprocess.PIPE) as child:
+        try:
+            fault = _fault_of(child, status_url)
+        finally:
+            child.kill()
+    if fault:
+        files.write(home / _FAILURE, documents.dump(Failure(attempt, fault)))
+        (home / _NEXT).unlink()
+        return
+    files.rename(home / _NEXT, home / _CURRENT)
+    os.execv(sys.executable, _command(home / _CURRENT))
+
+
+def _command(bundle: Path) -> list[str]:
+    return [sys.executable, *(["-I"] if sys.flags.isolated else []), str(bundle), *sys.argv[1:]]
+
+
+def _end_with_the_watcher() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _fault_of(child: subprocess.Popen[bytes], status_url: str) -> str:
+    """By its health port, which every release has."""
+    began = time.monotonic()
+    seen: dict[float, float] = {}
+    """When each of its views was first seen."""
+    while time.monotonic() - began < HUNG:
+        time.sleep(0.2)
+        if child.poll() is not None:
+            return f"the new agent crashed, with exit status {child.returncode}"
+        client = contextlib.closing(Client(timeout=2.0, proxies=False))
+        with contextlib.suppress(AgentError), client as link:
+            status = documents.load(Status, link.request("GET", status_url).body)
+            if status.settings:
+                seen.setdefault(status.time, time.monotonic())
+        if len(seen) >= _LOOPS and max(seen.values()) - min(seen.values()) >= _SPAN:
+            return ""
+    return f"the new agent hung: it did not run its loop {_LOOPS} times in {HUNG:.0f} s"

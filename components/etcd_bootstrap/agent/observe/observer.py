@@ -72,7 +72,7 @@ class Observer:
         self._health: Probe[Health] = Probe(2.0, wake)
         self._last_known: Probe[tuple[Member, ...]] = Probe(0.5, lambda: None)
         self._peers: dict[tuple[str, int], tuple[peers.Peer, Probe[_Answer]]] = {}
-        self._agent = upgrade.running_bundle(platform.boot)
+        self._agent = upgrade.running(platform.boot)
 
     def observe(
         self,
@@ -146,7 +146,6 @@ class Observer:
             wiped=wiped,
             installed=_installed(Path(boot.binaries)),
             stale_machine=bool(settings.template) and settings.template != boot.template,
-            stale_agent=bool(settings.agent and self._agent) and settings.agent != self._agent,
             can_replace=self._platform.can_replace,
             time=time_of_day,
             jobs=jobs,
@@ -188,6 +187,9 @@ class Observer:
             checked=False,
             settings=instructions.fingerprint,
             replays=True,
+            agent=self._agent.sha256,
+            agent_on_trial=self._agent.on_trial,
+            agent_failure=self._agent.failure,
         )
         try:
             if not self._platform.disk_ready():

@@ -20,6 +20,7 @@ from etcd_bootstrap.rules.model.jobs import Duty
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.upkeep import divergence
 
+_BRIEF = 1.0
 _ALWAYS = (
     divergence.watch,
     comparing.compare,
@@ -47,6 +48,6 @@ def duties(view: View) -> list[Duty[Any]]:
 
 
 def longest_pause(view: View) -> float:
-    """Seconds that may pass before the next view, so that no duty is late."""
-    soon = quorum.is_steward(view) and comparing.rest(view) == comparing.SOON
-    return min(view.timeouts.checkpoint, comparing.SOON / 2 if soon else math.inf)
+    """Seconds that may pass before the next view: no duty is to be late, nor a trial long."""
+    compares = quorum.is_steward(view) and comparing.rest(view) == comparing.SOON
+    return min(view.timeouts.checkpoint, _BRIEF if compares or view.me.agent_on_trial else math.inf)

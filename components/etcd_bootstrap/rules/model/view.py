@@ -59,7 +59,9 @@ class Clock(enum.Enum):
     GATHERING = enum.auto()
     """About the names of the machines that are there to restore."""
     UNWELL = enum.auto()
-    """This and `IDLE` are about a member, by its ID."""
+    """This, `UNHEARD` and `IDLE` are about a member, by its ID."""
+    UNHEARD = enum.auto()
+    """Its agent does not answer."""
     IDLE = enum.auto()
     BROKEN = enum.auto()
     """This and `SPARE` are about a machine, by its ID."""
@@ -154,7 +156,6 @@ class View:
     """The latest, since etcd last ran steadily or was given another config."""
     installed: frozenset[str] = frozenset()
     stale_machine: bool = False
-    stale_agent: bool = False
     can_replace: bool = False
     done: frozenset[Action] = frozenset()
     """Recent actions whose effect takes time to show."""
@@ -202,6 +203,10 @@ class View:
         # Members can write the record, so it only claims that there was an order.
         ordered = cited is not None and cited == order and not cited.generation
         return cited if ordered or self.store is StoreState.NONE else None
+
+    @property
+    def stale_agent(self) -> bool:
+        return bool(self.settings.agent and self.me.agent) and self.settings.agent != self.me.agent
 
     @property
     def writable(self) -> bool:

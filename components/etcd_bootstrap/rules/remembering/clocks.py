@@ -81,6 +81,10 @@ def running(view: View) -> Iterator[tuple[Clock, object]]:
     if record and record.ending:
         yield Clock.ENDING, None
         yield Clock.GATHERING, gathering.arrivals(view)
+    heard = {report.name for report in view.reports}
+    for seat in record.seats if record else ():
+        if seat.name not in heard:
+            yield Clock.UNHEARD, seat.member_id
     # Only a member with a quorum can tell that the fault lies with another.
     if record and me.serving:
         for seat in record.seats:

@@ -17,7 +17,6 @@ from etcd_bootstrap.rules.model.actions import (
     MoveLeader,
     Replace,
     Step,
-    UpgradeAgent,
     wait,
 )
 from etcd_bootstrap.rules.model.view import StoreState, View
@@ -28,10 +27,10 @@ _FRESH_BACKUP = 3600.0
 
 def stale(view: View) -> Want:
     """The first thing about this member that differs from the settings."""
+    if view.stale_agent or view.me.agent_on_trial:
+        return Want.AGENT
     if view.stale_machine and view.can_replace:
         return Want.MACHINE
-    if view.stale_agent:
-        return Want.AGENT
     claim = view.me.claim
     return Want.RESTART if claim and claim.config != view.desired else Want.NOTHING
 
@@ -53,7 +52,7 @@ def halted(view: View) -> str:
 
 
 def want(view: View) -> Want:
-    if stale(view) is not Want.NOTHING and not halted(view):
+    if stale(view) not in (Want.NOTHING, Want.AGENT) and not halted(view):
         return stale(view)
     return Want.DEFRAGMENT if space.defragments(view) else Want.NOTHING
 
@@ -100,8 +99,6 @@ def _use(view: View, record: Record, wanted: Want) -> Step:
         return Step(view.amend(record, turn=0, config=proven), "rolling", "my turn is over")
     if view.store is StoreState.NONE and any(p.record != record for p in view.peers if p.serving):
         return wait("every member must first know that it is my turn")
-    if wanted is Want.AGENT:
-        return Step(UpgradeAgent(view.settings.agent), "rolling", "changing to the new agent")
     step = _disrupt(view, wanted)
     if me.leader and len(record.voters) > 1:
         step = hand_over(view, record)

@@ -1,0 +1,51 @@
+"""Changing to the agent that the settings name.
+
+That stops no etcd, so it takes no turn and needs no whole cluster: a degraded one is where a mended
+agent is needed most. One member tries the new agent, a follower if there is one, and then all the
+others change together.
+"""
+
+from __future__ import annotations
+
+from etcd_bootstrap.rules.model import quorum
+from etcd_bootstrap.rules.model.actions import Step, UpgradeAgent, wait
+from etcd_bootstrap.rules.model.view import Clock, View
+
+HUNG = 30.0
+"""Seconds within which a new agent must have shown that it runs, or its predecessor takes over."""
+
+
+def change(view: View) -> Step | None:
+    if not view.stale_agent:
+        return None
+    if failure := _failure(view):
+        return Step(None, "halted", failure, stuck=True)
+    proven = any(r.agent == view.settings.agent and not r.agent_on_trial for r in view.peers)
+    obstacle = "" if proven else _why_not_first(view)
+    if obstacle:
+        return wait(f"I need a new agent, and {obstacle}")
+    return Step(UpgradeAgent(view.settings.agent), "rolling", "changing to the new agent")
+
+
+def _failure(view: View) -> str:
+    for report in view.reports:
+        if report.agent_failure and report.agent_failure.attempt == view.attempt:
+            return f"{report.name} went back to its old agent: {report.agent_failure.reason}"
+    return ""
+
+
+def _why_not_first(view: View) -> str:
+    informed = (r for r in view.reports if r.agent and r.settings == view.me.settings)
+    first = min(
+        informed, key=lambda report: (not report.agent_on_trial, report.leader, report.name)
+    )
+    if first is not view.me:
+        return f"{first.name} tries it first"
+    if not quorum.agreed(view):
+        return "the others must first have the same settings"
+    # A member that has only just fallen silent may be the one that is trying it.
+    for seat in view.record.seats if view.record else ():
+        unheard = view.longer(Clock.UNHEARD, 0.0, seat.member_id)
+        if unheard and not view.longer(Clock.UNHEARD, 2 * HUNG, seat.member_id):
+            return f"{seat.name} may be trying it"
+    return ""
