@@ -27,7 +27,7 @@ def main(argv: list[str]) -> int:
         if arguments.check:
             instructions.fetch(platform)
             return 0
-        upgrade.resume(platform.boot)
+        upgrade.watch_trial(platform.boot)
         home = Path(platform.boot.home)
         home.mkdir(parents=True, exist_ok=True)
         with open(home / "agent.lock", "ab") as lock:

@@ -1,6 +1,7 @@
-"""What one listing of a store shows, and the one place that chooses what to restore from.
+"""What one listing of a store shows, and the one place that chooses among its objects.
 
 It does no I/O. The planner, the drill, retention, `seed` and every command ask `Catalog.plan`.
+`rules.recovery.sources` weighs that plan against the surviving members.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ from etcd_bootstrap.formats.backup import SCHEDULED, UNDATED, Backup
 from etcd_bootstrap.formats.settings import BackupPolicy
 
 _HOUR, _DAY = 3600, 86400
-# Up to this age, one in each period of this length.
+# Up to this age, one in each period of this length. A period of one second keeps them all.
 _TIERS = ((2 * _HOUR, 1), (_DAY, _HOUR), (30 * _DAY, _DAY), (float("inf"), 7 * _DAY))
 _LONGEST_REPLAY = 6 * _HOUR
 

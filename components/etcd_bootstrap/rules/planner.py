@@ -115,7 +115,7 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
         yield space.clear_alarm(view, record)
         yield minor_steps.call_off(view)
         yield turns.note_proven(view, record)
-    yield leadership.leave_if_slow(view, record)
+    yield leadership.hand_over_if_slow(view, record)
     yield snapshots.note_manual(view, record)
     yield space.compact(view)
     if view.me.ledger and not view.me.ledger.trial:

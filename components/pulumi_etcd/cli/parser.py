@@ -129,7 +129,7 @@ def parser() -> argparse.ArgumentParser:
     )
     restoring.add_argument("-y", "--yes", action="store_true", help="do not ask first")
 
-    command("pause", "stop all that the agents do; etcd keeps running", waits=True)
+    command("pause", "stop all healing, snapshots and pruning; etcd keeps running", waits=True)
     command("resume", "end a pause, and let a halted roll try again", waits=True)
     replacing = command("replace", "retire one member, and have a new one join", waits=True)
     replacing.add_argument("member", help="its name")

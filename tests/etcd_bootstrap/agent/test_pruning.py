@@ -41,7 +41,7 @@ class Disk:
         self.contents = {name: os.urandom(2 * MIB) for name in NAMES}
         for name, content in self.contents.items():
             self.put(f"set-aside/{name}/{DATABASE}", content)
-        size = files.size(self.path) + space.quota(VIEW.me) + set_aside.LOGS
+        size = files.size(self.path) + space.quota(VIEW.me) + set_aside.WAL_RESERVE
 
         def usage(_):
             return SimpleNamespace(free=size + self.spare * MIB - files.size(self.path))

@@ -73,8 +73,8 @@ def change_to(sha256: str, platform: Platform, view: View) -> NoReturn:
         candidate.unlink(missing_ok=True)
 
 
-def resume(boot: Boot) -> None:
-    """As the agent starts. It returns if this agent is the one to run."""
+def watch_trial(boot: Boot) -> None:
+    """As the agent starts: watch a new one, if asked to. It returns if this one is to run."""
     home, watch = Path(boot.home), os.environ.pop(_WATCH, "")
     if Path(sys.argv[0]).name == _NEXT:
         threading.Thread(target=_end_with_the_watcher, daemon=True).start()
@@ -99,12 +99,12 @@ def _command(bundle: Path) -> list[str]:
 
 
 def _end_with_the_watcher() -> None:
-    os.read(0, 1)
+    os.read(0, 1)  # It returns when the watcher's end of the pipe closes.
     os._exit(1)
 
 
 def _fault_of(child: subprocess.Popen[bytes], status_url: str) -> str:
-    """By its health port, which every release has."""
+    """Why the new agent failed its trial, or nothing. Every release has a health port."""
     began = time.monotonic()
     seen: dict[float, float] = {}
     """When each of its views was first seen."""

@@ -10,7 +10,8 @@ from etcd_bootstrap.rules.model.view import View
 
 
 def compact_early(client: Client, duty: CompactEarly) -> int:
-    client.compact(duty.revision)
+    if duty.revision:
+        client.compact(duty.revision)
     return client.status().db_in_use
 
 

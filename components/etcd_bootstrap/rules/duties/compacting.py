@@ -22,7 +22,10 @@ def compact_early(view: View) -> CompactEarly | None:
     if not (quorum.is_steward(view) and _etcd_compacts(view)) or view.orders.paused:
         return None
     quota = space.quota(me)
-    crowded = me.db_in_use >= max(_CROWDED * quota, (job.result or 0) + _REGROWN * quota)
+    left = job.result or 0
+    if me.db_in_use < left - _REGROWN * quota and job.rested:
+        return CompactEarly(revision=None)  # Keys have been deleted, so growth counts from here.
+    crowded = me.db_in_use >= max(_CROWDED * quota, left + _REGROWN * quota)
     if crowded and job.rested and view.revision > _KEPT and not view.alarms:
         return CompactEarly(view.revision - _KEPT)
     return None

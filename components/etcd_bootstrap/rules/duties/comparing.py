@@ -36,7 +36,7 @@ def rest(view: View) -> float:
     job = view.job(CompareHashes)
     if not (isinstance(job.duty, CompareHashes) and job.result):
         return SOON
-    # A long hash can keep a member from serving. Its return is no new occasion.
+    # A long hash can keep a member from serving. Its return must not call for another round.
     unanswered = not all(agreement.compared_since(view, alarm) for alarm in view.alarms)
     if unanswered or _occasions(view) - job.duty.occasions:
         return SOON
@@ -90,7 +90,7 @@ def conclude(view: View, found: Agreement, new: Case | None) -> Comparison:
 
 
 def contradicts_me(view: View, found: Agreement) -> bool:
-    """Then this member takes no snapshot. Not knowing is no objection."""
+    """If so, this member takes no snapshot. A round that shows nothing does not stop it."""
     me, case = view.me.member_id, agreement.standing(view)
     return me in found.odd or bool(case and me in case.members and me not in found.agreed)
 
@@ -104,7 +104,7 @@ def positions(view: View) -> Positions:
 
 
 def revisions_contradict(now: Positions, before: Positions) -> bool:
-    """A member that lags shows best against a position from the view before."""
+    """The positions of the view before count too, which catches a member that lags."""
     every = [*now.values(), *(position for id, position in before.items() if id in now)]
     pairs = itertools.combinations(every, 2)
     return any(one == other and agreement.contradict(a, b) for (one, a), (other, b) in pairs)

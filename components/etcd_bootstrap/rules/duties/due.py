@@ -28,8 +28,12 @@ _ALWAYS = (
     compacting.compact_early,
     compacting.check,
     set_aside.prune,
+    reconciling.auth,
+    reconciling.register,
+    reconciling.inventory,
 )
 _WITH_A_STORE = (
+    reconciling.mark_store,
     shipping.ship,
     inspecting.inspect,
     inspecting.audit,
@@ -43,11 +47,13 @@ _WITH_A_STORE = (
 
 
 def duties(view: View) -> list[Duty[Any]]:
-    rules = (*_ALWAYS, *(() if view.store is StoreState.NONE else _WITH_A_STORE))
-    return [*filter(None, (rule(view) for rule in rules)), *reconciling.due(view)]
+    rules = [*_ALWAYS, *(() if view.store is StoreState.NONE else _WITH_A_STORE)]
+    if view.me.agent_on_trial:  # It may yet prove broken, so it deletes and changes nothing.
+        rules = [rule for rule in rules if rule is shipping.ship]
+    return [duty for duty in (rule(view) for rule in rules) if duty]
 
 
 def longest_pause(view: View) -> float:
-    """Seconds that may pass before the next view: no duty is to be late, nor a trial long."""
+    """The most seconds until the next view. A comparison or an agent's trial needs one soon."""
     compares = quorum.is_steward(view) and comparing.rest(view) == comparing.SOON
     return min(view.timeouts.checkpoint, _BRIEF if compares or view.me.agent_on_trial else math.inf)

@@ -1,4 +1,4 @@
-"""Protection is checked, not remembered: one agent keeps asking what the store could restore."""
+"""The agent that takes the snapshots keeps listing the store, to see what it could restore."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def protection(view: View) -> Protection | None:
     inspection, wanted = job.result, _wanted(view)
     if not (inspection and claim and wanted and isinstance(job.duty, Inspect)):
         return None
-    if job.duty.occasion[0] != wanted.occasion[0]:  # It is from an earlier turn of duty.
+    if job.duty.occasion[0] != wanted.occasion[0]:  # It is from an earlier generation or term.
         return None
     catalog = inspection.catalog
     last = catalog.last_backup

@@ -32,8 +32,20 @@ _BLIP = 10.0
 """A restart or an election is over sooner than DNS or a load balancer could follow it."""
 
 
-def due(view: View) -> Iterator[Duty[None]]:
-    return (duty for duty in _wanted(view) if view.job(type(duty)).idle_for(_rest(view, duty)))
+def mark_store(view: View) -> Duty[None] | None:
+    return _if_due(view, MarkStore)
+
+
+def auth(view: View) -> Duty[None] | None:
+    return _if_due(view, ReconcileAuth)
+
+
+def register(view: View) -> Duty[None] | None:
+    return _if_due(view, Register)
+
+
+def inventory(view: View) -> Duty[None] | None:
+    return _if_due(view, PublishInventory)
 
 
 def pending(view: View) -> bool:
@@ -45,6 +57,11 @@ def pending(view: View) -> bool:
 def failures(view: View) -> Iterator[str]:
     errors = ((_NAMES[type(duty)], view.job(type(duty)).error) for duty in _wanted(view))
     return (f"{name} fails ({error})" for name, error in errors if error)
+
+
+def _if_due(view: View, kind: type[Duty[None]]) -> Duty[None] | None:
+    duty = next((duty for duty in _wanted(view) if isinstance(duty, kind)), None)
+    return duty if duty and view.job(kind).idle_for(_rest(view, duty)) else None
 
 
 def _rest(view: View, duty: Duty[None]) -> float:
@@ -65,7 +82,7 @@ def _wanted(view: View) -> Iterator[Duty[None]]:
         yield MarkStore(record.token)
     yield ReconcileAuth(record.token, settings.auth)
     live = [seat for seat in record.voters if not view.longer(Clock.UNWELL, _BLIP, seat.member_id)]
-    # A member that serves knows that a majority is alive, whatever their agents say.
+    # If most look down while this member serves, it is their agents that are. Leave DNS alone.
     if quorum.majority(len(live), len(record.voters)):
         sound = (seat.machine for seat in live if seat.member_id not in agreement.known_wrong(view))
         yield Register(record.token, tuple(sound), settings.options)

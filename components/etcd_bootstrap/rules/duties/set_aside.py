@@ -6,7 +6,7 @@ from etcd_bootstrap.rules.model.jobs import PruneSetAside
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.upkeep import space
 
-LOGS = 640 << 20
+WAL_RESERVE = 640 << 20
 """etcd keeps up to six files of 64 MB and reserves another, and a staged directory has its own."""
 _LONGEST_REST = 1800.0
 _NOTICE = 600.0
@@ -50,4 +50,4 @@ def _needed(view: View, database: int) -> int:
     named = [b for b in backups if charter and charter.source and charter.source.key == b.key]
     others = [*(peer.db_size for peer in view.peers), *(b.size for b in named or backups[-1:])]
     size = max([database, *others])
-    return max(space.quota(view.me), size) + 2 * size + LOGS
+    return max(space.quota(view.me), size) + 2 * size + WAL_RESERVE

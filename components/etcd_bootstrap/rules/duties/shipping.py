@@ -80,4 +80,4 @@ def _copy_wanted(view: View) -> CopyToSecondStore | None:
         return None
     shipment = view.job(Ship).result
     news = claim.token, shipment and shipment.stored, protection and protection.last_backup
-    return CopyToSecondStore(url, news, may_prune=not view.time.doubt)
+    return CopyToSecondStore(url, news, may_prune=not (view.time.doubt or view.orders.paused))

@@ -1,11 +1,15 @@
-"""When a snapshot is taken, and when old ones are pruned. `archive.retention` says which."""
+"""When a snapshot is taken, and when old ones are pruned.
+
+The steward does both, or another member while the steward's data is in dispute: only that agent has
+an `inspecting.latest`. `archive.retention` says which snapshots go, from the second store too. One
+more snapshot is no duty but a step of a roll: `upkeep.turns` takes it before a change of version.
+"""
 
 from __future__ import annotations
 
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.backup import SCHEDULED, UNDATED, Backup
 from etcd_bootstrap.formats.record import Record
-from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.rules.duties import inspecting, shipping
 from etcd_bootstrap.rules.model.actions import Step
 from etcd_bootstrap.rules.model.jobs import Inspection, Prune, TakeSnapshot
@@ -14,6 +18,7 @@ from etcd_bootstrap.rules.model.view import View
 LONG_ENTRIES, LONG_SIZE = 1_000_000, 256 << 20
 """A replay is long past so many entries, or so many bytes and the database's own size."""
 _FROM_THE_FUTURE = 60.0
+_WITHOUT_A_SOUND_LOG = 900.0
 
 
 def take(view: View) -> TakeSnapshot | None:
@@ -32,7 +37,7 @@ def take(view: View) -> TakeSnapshot | None:
         return TakeSnapshot(label, mends=True) if rested else None
     newest = _newest(view, record, inspection)
     due = newest is None or view.now - newest.time >= _interval(view, inspection)
-    if due or (newest and view.settings.backups.continuous and _cannot_take_log(view, newest)):
+    if due or (newest and view.settings.backups.continuous and _log_cannot_follow(view, newest)):
         return TakeSnapshot(label)
     return None
 
@@ -94,10 +99,10 @@ def _interval(view: View, inspection: Inspection) -> float:
     )
     if sound and short:
         return policy.usual_interval
-    return min(policy.interval, BackupPolicy.interval)
+    return min(policy.interval, _WITHOUT_A_SOUND_LOG)
 
 
-def _cannot_take_log(view: View, backup: Backup) -> bool:
+def _log_cannot_follow(view: View, backup: Backup) -> bool:
     """A log is replayed by the version that wrote it, so a move to another ends with a snapshot."""
     configs = [report.claim.config for report in view.reports if report.serving and report.claim]
     minors = {versions.minor(config.version) for config in (view.desired, *configs)}

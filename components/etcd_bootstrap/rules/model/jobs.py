@@ -271,7 +271,8 @@ class CheckCompaction(Duty[Growth]):
 class CompactEarly(Duty[int]):
     """Its result is the number of bytes that are in use afterwards."""
 
-    revision: int
+    revision: int | None
+    """None only measures."""
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,7 @@ def _has_all_of(survivor: Point, plan: Plan) -> bool:
         # The end of a log is known only to have at least its revision.
         more = survivor.revision > end.revision and not plan.chunks
         return more or (longer and survivor.revision >= end.revision)
+    # A log may go on with leases and users after its last revision, so a tie goes to the log.
     return survivor.revision >= end.revision + bool(plan.chunks)
 
 

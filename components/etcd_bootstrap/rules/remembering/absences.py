@@ -12,7 +12,7 @@ from etcd_bootstrap.rules.model.view import StoreState, View
 LOOKS = 3
 FRESH = 20.0
 """Seconds for which "not found" holds. An agent with no quorum looks more often than that."""
-_SUCCEEDED = 15
+_WITH_A_SUCCESSOR = 15
 """Where a successor answers under its name, the wait is this many times shorter: 20 s."""
 
 
@@ -95,7 +95,7 @@ def _timeout(view: View, holder: str, absence: _Absence) -> float:
     succeeded = any(
         r.ledger and r.name in names and r.machine.holder != holder for r in view.reports
     )
-    return view.timeouts.not_found / (_SUCCEEDED if succeeded and not absence.alive else 1)
+    return view.timeouts.not_found / (_WITH_A_SUCCESSOR if succeeded and not absence.alive else 1)
 
 
 def _is_gone(absence: _Absence, timeout: float, now: float) -> bool:

@@ -16,7 +16,7 @@ _AT_MOST = 36
 
 
 class Stopwatch:
-    """Times the clocks. One that waits for a member starts again when that member gets on."""
+    """Times the clocks. One that waits for a member restarts when the member makes progress."""
 
     def __init__(self) -> None:
         self._began: dict[tuple[Clock, object], float] = {}
@@ -41,7 +41,8 @@ class Stopwatch:
     def _moved(self, view: View) -> set[str]:
         before, now = self._progress, {r.name: r.progress for r in view.reports if r.progress}
         self._progress = {**before, **now}
-        return {name for name, at in now.items() if STILL < at != before.get(name, at)}
+        changed = {name for name, count in now.items() if count != before.get(name, count)}
+        return {name for name in changed if now[name] > STILL}
 
 
 def _awaited(view: View, clock: Clock, about: object) -> set[str]:
@@ -62,7 +63,10 @@ def running(view: View) -> Iterator[tuple[Clock, object]]:
     if not me.serving and not others_serve:
         yield Clock.NO_QUORUM, None
     if me.running and me.members:
-        yield Clock.REPLAYING, None  # It answers on its peer port once it has read its log.
+        yield (
+            Clock.REPLAYING,
+            None,
+        )  # Once it has read its log it lists members, and applies entries.
     if me.ready:
         yield Clock.READY, None
     if me.running and not me.serving:

@@ -1,6 +1,7 @@
-"""What an agent remembers between views. A crash loses it, which only makes the agent wait longer.
+"""What an agent remembers between views. A crash loses it, which is safe.
 
-The caller supplies the time, from a clock that never goes back.
+Every wait then starts again, and an action that was to rest may be repeated sooner. The caller
+supplies the time, from a clock that never goes back.
 """
 
 from __future__ import annotations
@@ -47,8 +48,8 @@ _SHORTEST_REST: dict[type[Action], float] = {Defragment: 600.0}
 _STEADY = 5.0
 """An etcd that has answered for this long is not in a crash loop."""
 _FORGOTTEN = 120.0
-_CIRCLES = 4
-"""What has failed so often in a row is only doing the same work again."""
+_FUTILE = 4
+"""After so many failures in a row, activity on the disk is the same work again, and no progress."""
 _EXITS = 8
 _FORGERY_NOTICE = 3600.0
 
@@ -104,10 +105,10 @@ class Memory:
         self._damaged = how.damaged and self._failed[Start][0] > 1
 
     def progress(self, measured: int) -> int:
-        """What the other agents are told of it."""
+        """The count of progress that this agent reports to its peers."""
         failed = self._failed
         counts = (failed.get(kind, (0,))[0] for kind in (Start, Install, Prepare, Defragment))
-        return min(measured, clocks.STILL) if max(counts) >= _CIRCLES else measured
+        return min(measured, clocks.STILL) if max(counts) >= _FUTILE else measured
 
     def next_try(self, now: float) -> float:
         """Seconds until an action that failed may be tried again."""
@@ -129,7 +130,7 @@ class Memory:
         }
         if view.me.serving and not space.full(view):
             self._done = {a: at for a, at in self._done.items() if not isinstance(a, Defragment)}
-        # A crash loop is one however long etcd loads before each exit.
+        # The count of failed starts is kept while etcd loads, however long that takes.
         loading = Start if view.me.running and not view.me.ready else None
         self._failed = {
             k: f for k, f in self._failed.items() if now - f[2] < _FORGOTTEN or k is loading

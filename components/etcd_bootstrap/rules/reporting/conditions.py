@@ -2,6 +2,10 @@
 
 The verdict, `pulumi up`, the health route, the metrics and the history go by the kinds. The texts
 are only for people.
+
+Most conditions follow from a status, in `of` below. `describing` raises those that go into
+`Status.troubles`. `pulumi_etcd.cli.assessment` adds those that only the command can see: a silent
+agent, writes that are not protected, an unreadable store and an order that is still open.
 """
 
 from __future__ import annotations
@@ -82,12 +86,12 @@ PAUSED = Condition(Kind.PAUSED, "the agents are paused, so nothing heals and no 
 def of(status: Status) -> list[Condition]:
     """All that one agent's status shows."""
     stuck = [Condition(Kind.NEEDS_OPERATOR, status.failure, status.name)] if status.failure else []
-    return [*stuck, *_of_the_cluster(status), *_remarks(status)]
+    return [*stuck, *_of_the_cluster(status), *_of_the_member(status)]
 
 
 def sentence(status: Status) -> str:
     """The reason for the agent's step, and then the conditions that it alone can tell of."""
-    remarks = (each.text for each in _remarks(status) if each.text not in status.sentence)
+    remarks = (each.text for each in _of_the_member(status) if each.text not in status.sentence)
     return "; ".join([status.sentence, *remarks])
 
 
@@ -109,7 +113,7 @@ def _of_the_cluster(status: Status) -> Iterator[Condition]:
         yield Condition(kind, f"{text}: run `pulumi up`")
 
 
-def _remarks(status: Status) -> Iterator[Condition]:
+def _of_the_member(status: Status) -> Iterator[Condition]:
     log, copy, proof = status.log, status.copy, status.proof
     drill = proof.reason if proof and proof.failed and status.leader else ""
     causes = (

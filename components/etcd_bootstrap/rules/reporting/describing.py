@@ -37,7 +37,9 @@ def describe(view: View, step: Step) -> Status:
     seats = record.seats if record else ()
     names = {seat.member_id: seat.name for seat in seats}
     voters = (names.get(m.id, m.name) for m in me.members if me.serving and not m.learner)
-    blocked = view.orders.paused and not (settled and len(me.members) == view.settings.size)
+    held_up_by_pause = view.orders.paused and not (
+        settled and len(me.members) == view.settings.size
+    )
     case, heard = agreement.standing(view), {report.name for report in view.reports}
     return Status(
         me.name,
@@ -64,7 +66,9 @@ def describe(view: View, step: Step) -> Status:
         serial=view.settings.serial,
         current=settled and not _awaits_protection(view) and not reconciling.pending(view),
         uncompacted=compacting.uncompacted(view),
-        failure=step.reason if step.stuck or (blocked and me.serving) else _no_first_snapshot(view),
+        failure=step.reason
+        if step.stuck or (held_up_by_pause and me.serving)
+        else _no_first_snapshot(view),
         orders=view.orders.serial,
         paused=view.orders.paused,
         last_backup=protection.last_backup if protection else None,

@@ -16,8 +16,10 @@ class Verdict(enum.Enum):
     WHOLE = "whole"
     """Every member serves, and nobody needs to act."""
     DEGRADED = "degraded"
+    """There is a quorum, but a member does not serve, or a condition needs action."""
     NO_QUORUM = "no quorum"
     NOT_KNOWN = "not known"
+    """No member is known to serve, and those that are unheard could make a quorum."""
 
 
 def of(size: int, voters: int, serving: int, unheard: int, found: Iterable[Condition]) -> Verdict:

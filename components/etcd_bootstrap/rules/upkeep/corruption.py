@@ -19,7 +19,7 @@ def clear_alarm(view: View, record: Record) -> Step | None:
     member_id, name = alarm
     voters = {member.id for member in view.me.members if not member.learner}
     if member_id and all(member.id != member_id for member in view.me.members):
-        return Step(Disarm(*alarm), "repairing", f"the member that raised {name} is removed")
+        return Step(Disarm(*alarm), "repairing", f"the member that {name} names is removed")
     comparison = agreement.comparison(view)
     if not (comparison and agreement.compared_since(view, alarm)) or comparison.open_rounds:
         return wait(f"etcd raised {name}, so the members' data is compared")

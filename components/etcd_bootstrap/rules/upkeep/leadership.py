@@ -12,12 +12,12 @@ SLOW = 0.1
 _QUICKER = 4
 
 
-def leave_if_slow(view: View, record: Record) -> Step | None:
+def hand_over_if_slow(view: View, record: Record) -> Step | None:
     """At most once in ten minutes in the whole cluster: leading may be what makes each one slow."""
     me = view.me
     if not (me.leader and me.latency > SLOW) or any(report.yielded for report in view.reports):
         return None
-    if record.turn or agreement.standing(view):  # Joiners copy the leader's data.
+    if record.turn or agreement.standing(view):  # A member in dispute must not come to lead.
         return None
     others = filter(None, (view.report_of(seat) for seat in record.voters if view.serves(seat)))
     quick = [report for report in others if 0 < report.latency < me.latency / _QUICKER]
