@@ -58,7 +58,7 @@ def checkpointed(cluster, revision):
     cluster.until(lambda: any(c.revision >= revision for c in catalog_of(cluster).checkpoints))
 
 
-def alter_log(store, lineage, old, new, required=True):
+def alter_log(store, lineage, old, new):
     """Change bytes of the shipped requests, and give their blocks a right checksum."""
     altered = []
     for chunk in list_chunks(store, lineage):
@@ -67,7 +67,7 @@ def alter_log(store, lineage, old, new, required=True):
             wrong = [b._replace(packed=zlib.compress(data.replace(old, new))) for b, data in blocks]
             chunks.put(store, lineage, chunk.generation, wrong)
             altered.append(chunk)
-    assert altered or not required
+    assert altered
     return altered
 
 

@@ -49,6 +49,8 @@ class Pass:
         self._unsent_bytes = 0
         self._revision_at_most = etcd.revision()
         self._matched: Checkpoint | None = None
+        self._deferred: Checkpoint | None = None
+        """One whose hash was taken after a compaction that comes later in the log."""
         self._kept: tuple[Point, int] | None = None
 
     def run(self, items: Iterable[Item]) -> Replayed:
@@ -82,7 +84,8 @@ class Pass:
                         return None
                 else:
                     end, self._index = item, item.entry
-                    if self._kept and last_hash <= end.entry:
+                    self._retry_deferred()
+                    if self._kept and last_hash <= end.entry and not self._deferred:
                         break
                     if self._is_batch_full() or end.entry > self._each_block_after:
                         self._send(functools.partial(self._check_revision, end))
@@ -140,11 +143,25 @@ class Pass:
         self._send()
         self._check_revision(BlockEnd(checkpoint.index, checkpoint.revision, checkpoint.revision))
         self._compare(checkpoint)
+        early = self._matched is not checkpoint and self._is_before_compaction_of(checkpoint)
+        self._deferred = checking.keys_only(checkpoint) if early else None
+
+    def _retry_deferred(self) -> None:
+        """Before 3.5 a database's index is not saved with a compaction, and so can lag it."""
+        if self._deferred:
+            self._send()
+            if not self._is_before_compaction_of(self._deferred):
+                checkpoint, self._deferred = self._deferred, None
+                self._compare(checkpoint)
+
+    def _is_before_compaction_of(self, checkpoint: Checkpoint) -> bool:
+        return self._etcd.contents().compacted < checkpoint.compacted
 
     def _compare(self, checkpoint: Checkpoint) -> None:
         try:
             if checking.compare(self._etcd, checkpoint):
-                self._matched, self._right_hash = checkpoint, self._index
+                proved = min(self._index, checkpoint.index)
+                self._matched, self._right_hash = checkpoint, max(self._right_hash, proved)
         except Differs as error:
             if not self._entries:
                 raise Damaged(str(error)) from None

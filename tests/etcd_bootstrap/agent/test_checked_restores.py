@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from etcd_bootstrap.archive import rebuilding
 from etcd_bootstrap.etcd.users import Users
+from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.orders import NOTHING, RestoreOrder
 from etcd_bootstrap.formats.settings import RecoveryPolicy
 from etcd_bootstrap.rules.model.prose import about_restore
@@ -57,6 +59,28 @@ def test_an_altered_value_ends_the_replay_before_it_and_counts_against_max_loss(
         assert [has(cluster, key) for key in ("before", "altered", "after")] == [True, False, False]
         report = about_restore(cluster.record.restored)
         assert "Lost: 2 revisions" in report and "and the cluster had" in report
+
+
+def test_a_checkpoint_whose_index_lags_its_compaction_still_finds_an_altered_value(tmp_path):
+    """etcd 3.4 makes those."""
+    with Cluster(tmp_path, size=1, backups=SHIPPED, patience=UNMERGED) as cluster:
+        (node,) = cluster.form().nodes
+        before, revision = put(cluster, "before"), write(cluster, "altered")
+        with node.client() as client:
+            index = client.status().applied
+            client.compact(before)
+        put(cluster, "after")
+        shipped(cluster)
+        with node.client() as client:
+            hashed = client.hash(revision)
+        node.power_off()
+        alter_log(cluster.store, catalog_of(cluster).lineage, VALUE, VALUE[:-1] + b"1")
+        catalog, tools = catalog_of(cluster), cluster.binaries / cluster.settings.etcd.version
+        numbers = 1, index, revision, before, hashed.value, tools.name.rpartition(".")[0]
+        lagging = Checkpoint(*numbers, 2, "", "", 0.0, catalog.lineage)
+        plan = replace(catalog, checkpoints=(lagging,)).plan()
+        outcome = rebuilding.run(plan, cluster.store, lambda _: tools, tmp_path / "db")
+        assert f"its hash at revision {revision} is" in outcome.flaw.reason
 
 
 @pytest.mark.parametrize(

@@ -21,16 +21,18 @@ def flip_in_chunk(store, catalog, rng, _):
 
 
 def alter_value(store, catalog, rng, truth):
-    """With a right checksum. It may be in a gap, and so in no chunk."""
+    """With a right checksum."""
     value = rng.choice(truth.kept)
-    altered = alter_log(store, catalog.lineage, value, value.upper(), required=False)
-    return _checked_before(catalog, altered[0].first) if altered else None
+    if not _is_checked(store, catalog, value):
+        return None
+    altered = alter_log(store, catalog.lineage, value, value.upper())
+    return _checked_before(catalog, altered[0].first)
 
 
 def drop_write(store, catalog, rng, truth):
     """With a right checksum."""
     value, first = rng.choice(truth.kept), None
-    for chunk in catalog.chunks:
+    for chunk in catalog.chunks if _is_checked(store, catalog, value) else ():
         blocks = []
         for block in chunks.read(store, chunk):
             notes, requests = chunks.unpack(chunk, block)
@@ -54,6 +56,18 @@ def flip_in_snapshot(store, catalog, *_):
 KINDS = nothing, nothing, lose_chunk, flip_in_chunk, alter_value, drop_write
 OF_SNAPSHOTS = lose_snapshot, flip_in_snapshot
 """An earlier snapshot and the log make up for these."""
+
+
+def _is_checked(store, catalog, value):
+    """Whether a checkpoint follows that write with no gap between. Nothing else could tell."""
+    written, reached = None, 0
+    for chunk in catalog.chunks:
+        if written and chunk.first > reached + 1:
+            break
+        blocks = (chunks.unpack(chunk, block)[1] for block in chunks.read(store, chunk))
+        entries = (entry for requests in blocks for entry, data in requests if value in data)
+        written, reached = written or next(entries, None), max(reached, chunk.last)
+    return bool(written) and any(written <= one.index <= reached for one in catalog.checkpoints)
 
 
 def _revision_before(catalog, entry):

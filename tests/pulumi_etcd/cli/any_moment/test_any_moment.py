@@ -60,10 +60,9 @@ class Trial:
         elif got != self.truth.states[revision]:
             # Where the log does not lead to it, a snapshot of that revision is a moment later.
             exact = [b for b in catalog_of(self.cluster).backups if b.revision == revision]
-            assert exact and (revision > self.at_risk or self.had_gaps), (
-                got,
-                self.truth.states[revision],
-            )
+            held = self.truth.states[revision]
+            wrong = [(kind, got[kind], held[kind]) for kind in held if got[kind] != held[kind]]
+            assert exact and (revision > self.at_risk or self.had_gaps), f"{revision}: {wrong}"
             assert (got["revision"], got["keys"]) == (revision, self.truth.keys[revision])
 
     def check_time(self, moment):
