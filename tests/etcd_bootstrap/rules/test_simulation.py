@@ -163,7 +163,7 @@ GUARDS = {
     "a dead founder's seat is redrawn": (charters, "_stands", always(True), "wipe"),
     "only removed members set data aside": (own_member, "_is_removed", always(True), "kill_etcd"),
     "a change is recorded first": (membership, "grow", promoting_unrecorded, "wipe"),
-    "the only copy keeps its machine": (turns, "halted", always(""), "change resize"),
+    "the only copy keeps its machine": (turns, "halted", always(""), "change"),
     "a spent nonce never starts": (own_member, "_has_amnesia", always(False), "lose_log"),
     "a restore needs a lost majority": (quorum, "beyond_repair", always(True), "cut"),
     "survivors stop first": (lost_quorum, "_unfenced", always([]), "wipe hang_agent"),
