@@ -11,6 +11,8 @@ from tests.promises.project import PATIENCE, Project
 from tests.support.waiting import wait_for
 
 _IDENTITY = ("name", "member_id", "machine_id", "address", "generation", "version")
+_RETIRED = ("/status.proof.checkpoint",)
+"""Each has its upgrade step in the changelog."""
 
 
 @dataclass
@@ -89,7 +91,7 @@ def upgrade(site):
     _say("Every name that the release served or printed is still there.")
     project.command("backup")
     assert {"GET /health", "pulumi_etcd_restore_lost_seconds"} <= released_names
-    missing = released_names - _printed(project)
+    missing = {name for name in released_names if not name.startswith(_RETIRED)} - _printed(project)
     wait_for(lambda: missing <= _served(agents), explain=lambda: missing - _served(agents))
 
     _say("It is destroyed.")

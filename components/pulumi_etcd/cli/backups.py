@@ -28,6 +28,7 @@ LATEST = "latest"
 
 
 def show(target: Target, as_json: bool) -> None:
+    _ = target.store  # Where there is none, its error says more than that of the statuses.
     statuses = target.statuses()
     damaged = {key for status in statuses for key in status.damaged_backups}
     catalog = target.catalog().knowing(

@@ -67,7 +67,8 @@ def test_where_two_clocks_disagree_the_refusal_names_them_and_no_backup_goes(tmp
         node.set_clock(0)
         cluster.until(lambda: not node.status.clock_doubt)
         assert set(backups) <= set(catalog_of(cluster).backups)
-        shipped(cluster, put(cluster, "b"))
+        for _ in range(2):  # The first block after the doubt may have begun during it.
+            shipped(cluster, put(cluster, "b"))
         assert "the clock of test-0" in at(cluster, doubted)
         assert at(cluster, quiet_moment()) == "ab"
 
