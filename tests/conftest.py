@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -24,3 +25,10 @@ def pytest_configure(config):
 def no_real_cloud():
     with no_cloud.no_real_cloud() as url:
         yield url
+
+
+@pytest.fixture(autouse=True)
+def tracebacks_come_back():
+    """A provider's failure turns them off for its whole process, and Pulumi's SDK needs them."""
+    yield
+    vars(sys).pop("tracebacklimit", None)

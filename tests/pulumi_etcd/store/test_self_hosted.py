@@ -1,5 +1,4 @@
 import gzip
-import sys
 import uuid
 
 import pytest
@@ -40,8 +39,7 @@ def test_text_a_file_and_the_agent_are_uploaded(bucket, props, tmp_path):
         assert stored["Body"].read() == expected
 
 
-def test_a_refresh_notices_an_object_that_is_gone_and_not_a_bucket_that_fails(props, monkeypatch):
-    monkeypatch.setattr(sys, "tracebacklimit", 1000, raising=False)
+def test_a_refresh_notices_an_object_that_is_gone_and_not_a_bucket_that_fails(props):
     assert UPLOAD.read("it", props).id == ""
     UPLOAD.create({**props, "text": "x"})
     assert UPLOAD.read("it", props).id == "it"

@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from pulumi_etcd.vsphere.vcenter import MACHINE, vim
@@ -12,8 +10,6 @@ __all__ = ["vcenter"]
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr("pulumi_etcd.vsphere.timeouts.POLL", 0.01)
-    # A provider's failure turns tracebacks off for its whole process.
-    monkeypatch.setattr(sys, "tracebacklimit", 1000, raising=False)
 
 
 @pytest.fixture

@@ -33,6 +33,8 @@ def test_a_store_whose_clock_differs_from_ours_is_used_all_the_same(aws, ahead):
 @pytest.mark.parametrize("ahead", [7200, -7200])
 @pytest.mark.parametrize("action", ["ec2:DescribeVpcs", "autoscaling:DescribeAutoScalingGroups"])
 def test_correcting_the_clock_costs_no_attempt(aws, action, ahead):
+    Session(REGION, lambda: KEY).query(action, {})  # moto is slow to load a service.
+    aws.gateway.calls.clear()
     aws.gateway.clock = lambda: time.time() + ahead
     Session(REGION, lambda: KEY).query(action, {}, attempts=1)
     assert aws.gateway.calls == [action]
