@@ -17,7 +17,7 @@ ENGINE_TESTS := tests/promises/test_upgrade.py tests/test_program.py \
 SLOW_LABS := $(addprefix tests/lab/,vsphere/test_cluster.py test_upgrade.py aws/test_stable.py \
 	aws/test_elastic.py gcp/test_cluster.py)
 
-.PHONY: help up down test quick lint test-long long long-pulumi seeds lab campaign accept bench docs program dev
+.PHONY: help up down test suites quick lint test-long long long-pulumi seeds lab campaign accept bench docs program dev
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]/ && NF == 2 { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -28,7 +28,11 @@ up: program ## Start or update a cluster on this computer
 down: program ## Stop it, and keep its data
 	@$(PYTHON) -m tools down
 
-test: lint ## Lint, check the types and run the tests, the agent's on Python 3.9
+test: ## Lint, check the types and run the tests, the agent's on Python 3.9
+	@$(MAKE) --no-print-directory -j2 lint suites
+
+# Beside the lint, since a first mypy takes minutes on one core.
+suites: dev
 	$(PYTHON) $(PYTEST) --ignore tests/etcd_bootstrap
 	"$$($(PYTHON) -m tools.python39)" $(PYTEST) tests/etcd_bootstrap
 

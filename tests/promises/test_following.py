@@ -50,6 +50,7 @@ def member_ids(cluster):
     return {name: (s.member_id, s.generation) for name, s in cluster.statuses().items()}
 
 
+@pytest.mark.long
 def test_it_stays_while_its_mirror_lacks_the_newest_and_then_follows_and_loses_nothing(tmp_path):
     with (
         ReleaseServer(tmp_path / "server") as server,

@@ -215,6 +215,7 @@ def test_a_lone_survivor_with_wrong_data_gives_way_to_the_store(tmp_path, wrong)
 
 
 @pytest.mark.unaided
+@pytest.mark.long
 def test_a_sound_survivor_passes_its_check_and_is_the_source(tmp_path):
     with Cluster(tmp_path, backups=SHIPPED, patience=QUICK) as cluster:
         *others, survivor = cluster.form().nodes

@@ -151,6 +151,7 @@ def test_when_all_disks_are_lost_the_newest_good_backup_returns_each_time_higher
 
 
 @pytest.mark.unaided
+@pytest.mark.long
 def test_the_successors_of_a_restorer_that_dies_halfway_finish_the_job(tmp_path):
     with Cluster(tmp_path, topology=Topology.ELASTIC) as cluster:
         put(cluster.form(), "key")

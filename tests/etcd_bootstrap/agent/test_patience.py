@@ -85,6 +85,7 @@ def fill(folder):
             (folder / f"junk-{number}").touch()
 
 
+@pytest.mark.long
 def test_a_disk_that_fills_on_trial_is_named_and_the_roll_goes_on_once_there_is_room(tmp_path):
     with Cluster(tmp_path) as cluster, contextlib.ExitStack() as disks:
         for node in [cluster.add() for _ in range(3)]:

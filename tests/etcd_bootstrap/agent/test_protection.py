@@ -99,6 +99,7 @@ def test_the_second_store_gets_another_copy(cluster, name, tmp_path):
     cluster.until(lambda: restores(second, name, tmp_path))
 
 
+@pytest.mark.long
 def test_a_status_is_as_old_as_what_it_says(cluster):
     (node,) = cluster.nodes
     (node.home / "hang").touch()

@@ -95,6 +95,7 @@ def test_an_old_backup_is_restored_unasked_only_if_it_lacks_nothing(tmp_path):
 
 
 @pytest.mark.unaided
+@pytest.mark.long
 def test_a_survivor_that_was_down_for_too_long_is_not_restored_unasked(tmp_path):
     with Cluster(tmp_path, backups=UNSCHEDULED) as cluster:
         published(cluster, put(formed(cluster), "old"))
@@ -143,6 +144,7 @@ def test_an_order_that_nobody_gave_and_stray_backups_are_ignored_and_reported(tm
 
 
 @pytest.mark.unaided
+@pytest.mark.long
 def test_successors_that_boot_far_apart_restore_together_and_once(tmp_path):
     patience = Timeouts(gather=5.0)
     with Cluster(tmp_path, topology=Topology.ELASTIC, patience=patience) as cluster:

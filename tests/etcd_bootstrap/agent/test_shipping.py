@@ -68,6 +68,7 @@ def test_the_log_outlasts_leaders_and_a_silent_agent_and_is_replayed_unaided(tmp
         assert has(cluster, "in the next generation")
 
 
+@pytest.mark.long
 def test_an_idle_cluster_ships_nothing_and_a_store_that_was_down_misses_nothing(tmp_path):
     with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
         (node,) = cluster.form().nodes
@@ -111,6 +112,7 @@ def test_a_damaged_chunk_ends_the_replay_counts_as_loss_and_is_named(tmp_path):
         assert damaged in cluster.record.restored.omission
 
 
+@pytest.mark.long
 def test_a_named_backup_stays_that_snapshot(tmp_path):
     with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
         backup = cluster.form().back_up()

@@ -134,6 +134,7 @@ def test_a_restore_brings_no_alarm_back(tmp_path):
         write(cluster, ["writes are taken again"])
 
 
+@pytest.mark.long
 def test_a_voter_that_was_added_by_hand_is_named_and_a_restore_ends_it(tmp_path):
     with Cluster(tmp_path, size=1) as cluster:
         (node,) = cluster.form().nodes

@@ -182,6 +182,7 @@ def test_live_data_that_fills_the_quota_is_named_and_a_larger_quota_rolls_out(tm
         cluster.until(lambda: writable(cluster))
 
 
+@pytest.mark.long
 def test_a_new_image_replaces_every_machine_one_at_a_time_the_leader_last(tmp_path):
     options = {"topology": Topology.ELASTIC, "can_replace": True, "template": "old"}
     with Cluster(tmp_path, **options) as cluster, cluster.form().writer() as writer:
@@ -199,6 +200,7 @@ def test_a_new_image_replaces_every_machine_one_at_a_time_the_leader_last(tmp_pa
         writer.assert_nothing_lost()
 
 
+@pytest.mark.long
 def test_a_machine_that_stays_broken_is_replaced_only_by_a_quorum(tmp_path):
     with Cluster(tmp_path, can_replace=True, patience=Timeouts(broken=8.0)) as cluster:
         leader, (first, second) = cluster.form().leader, cluster.followers

@@ -214,6 +214,7 @@ class Ending:
         policy = iam.statements(cluster.cloud.simulator, cluster.outputs["role_name"])
         assert iam.actions(policy) == {call.action for call in endpoints.allowed}
 
+    @long
     def test_it_shrinks_to_one(self, cluster, writer):
         cluster.up(size=1)
 

@@ -129,6 +129,7 @@ def test_a_bad_flag_is_found_before_any_member_is_changed(fleet_on):
     assert member_ids(survivor) == before
 
 
+@pytest.mark.long
 def test_a_vm_is_not_taken_for_one_whose_name_contains_its_own(fleet_on):
     fleet = fleet_on("vmware")
     fleet.provider.add("a-etcd-1", "10.0.0.98")

@@ -24,6 +24,7 @@ def three(lab, fleet_on, lookup, actions):
 
 
 @pytest.mark.parametrize(("lookup", "spelling"), [("asg", "route53"), ("srv", "dns")])
+@pytest.mark.long
 def test_the_record_holds_every_machines_address(lab, fleet_on, lookup, spelling):
     fleet, me, aws = three(lab, fleet_on, lookup, DNS)
     flags = ["-r", spelling, "--r53-zone-id", aws.account.zone, "--dns-hostname", "etcd"]

@@ -210,6 +210,7 @@ def test_an_unclear_undo_does_nothing(cli, cluster, words, cause):
     assert not (cluster.root / "store/orders.json").exists()
 
 
+@pytest.mark.long
 def test_a_new_stack_starts_from_the_newest_point_of_the_second_store(cli, cluster, etcd, tmp_path):
     revision, second = etcd.put("the last write", b"x"), cluster.args["backups"]["copy_to"]
     cluster.wait(lambda: list(cluster.root.parent.parent.glob("second/backups/*.db")))

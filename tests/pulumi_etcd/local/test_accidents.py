@@ -34,6 +34,7 @@ def put_back(cluster, copy):
     copy.rename(store)
 
 
+@pytest.mark.long
 def test_a_store_that_is_put_back_shrinks_nothing_and_up_repairs_it(tmp_path):
     with LocalCluster(tmp_path, size=1) as cluster:
         cluster.up()

@@ -99,6 +99,7 @@ def runs(cluster, version):
 
 
 @pytest.mark.own_versions
+@pytest.mark.long
 def test_a_downgrade_and_an_upgrade_lose_no_write(tmp_path):
     old, new = etcd("3.5").name, etcd("3.6").name
     with LocalCluster(tmp_path, version=new) as cluster:

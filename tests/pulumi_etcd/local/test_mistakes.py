@@ -35,6 +35,7 @@ def saved(path, data):
     return str(path)
 
 
+@pytest.mark.long
 def test_a_zipped_seed_with_auth_on_waits_for_a_choice_and_seeds_only_once(snapshots, tmp_path):
     plain, locked = snapshots
     with LocalCluster(tmp_path, size=1, seed=saved(tmp_path / "k3s.zip", locked)) as cluster:

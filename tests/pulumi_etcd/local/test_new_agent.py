@@ -76,6 +76,7 @@ def test_an_agent_that_passes_its_check_and_then_fails_reaches_one_member_and_is
     assert sum(changes(cluster)) == tries + 1
 
 
+@pytest.mark.long
 def test_a_sound_agent_reaches_every_member_and_stops_no_etcd(cluster, tmp_path):
     pids = cluster.pids()
     sha256, state = publish(cluster, tmp_path, "# The next release.\n")
