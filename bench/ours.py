@@ -6,13 +6,12 @@ import functools
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from bench.side import Member, Side, pki, until
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.settings import BackupPolicy, Boot, EtcdConfig, Settings
+from etcd_bootstrap.formats.settings import BackupPolicy, EtcdConfig, Settings
 from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
 from etcd_bootstrap.platforms import local
 from etcd_bootstrap.rules.reporting.verdict import progress
@@ -32,7 +31,6 @@ class Ours(Side):
         self.backups = backups
         self.wrapper: list[Path] = []
         """A program that is given the bundle, and runs it."""
-        self.agents: dict[Member, subprocess.Popen[bytes]] = {}
         self._python, self._keys = python(), documents.dump(pki().keys())
         super().__init__(size)
         self._store = self.root / "store"
@@ -51,12 +49,9 @@ class Ours(Side):
         (member.home / local.KEYS).write_bytes(self._keys)
         return member
 
-    def power_off(self, members: list[Member]) -> None:
-        for member in members:
-            if agent := self.agents.pop(member, None):
-                agent.kill()
-                agent.wait()
-        super().power_off(members)
+    @property
+    def agents(self) -> dict[Member, subprocess.Popen[bytes]]:
+        return {member: member.agent for member in self.members if member.agent}
 
     def keep(self, backup: Path) -> None:
         """Put a backup in the store."""
@@ -86,7 +81,7 @@ class Ours(Side):
         stored = self.store.read(SETTINGS)
         assert stored
         wanted = documents.fingerprint(stored.data), len(self.members)
-        until(lambda: progress(read_statuses(self.store), *wanted, time.time()).done)
+        until(lambda: progress(read_statuses(self.store), *wanted).done)
 
     @property
     def log(self) -> list[str]:
@@ -117,23 +112,7 @@ class Ours(Side):
         options: dict[str, str],
         environment: dict[str, str],
     ) -> None:
-        boot = Boot(
-            "bench",
-            platform,
-            member.machine.name,
-            store,
-            options=options,
-            disk=str(member.disk),
-            home=str(member.home),
-            binaries=str(self.tools.parent),
-            systemd=False,
-        )
-        (member.home / "boot.json").write_bytes(documents.dump(boot))
-        with open(member.home / "agent.log", "ab") as log:
-            self.agents[member] = subprocess.Popen(
-                [self._python, *program, member.home / "boot.json"],
-                stdout=log,
-                stderr=log,
-                # As the agent's systemd unit and its keeper start it.
-                env={"PATH": os.environ["PATH"], "MALLOC_ARENA_MAX": "1", **environment},
-            )
+        # As the agent's systemd unit and its keeper start it.
+        variables = {"PATH": os.environ["PATH"], "MALLOC_ARENA_MAX": "1", **environment}
+        boot = member.boot_document("bench", platform, store, options)
+        member.start_agent([self._python, *program], boot, variables)

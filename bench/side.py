@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import abc
-import contextlib
 import functools
-import os
 import shutil
-import signal
 import tempfile
 import time
 from collections.abc import Callable
@@ -23,6 +20,7 @@ from etcd_bootstrap.platforms import local
 from tests.support.pki import Pki
 from tests.support.ports import free_ports
 from tools.etcd import etcd
+from tools.loopback import LoopbackMachine
 
 S = TypeVar("S", bound="Side")
 PATIENCE = 900.0
@@ -53,26 +51,15 @@ def pki() -> Pki:
     return Pki()
 
 
-class Member:
+class Member(LoopbackMachine):
     def __init__(self, root: Path, machine: Machine):
-        self.machine = machine
-        self.home, self.disk = root / machine.name / "home", root / machine.name / "disk"
-        self.disk.mkdir(parents=True)
+        super().__init__(root / machine.name, machine)
         self.etcd = open_process(Boot("bench", "local", home=str(self.home), systemd=False))
         self.client = Client(machine.host, machine.ports.client, pki().context("root"), 10)
 
     def kill_etcd(self) -> None:
-        """It waits on the process itself, since an agent may have started the next at once."""
-        if self.etcd.running():
-            pid = int((self.home / "etcd.pid").read_text())
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-            until(lambda: not Path(f"/proc/{pid}/exe").exists())
-            until(lambda: not self.etcd.running() or self._pid() != pid)
+        super().kill_etcd()
         self.client.close()
-
-    def _pid(self) -> int:
-        return int((self.home / "etcd.pid").read_text() or 0)
 
 
 class Side(abc.ABC):
@@ -118,13 +105,12 @@ class Side(abc.ABC):
 
     def power_off(self, members: list[Member]) -> None:
         for member in members:
-            member.kill_etcd()
+            member.power_off()
 
     def wipe(self, members: list[Member]) -> None:
         self.power_off(members)
         for member in members:
-            shutil.rmtree(member.disk)
-            member.disk.mkdir()
+            member.wipe()
 
     def follower(self) -> Member:
         statuses = ((member, member.client.status()) for member in reversed(self.members))

@@ -15,7 +15,7 @@ from tests.support.engine import Stack
 from tests.support.local import power_off
 from tests.support.pki import Authority, client_context
 from tests.support.ports import free_ports
-from tools.etcd import link_default
+from tools.etcd import link_for_tests
 from tools.folder import ROOT
 
 
@@ -83,7 +83,7 @@ def test_only_the_renewal_role_writes_and_neither_role_reads_backups():
 
 @pytest.mark.long
 def test_a_second_stack_reaches_the_cluster_with_the_firsts_outputs(tmp_path):
-    link_default()
+    link_for_tests()
     main_port, events_port = free_ports(5)[0], free_ports(5)[0]
     ca, ports = Authority(), {"main_port": main_port, "events_port": events_port}
     owner = real("kubernetes", tmp_path / "a", size=1, ca_cert=ca.cert, ca_key=ca.key, **ports)

@@ -11,7 +11,7 @@ from etcd_bootstrap.etcd import versions
 from tests.support.engine import Stack
 from tests.support.local import PROGRAM, power_off
 from tests.support.ports import free_ports
-from tools.etcd import link_default
+from tools.etcd import link_for_tests
 from tools.folder import ROOT
 
 pytestmark = pytest.mark.long
@@ -80,7 +80,7 @@ def test_make_up_in_a_fresh_clone_prints_a_working_line_and_then_changes_nothing
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_a_new_project_installs_the_package_and_brings_up_a_cluster(tmp_path, wheel, source):
-    link_default()
+    link_for_tests()
     if source == "wheel":
         install(tmp_path, wheel, "pip")
     else:

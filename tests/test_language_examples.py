@@ -29,7 +29,7 @@ from tests.support.pki import client_context
 from tests.support.ports import free_ports
 from tools import go, languages
 from tools.conda import conda
-from tools.etcd import link_default
+from tools.etcd import link_for_tests
 from tools.folder import ROOT
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
@@ -41,7 +41,7 @@ def newest(monkeypatch, tmp_path, no_real_cloud):
     monkeypatch.setenv("TEST_PULUMI", "newest")
     monkeypatch.setenv("PULUMI_PLUGIN_DOWNLOAD_URL_OVERRIDES", f"github={no_real_cloud}")
     monkeypatch.setenv("PULUMI_DISABLE_REGISTRY_RESOLVE", "true")
-    link_default()
+    link_for_tests()
     yield
     power_off(tmp_path)
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.engine import Stack
 from tests.support.local import power_off
 from tests.support.ports import free_ports
-from tools.etcd import link_default
+from tools.etcd import link_for_tests
 from tools.folder import ROOT
 
 
@@ -18,7 +18,7 @@ def program(folder, **config):
 
 
 def test_two_clusters_run_side_by_side_with_their_own_ports_data_and_cas(tmp_path):
-    link_default()
+    link_for_tests()
     clusters = {name: {"base_port": free_ports(5)[0]} for name in ("main", "events")}
     stack = program(tmp_path, platform="local", size="1", clients="app", clusters=clusters)
     try:

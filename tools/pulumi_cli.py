@@ -1,11 +1,10 @@
-"""Pulumi's CLI: the one on PATH, conda-forge's or the maker's own, and the newest for the tests."""
+"""Pulumi's CLI: conda-forge's, or without conda its maker's release; and the newest, for tests."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import platform
-import re
 import shutil
 import sys
 import tempfile
@@ -28,7 +27,7 @@ def pulumi() -> Path:
         return BIN / "pulumi"
     with lock("pulumi"):
         reasons = []
-        for source in (_from_path, _from_conda, from_release):
+        for source in (_from_conda, from_release):
             try:
                 # Pulumi finds its language host beside the file that the link names.
                 return link(source())
@@ -64,20 +63,6 @@ def newest() -> Path:
                     os.chmod(copy, 0o755)
                 folder.rename(target)
     return target / "pulumi"
-
-
-def _from_path() -> Path:
-    found = shutil.which("pulumi")
-    if found is None:
-        raise Unavailable("there is no pulumi on PATH")
-    version = run(found, "version", env={"PULUMI_SKIP_UPDATE_CHECK": "true"})
-    if _numbers(version) < _numbers(VERSION):
-        raise Unavailable(f"{found} is older than {VERSION}")
-    return Path(found).resolve()
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
 def _from_conda() -> Path:

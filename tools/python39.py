@@ -24,10 +24,8 @@ def python39() -> Path:
 
 def _interpreter() -> str:
     with contextlib.suppress(Unavailable):
-        return run(*_UV, "python", "find", "--no-project", "3.9").strip()
-    with contextlib.suppress(Unavailable):
         return str(conda("python=3.9") / "bin" / "python")
-    return "3.9"  # uv downloads it.
+    return "3.9"  # Without conda, uv finds or downloads one.
 
 
 if __name__ == "__main__":

@@ -2,6 +2,6 @@
 
 import sys
 
-from pulumi_etcd import old_names
+from pulumi_etcd import migrations
 
-sys.meta_path.append(old_names.Importer())
+sys.meta_path.append(migrations.PickledModules())

@@ -11,7 +11,7 @@ from tests.kubernetes.control_plane import programs
 from tests.support.engine import Stack
 from tests.support.local import power_off
 from tests.support.ports import free_ports
-from tools.etcd import link_default
+from tools.etcd import link_for_tests
 from tools.folder import ROOT
 
 WHERE_THE_KEYS_WENT = """
@@ -27,7 +27,7 @@ done
 
 @pytest.mark.long
 def test_the_page_leads_from_pulumi_up_to_kubectl_get_with_the_events_apart(tmp_path):
-    link_default()
+    link_for_tests()
     stack = Stack(tmp_path, "", path=[programs(), Path(sys.executable).parent])
     stack.env["KUBECONFIG"] = str(tmp_path / "no-config")
     stack.env["KUBECACHEDIR"] = str(tmp_path / "cache")

@@ -1,5 +1,6 @@
 """`etcd.process` under real systemd, driven from the machine by small programs."""
 
+import shutil
 import textwrap
 
 import pytest
@@ -9,6 +10,7 @@ from pulumi_etcd.static.cluster import CARRIER as ANYWHERE
 from pulumi_etcd.userdata.carriers import UserData
 from tests.lab.lab import Lab
 from tests.support.waiting import wait_for
+from tools.etcd import etcd
 
 PRELUDE = """
 import os, pathlib, sys, threading
@@ -24,14 +26,19 @@ def start(script, *more):
 
 
 @pytest.fixture(scope="module")
-def agent():
+def machine():
     with Lab() as lab:
         user_data = UserData(ANYWHERE).render(Boot("test", "none"))
         machine = lab.machine("a", "10.0.0.5", user_data=user_data).boot()
         wait_for(machine.path("/var/lib/pulumi-etcd/agent.pyz").exists)
         machine.run("systemctl", "stop", "etcd-bootstrap")
         machine.run("mount", "-t", "tmpfs", "none", "/var/lib/etcd")
-        yield lambda program: machine.run("python3", "-c", PRELUDE + textwrap.dedent(program))
+        yield machine
+
+
+@pytest.fixture
+def agent(machine):
+    return lambda program: machine.run("python3", "-c", PRELUDE + textwrap.dedent(program))
 
 
 def test_each_exit_is_seen_and_judged_by_its_own_log_alone(agent):
@@ -60,4 +67,20 @@ def test_the_next_agent_finds_it_even_without_its_pid_file(agent):
         assert etcd.running()
         etcd.stop()
         assert exited.wait(60) and not etcd.running()
+    """)
+
+
+def test_a_replay_runs_etcd_as_its_own_user(machine, agent):
+    tools = shutil.copytree(etcd(), machine.path("/opt/replayer") / etcd().name)
+    agent(f"""
+        from etcd_bootstrap.etcd.files import replay
+        tools = pathlib.Path("/opt/replayer/{tools.name}")
+        target = pathlib.Path("/var/lib/etcd/made")
+        replay.run_as(etcd.owner)
+        with replay.replaying(tools, None, target) as replayer:
+            process = os.stat(f"/proc/{{replayer._process.pid}}")
+            assert (process.st_uid, process.st_gid) == etcd.owner != (0, 0)
+            replayer.send([b""])
+            replayer.keep()
+        assert replay.try_out(tools, target, target.with_name("again")) <= 1
     """)

@@ -1,7 +1,6 @@
 """The upgrade from each release, on booted machines. tests/promises/scenario.py has the steps."""
 
 import contextlib
-import functools
 
 import pytest
 
@@ -35,10 +34,7 @@ pytestmark = [
 
 def upgrade(lab, client, project, args, **parts):
     def agent(machine):
-        restart = functools.partial(machine.run, "systemctl", "restart", "etcd-bootstrap")
-        return Agent(
-            machine.path(Boot.home), (machine.address, Ports.health), restart, machine.call
-        )
+        return Agent(machine.path(Boot.home), (machine.address, Ports.health), machine.call)
 
     def agents(_):
         return [agent(machine) for machine in lab.machines]

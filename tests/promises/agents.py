@@ -1,4 +1,4 @@
-"""A running agent as an operator meets it: its folder, its restart and its health port."""
+"""A running agent as an operator meets it: its folder and its health port."""
 
 import contextlib
 import hashlib
@@ -6,36 +6,17 @@ import http.client
 import json
 import re
 
-_LAUNCHER = """\
-import os, sys
-held = os.path.join(os.path.dirname(sys.argv[0]), "held.pyz")
-os.execv(sys.executable, [sys.executable, "-I", held, *sys.argv[1:]])
-"""
-
 
 class Agent:
     """`call(function)` runs a function where `address`, a host and a port, can be reached."""
 
-    def __init__(self, home, address, restart, call=lambda function: function()):
-        self._file, self._held = home / "agent.pyz", home / "held.pyz"
-        self._address, self._restart, self._call = address, restart, call
+    def __init__(self, home, address, call=lambda function: function()):
+        self._file, self._address, self._call = home / "agent.pyz", address, call
 
     @property
     def bundle(self):
         """The SHA-256 of the code that it runs."""
-        path = self._held if self._held.exists() else self._file
-        return hashlib.sha256(path.read_bytes()).hexdigest()
-
-    def hold(self):
-        """An agent that runs from another file than `agent.pyz` does not upgrade itself."""
-        self._file.rename(self._held)
-        self._file.write_text(_LAUNCHER)
-        self._restart()
-
-    def let_go(self):
-        assert self._file.read_text() == _LAUNCHER
-        self._held.replace(self._file)
-        self._restart()
+        return hashlib.sha256(self._file.read_bytes()).hexdigest()
 
     def get(self, path):
         """The body, or nothing unless the answer is 200."""

@@ -49,9 +49,7 @@ def upgrade(site):
     released_names = _served(agents) | _printed(project)
     (released_agent,) = {agent.bundle for agent in agents}
 
-    _say("The package is upgraded under a writing client. The leader's agent is held back.")
-    held = _wait(agents, lambda: next((a for a in agents if a.status().get("leader")), None))
-    held.hold()
+    _say("The package is upgraded under a writing client.")
     with site.writer(outputs) as during:
         during.wait(timeout=PATIENCE)
         project.upgrade()
@@ -59,7 +57,7 @@ def upgrade(site):
         stack.declare({**site.args, "version": version})
         project.refresh()
         project.up_in_place(site.disposable)
-        _wait(agents, lambda: [a for a in agents if a.bundle == released_agent] == [held])
+        _wait(agents, lambda: released_agent not in {agent.bundle for agent in agents})
         assert _identities(agents) == members
         during.wait(timeout=PATIENCE)
     for writer in (early, during):
@@ -68,17 +66,13 @@ def upgrade(site):
     assert now.keys() >= outputs.keys()
     for name in outputs.keys() - set(site.changing):
         _assert_holds(now[name], outputs[name], name)
-
-    _say("Old and new agents back up and restore together.")
-    _restore(project, project.back_up(), agents)
-    during.assert_nothing_lost()
-    released_names |= held.names()
-
-    _say("The last agent is upgraded, and a preview is clean.")
-    held.let_go()
-    _wait(agents, lambda: len({agent.bundle for agent in agents}) == 1)
-    _identities(agents)
     assert stack.changes() == {}
+
+    _say("The new agents ship the log.")
+    with site.writer(outputs) as last:
+        last.wait(timeout=PATIENCE)
+    reached = max(last.acknowledged.values())
+    _wait(agents, lambda: _shipped_to(project) >= reached)
 
     _say("The release's backup is restored, and the release's certificates still write.")
     _restore(project, old_backup, agents)
@@ -118,6 +112,11 @@ def _identities(agents):
         return done and statuses
 
     return [{key: status[key] for key in _IDENTITY} for status in _wait(agents, settled)]
+
+
+def _shipped_to(project):
+    ranges = json.loads(project.command("backups", "--json"))["ranges"]
+    return ranges[-1]["last_revision"] if ranges else 0
 
 
 def _written(site, outputs):

@@ -18,7 +18,7 @@ from tests.support.pki import Authority
 from tests.support.ports import free_ports
 from tests.support.vcenter import mocks as vsphere
 from tools import release
-from tools.etcd import link_default
+from tools.etcd import link_for_tests
 from tools.folder import ROOT
 
 STATIC = {"members": {"a": "10.0.0.1", "b": "10.0.0.2", "c": "10.0.0.3"}, "store": False}
@@ -87,7 +87,7 @@ def test_a_released_example_for_aws_declares_its_resources(example):
 
 
 def real(program, folder, **config):
-    link_default()
+    link_for_tests()
     stack = Stack(folder, "", config={f"test:{key}": value for key, value in config.items()})
     shutil.copy(release.source(release.LATEST) / program / "__main__.py", folder)
     return stack

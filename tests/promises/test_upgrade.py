@@ -1,8 +1,5 @@
 """The upgrade on `local`. The other platforms' are in tests/lab."""
 
-import functools
-
-import psutil
 import pytest
 
 from tests.promises import scenario
@@ -13,12 +10,6 @@ from tests.support.pki import client_context
 from tests.support.writer import Writer
 from tools import release
 from tools.etcd import etcd
-
-
-def restart(home):
-    """The keeper starts another."""
-    for agent in psutil.Process(int((home / "keeper.pid").read_text())).children():
-        agent.kill()
 
 
 def writer(outputs):
@@ -38,8 +29,7 @@ def test_a_released_stack_is_upgraded_in_place(tmp_path, released):
             homes = sorted(cluster.root.glob("agents/*"))
             ports = (cluster.args["base_port"] + 5 * index + 4 for index in range(3))
             return [
-                Agent(home, ("127.0.0.1", port), functools.partial(restart, home))
-                for home, port in zip(homes, ports, strict=True)
+                Agent(home, ("127.0.0.1", port)) for home, port in zip(homes, ports, strict=True)
             ]
 
         project = Project(cluster.stack, released)

@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import itertools
 import os
-import shutil
-import signal
-import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +17,6 @@ from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import (
     BackupPolicy,
-    Boot,
     EtcdConfig,
     Settings,
     Timeouts,
@@ -39,45 +33,31 @@ from tests.support.waiting import wait_for
 from tests.support.writer import Writer
 from tools import release
 from tools.etcd import MAIN, etcd
+from tools.loopback import LoopbackMachine
 
 
-class Node:
-    """One machine: an agent, its etcd and its disk."""
+class Node(LoopbackMachine):
+    """One machine, whose agent takes its platform from the test's files."""
 
     def __init__(self, cluster: Cluster, machine: Machine):
+        super().__init__(cluster.root / machine.id, machine)
         self.cluster = cluster
-        self.machine = machine
-        self.name = machine.name
         self.template = cluster.settings.template
-        self.home = cluster.root / machine.id / "home"
-        self.disk = cluster.root / machine.id / "disk"
-        self.home.mkdir(parents=True)
-        self.disk.mkdir()
-        self.agent: subprocess.Popen | None = None
         self.released = False
-        """Whether it runs the first release's agent."""
+        """Whether it runs the agent of `release.source()`."""
 
     def start(self, die: str = "") -> Node:
         """`die` is `after` (every action) or `before <Action>`."""
-        cluster = self.cluster
-        me = documents.dump(self.machine).decode()
-        boot = Boot(
-            cluster.settings.cluster,
-            "staged",
-            store=str(cluster.root / "store") if cluster.store else "",
-            template=self.template,
-            options={"root": str(cluster.root), "me": me, "die": die, **cluster.options},
-            disk=str(self.disk),
-            home=str(self.home),
-            binaries=str(cluster.binaries),
-            systemd=False,
-        )
-        files.write(self.home / "boot.json", documents.dump(boot))
-        command = [sys.executable, "-m", "tests.support.staged_agent", self.home / "boot.json"]
+        cluster, me = self.cluster, documents.dump(self.machine).decode()
+        store = str(cluster.root / "store") if cluster.store else ""
+        options = {"root": str(cluster.root), "me": me, "die": die, **cluster.options}
+        boot = self.boot_document(cluster.settings.cluster, "staged", store, options)
+        boot = replace(boot, template=self.template, binaries=str(cluster.binaries))
         top = release.source() if self.released else Path(__file__).parents[2]
         environment = {**os.environ, "PYTHONPATH": f"{top}{os.pathsep}{top / 'components'}"}
-        with open(self.home / "agent.log", "ab") as log:
-            self.agent = subprocess.Popen(command, stdout=log, stderr=log, env=environment, cwd=top)
+        self.start_agent(
+            [sys.executable, "-m", "tests.support.staged_agent"], boot, environment, top
+        )
         return self
 
     @property
@@ -85,21 +65,6 @@ class Node:
         path = self.home / "status.json"
         nothing = status.Status(self.name, 0.0, "", "")
         return documents.load(status.Status, path.read_bytes()) if path.exists() else nothing
-
-    @property
-    def log(self) -> str:
-        path = self.home / "agent.log"
-        return path.read_text() if path.exists() else ""
-
-    @property
-    def etcd_pid(self) -> int:
-        """0 when it is not running: etcd locks its pid file while it lives."""
-        with contextlib.suppress(FileNotFoundError), open(self.home / "etcd.pid") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return int(file.read() or 0)
-        return 0
 
     def client(self, name: str = "root") -> contextlib.closing[Client]:
         context = self.cluster.pki.context(name)
@@ -113,33 +78,8 @@ class Node:
         files.write(self.home / "clock", str(seconds).encode())
 
     def kill_agent(self) -> None:
-        if self.agent:
-            self.agent.kill()
-            self.agent.wait()
-            self.agent = None
+        super().kill_agent()
         (self.home / "status.json").unlink(missing_ok=True)
-
-    def kill_etcd(self) -> None:
-        pid = self.etcd_pid
-        if pid:
-            os.kill(pid, signal.SIGKILL)
-            wait_for(lambda: self.etcd_pid != pid)
-
-    def stop_etcd(self) -> None:
-        """In good order, so that its database has every write."""
-        os.kill(self.etcd_pid, signal.SIGTERM)
-        wait_for(lambda: not self.etcd_pid)
-
-    def power_off(self) -> None:
-        self.kill_agent()
-        self.kill_etcd()
-
-    def wipe(self) -> None:
-        """With the machine off, or under a running etcd."""
-        doomed = self.disk.with_name("doomed")
-        self.disk.rename(doomed)
-        self.disk.mkdir()
-        shutil.rmtree(doomed)
 
     def move(self) -> None:
         """Give it another address."""
@@ -274,7 +214,7 @@ class Cluster:
     def progress(self) -> verdict.Progress:
         statuses = [node.status for node in self.nodes]
         fingerprint = documents.digest(self.settings)
-        return verdict.progress(statuses, fingerprint, self.settings.size, time.time())
+        return verdict.progress(statuses, fingerprint, self.settings.size)
 
     def settle(self, generation: int = 1, timeout: float = 120) -> None:
         """Until the declared size serves, by the agents' word and by etcd's."""

@@ -20,6 +20,7 @@ class GuardedStack:
 
     def __init__(self, monkeypatch):
         self.state, self.statuses = {}, []
+        self.store_time = None
         monkeypatch.setattr(guard, "read_statuses", self._read)
 
     def run(self, *versions, serving=True, time=1000.0):
@@ -73,7 +74,8 @@ class GuardedStack:
             raise ValueError(result.failures[0].reason)
         return result.inputs
 
-    def _read(self, _inputs):
+    def _read(self, _inputs, clock):
         if self.statuses is None:
             raise PlatformError("access denied")
+        clock.observe(self.statuses, self.store_time)
         return self.statuses

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import signal
 from pathlib import Path
 
@@ -18,7 +17,8 @@ from tests.support.pki import client_context
 from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
 from tests.support.writer import Writer
-from tools.etcd import etcd, link_default
+from tools import loopback
+from tools.etcd import etcd, link_for_tests
 
 PROGRAM = """
 from pulumi_etcd import local
@@ -33,7 +33,7 @@ class LocalCluster:
 
     def __init__(self, folder, **args):
         version = etcd().name
-        link_default()
+        link_for_tests()
         self.stack = Stack(Path(folder, "project"), PROGRAM)
         self.root = Path(folder, "data", "main")
         self.args = {
@@ -118,5 +118,4 @@ def power_off(folder):
         keeper.stop(path.parent)
     for path in Path(folder).rglob("etcd.pid"):
         while keeper.held(path):
-            with contextlib.suppress(ProcessLookupError, ValueError):
-                os.kill(int(path.read_text()), signal.SIGKILL)
+            loopback.end(path, signal.SIGKILL)

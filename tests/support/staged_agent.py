@@ -17,6 +17,7 @@ from etcd_bootstrap.agent.loop import Agent
 from etcd_bootstrap.agent.serve import reporter
 from etcd_bootstrap.agent.serve.peers import Peer
 from etcd_bootstrap.errors import AgentError, PlatformError
+from etcd_bootstrap.etcd.client import Client
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Existence, Machine
 from etcd_bootstrap.formats.settings import Boot, Keys
@@ -159,6 +160,22 @@ def _obey_hangs(boot):
     planner.plan = unless_hung
 
 
+def _hash_slowly(boot):
+    """With the option `hash_seconds`. The file `hashes` tells when each begins and ends."""
+    own_hash, log = Client.hash, Path(boot.options["root"], "hashes")
+
+    def slow_hash(self, *arguments):
+        with open(log, "a", buffering=1) as file:
+            file.write("begins\n")
+            time.sleep(float(boot.options["hash_seconds"]))
+            found = own_hash(self, *arguments)
+            file.write("ends\n")
+        return found
+
+    if "hash_seconds" in boot.options:
+        Client.hash = slow_hash
+
+
 if __name__ == "__main__":
     given = documents.load(Boot, Path(sys.argv[1]).read_bytes())
     _die_around_actions(given.options["die"])
@@ -166,5 +183,6 @@ if __name__ == "__main__":
     _obey_wrong_clock(given)
     _obey_full_disk(given)
     _obey_hangs(given)
+    _hash_slowly(given)
     reporter.HEARTBEAT = float(given.options.get("heartbeat", reporter.HEARTBEAT))
     Agent(Staged(given)).run()

@@ -59,5 +59,5 @@ def test_make_up_tries_the_download_again_for_a_newer_default(checkout, monkeypa
 
 
 def test_a_version_that_no_source_has_gives_every_reason(checkout):
-    with pytest.raises(etcd.Unavailable, match=r"(?s)on PATH.*in Debian.*no route"):
-        etcd.etcd("3.5.20")
+    with pytest.raises(etcd.Unavailable, match=r"(?s)no route.*in Debian"):
+        etcd.ready_made("3.5.20")

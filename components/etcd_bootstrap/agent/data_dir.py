@@ -12,7 +12,6 @@ record.json               a copy of the cluster record
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import secrets
 import shutil
@@ -142,10 +141,6 @@ class DataDir:
         unfinished = self.path.parent.glob(f".*{files.PARTIAL}")
         copies = self._staged, self._activating, self.incoming, self.replayed, self.rebuilt
         return sum(map(files.size, (self.path, *copies, *unfinished)))
-
-    def give_to(self, owner: tuple[int, int]) -> None:
-        for path in (self.path, *self.path.rglob("*")):
-            os.chown(path, *owner, follow_symlinks=False)
 
     def record(self) -> Record | None:
         return _read(Record, self._copy)

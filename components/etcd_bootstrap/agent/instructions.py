@@ -56,7 +56,7 @@ def fetch(
 ) -> Instructions:
     data = platform.settings()
     fingerprint = documents.fingerprint(data)
-    # A cache that an older agent wrote lacks the fields that it did not know.
+    # The first read of each run parses them afresh: the cache has only the fields its writer knew.
     known = last is not None and last.fingerprint == fingerprint and not keys_too
     settings = last.settings if last and known else _load(Settings, data, SETTINGS, _PUBLISH)
     if settings.cluster != platform.boot.cluster:
@@ -64,7 +64,7 @@ def fetch(
             f"the settings are for cluster {settings.cluster}, not {platform.boot.cluster}: "
             "each cluster needs a store of its own"
         )
-    # The first release numbers none, and must be able to take its cluster back.
+    # Settings that do not come through a store have no serial.
     if last and 0 < settings.serial < last.settings.serial:
         raise FormatError(f"{SETTINGS} has gone back to older settings than mine: {_PUBLISH}")
     same_keys = last is not None and last.settings.keys == settings.keys and not keys_too

@@ -22,6 +22,7 @@ from etcd_bootstrap.agent.serve.history_writer import HistoryWriter
 from etcd_bootstrap.agent.serve.journal import Journal
 from etcd_bootstrap.agent.worker import Worker
 from etcd_bootstrap.errors import AgentError, Conflict
+from etcd_bootstrap.etcd.files import replay
 from etcd_bootstrap.etcd.process import open_process
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.platforms.base import Platform
@@ -46,6 +47,7 @@ class Agent:
         self._platform = platform
         self._loop = Worker(self._cycle)
         process = open_process(platform.boot)
+        replay.run_as(process.owner)
         self._data_dir = DataDir(Path(platform.boot.disk))
         self._source = InstructionSource(platform, process.owner[1] if process.owner else None)
         self._etcd = etcd = OwnEtcd(process, self._source)
@@ -55,18 +57,16 @@ class Agent:
         self._observer = Observer(
             platform, self._data_dir, etcd, sampler, cases, clock, self._loop.nudge
         )
-        work = table.work(platform, etcd, self._data_dir, sampler, cases, clock)
+        marks = self._observer.marks
+        work = table.work(platform, etcd, self._data_dir, sampler, cases, clock, marks)
         self._runner = Runner(work, self._loop.nudge)
         self._reporter = reporter.Reporter(platform, etcd, clock)
         self._history = HistoryWriter(platform.store)
-        self._journal = platform.store and Journal(
-            platform.store, process, self._reporter, lambda: self._observer.view
-        )
+        self._journal = platform.store and Journal(platform.store, process, self._reporter)
         self._actor = Actor(
             platform, self._source, self._data_dir, etcd, self._observer, work.get(TakeSnapshot)
         )
         self._preparer, self._publisher = Worker(self._prepare), Worker(self._publish)
-        self._marker = Worker(self._mark)
         self._listening: set[int] = set()
         self._disk_error = ""
         self._disk_failures = 0
@@ -77,7 +77,7 @@ class Agent:
         tellers = self._publisher, self._history.worker
         if self._journal:
             self._journal.worker.start()
-        for worker in (Worker(self._watch), self._preparer, *tellers, self._marker):
+        for worker in (Worker(self._watch), self._preparer, *tellers):
             worker.start()
         self._loop.run()
 
@@ -144,7 +144,6 @@ class Agent:
         self._reporter.backup_policy = view.settings.backups if self._platform.store else None
         self._say(status)
         self._history.look(view, status)
-        self._marker.nudge()
 
     def _say(self, status: Status) -> None:
         if self._reporter.update(status) and self._journal:
@@ -185,17 +184,8 @@ class Agent:
 
     def _publish(self) -> float:
         self._reporter.publish()
-        if self._observer.view:
-            self._observer.marks.publish(self._observer.view)
         time.sleep(min(self._platform.poll / 10, 1.0))  # GCS allows one write a second to a key.
         return 2 * _IDLE
-
-    def _mark(self) -> float:
-        view = self._observer.view
-        if view and self._etcd.process.running():
-            self._observer.marks.advance(view.me)
-            time.sleep(1.0)  # Each mark costs a sync, and views can come much faster.
-        return _REPREPARE
 
 
 def _steward_is_busy(view: View) -> bool:

@@ -1,1 +1,1 @@
-"""Every document that is stored or sent. Released agents read them too, so each only grows."""
+"""Every document that is stored or sent. A stored field keeps its name and its meaning."""

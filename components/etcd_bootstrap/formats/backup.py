@@ -41,7 +41,7 @@ class Backup:
     """`scheduled`, `manual-<serial>`, `before-<version>`, `file`, or one of the labels above."""
     size: int = 0
     lineage: str = ""
-    """`tag` of the cluster's. The first release names none, and reads it as part of the label."""
+    """`tag` of the cluster's. Empty if the name has none."""
     index: int = 0
     """It holds etcd's log at least to this entry. 0 where that is not known, as with no lineage."""
 

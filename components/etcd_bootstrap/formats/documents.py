@@ -1,8 +1,8 @@
 """Frozen dataclasses to and from versioned JSON.
 
 Every stored document carries `"format": 1`. Readers ignore fields that they do not know and
-default the ones that are absent, so adding a field needs no new format, and agents of
-neighbouring releases can share a cluster during a roll.
+default the ones that are absent, so adding a field needs no new format. A field is stored under its
+name in the code, unless `stored_as` gives another.
 """
 
 from __future__ import annotations
@@ -12,19 +12,28 @@ import enum
 import functools
 import hashlib
 import json
+import re
 import typing
 from collections.abc import Callable
 from typing import Any, TypeVar, Union, cast
 
 from etcd_bootstrap.errors import FormatError, NewerFormat
+from etcd_bootstrap.formats import migrations
 
 FORMAT = 1
 T = TypeVar("T")
+_STORED_NAME = "stored name"
+
+
+def stored_as(name: str) -> dict[str, str]:
+    """The metadata of a field that has this name in documents."""
+    return {_STORED_NAME: name}
 
 
 def dump(document: object) -> bytes:
     """The same document always gives the same bytes."""
-    fields = {"format": FORMAT, **_plain(document)}
+    fields = migrations.before_writing(type(document).__name__, _plain(document))
+    fields = {"format": FORMAT, **fields}
     return json.dumps(fields, sort_keys=True, separators=(",", ":"), default=_plain).encode()
 
 
@@ -37,7 +46,7 @@ def fingerprint(data: bytes) -> str:
 
 
 def load(kind: type[T], data: bytes | str) -> T:
-    what = kind.__name__.lower()
+    what = re.sub(r"\B[A-Z]", r" \g<0>", kind.__name__).lower()
     try:
         fields = json.loads(data)
         if fields["format"] != FORMAT:
@@ -45,7 +54,7 @@ def load(kind: type[T], data: bytes | str) -> T:
                 f"the {what} document has format {fields['format']}, and this release reads "
                 f"format {FORMAT}: upgrade pulumi-etcd"
             )
-        return cast(T, _reader(cast(Any, kind))(fields))
+        return cast(T, _reader(cast(Any, kind))(migrations.after_reading(kind.__name__, fields)))
     except (ValueError, KeyError, TypeError) as error:
         raise FormatError(f"the {what} document is malformed: {error}") from None
 
@@ -61,7 +70,15 @@ def load_or_none(kind: type[T], data: bytes | None) -> T | None:
 
 
 def _plain(value: Any) -> Any:
-    return value.value if isinstance(value, enum.Enum) else vars(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    renamed = _stored_names(cast(Any, type(value)))
+    return {renamed.get(name, name): it for name, it in vars(value).items()}
+
+
+@functools.cache
+def _stored_names(kind: Any) -> dict[str, str]:
+    return {f.name: f.metadata[_STORED_NAME] for f in dataclasses.fields(kind) if f.metadata}
 
 
 @functools.cache
@@ -78,11 +95,15 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
         entry = _reader(arguments[1])
         return lambda value: {key: entry(it) for key, it in _checked(dict, value).items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        known = {name: _reader(hint) for name, hint in typing.get_type_hints(kind).items()}
-        return lambda value: kind(
-            **{name: known[name](it) for name, it in _checked(dict, value).items() if name in known}
-        )
+        renamed, hints = _stored_names(cast(Any, kind)), typing.get_type_hints(kind)
+        fields = [(name, renamed.get(name, name), _reader(hint)) for name, hint in hints.items()]
+        return functools.partial(_instance, kind, fields)
     return functools.partial(_member if issubclass(kind, enum.Enum) else _checked, kind)
+
+
+def _instance(kind: type, fields: list[tuple[str, str, Callable[[Any], Any]]], value: Any) -> Any:
+    stored = _checked(dict, value)
+    return kind(**{name: read(stored[key]) for name, key, read in fields if key in stored})
 
 
 def _member(kind: type[enum.Enum], value: Any) -> enum.Enum:

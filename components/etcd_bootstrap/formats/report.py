@@ -6,6 +6,7 @@ import enum
 from dataclasses import dataclass, field, replace
 from typing import Optional
 
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.agreement import Case, Position
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.ledger import Claim, Failure, Ledger
@@ -16,11 +17,10 @@ from etcd_bootstrap.formats.record import Record
 
 
 class Want(enum.Enum):
-    """What a member needs a turn for. Only earlier releases take one for a new agent."""
+    """What a member needs a turn for."""
 
     NOTHING = "nothing"
     MACHINE = "a new machine"
-    AGENT = "a new agent"
     RESTART = "new etcd settings"
     DEFRAGMENT = "defragmentation"
 
@@ -69,7 +69,7 @@ class Report:
     record: Optional[Record] = None
     orders: Orders = field(default_factory=Orders)
     started: float = 0.0
-    """When this run of its etcd was first seen. 0 from an agent that cannot compare."""
+    """When this run of its etcd was first seen, or 0."""
     contradicted_by: int = 0
     """Peers whose hash differs from its own, where etcd keeps refusing to start over that."""
     disagreement: Optional[Case] = None
@@ -78,8 +78,8 @@ class Report:
     """The latest disagreements that it knows of, mended or not."""
     put_back: bool = False
     """Its disk holds an earlier state than it is known to have reached."""
-    replays: bool = False
-    """It knows of the shipped log. The first release's agent would thin what that starts from."""
+    format_level: int = levels.CURRENT
+    """The highest of `formats.levels` that its agent reads."""
     protection: Optional[Protection] = None
     """From the agent that inspects the store."""
     disputed: int = 0
@@ -89,9 +89,8 @@ class Report:
     replay_failures: int = 0
     """Replays in a row that failed on this machine, through no fault of the data."""
     replay_error: str = ""
-    checked: Optional[bool] = None
-    """Whether the data that it offers to a restore has been compared with the checkpoints.
-    None from an agent that cannot do that."""
+    needs_check: bool = False
+    """The data that it would give to a restore has yet to be compared with the checkpoints."""
     agent: str = ""
     """The SHA-256 of the bundle that runs. Empty for an agent that cannot change itself."""
     agent_on_trial: bool = False
@@ -103,7 +102,7 @@ class Report:
     latency: float = field(default=0.0, repr=False)
     """The median of its recent `View.latency`, or 0 until there are enough of them."""
     clock: float = field(default=0.0, repr=False)
-    """Its machine's time of day as it answered. 0 from an agent that does not say."""
+    """Its machine's time of day as it answered, or 0."""
     # These change with every write. Out of the repr, they are not news, and wake no peer.
     position: Optional[Position] = field(default=None, repr=False)
     """While it serves."""

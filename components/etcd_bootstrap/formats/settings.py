@@ -78,7 +78,7 @@ class BackupPolicy:
     """Seconds. Zero turns backups off."""
     retention: float = 30 * 86400.0
     continuous: bool = False
-    """etcd's log is shipped too. The first release's settings do not say."""
+    """etcd's log is shipped too."""
     fixed: bool = False
     """The user gave `interval`, so it holds even while the log is shipped."""
     copy_to: str = ""
@@ -171,7 +171,7 @@ class Settings:
     options: dict[str, str] = field(default_factory=dict)
     """The platform's own."""
     serial: int = 0
-    """Rises with every change. Zero if they are not in a store, or are the first release's."""
+    """Rises with every change. Zero if they are not in a store."""
 
     @property
     def max_loss(self) -> float:

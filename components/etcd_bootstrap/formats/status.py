@@ -61,7 +61,7 @@ class Restored:
     lost_seconds: float = 0.0
     """From `data_time` to the last of them."""
     known_until: float = 0.0
-    """Of what was written after this, nothing is known. 0 from the first release."""
+    """Of what was written after this, nothing is known. 0 if it was not recorded."""
     rejected: str = ""
     """Why data that claimed to be as new was not taken."""
     v2_lost: bool = False
@@ -158,7 +158,7 @@ class Status:
 
 
 def furthest(status: Status) -> Reached | None:
-    """What one status shows. The first release's has no `reached`."""
+    """How far this status shows the cluster to have got."""
     kept = status.reached
     if not status.serving:
         return kept

@@ -57,3 +57,9 @@ def warm(path: Path) -> None:
     with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
         while file.readinto(piece):
             pass
+
+
+def give_to(folder: Path, owner: tuple[int, int]) -> None:
+    """Make this user and group the owner of the folder, and of all that is in it."""
+    for path in (folder, *folder.rglob("*")):
+        os.chown(path, *owner, follow_symlinks=False)

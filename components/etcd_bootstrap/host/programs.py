@@ -67,9 +67,12 @@ def run(
 
 @contextlib.contextmanager
 def tethered(
-    command: Sequence[str | Path], folder: Path, log: Path
+    command: Sequence[str | Path], folder: Path, log: Path, owner: tuple[int, int] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Run it in the folder. It is killed at the end of the block, or if this process dies."""
+    """Run it in the folder. It is killed at the end of the block, or if this process dies.
+
+    With `owner` it has that user and group, and no others.
+    """
     script = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -9 0) & exec "$@" 3<&-'
     with open(log, "wb") as output:
         process = subprocess.Popen(
@@ -80,6 +83,9 @@ def tethered(
             cwd=folder,
             env=environment(),
             start_new_session=True,  # So the group that it kills is its own.
+            user=owner and owner[0],
+            group=owner and owner[1],
+            extra_groups=[] if owner else None,
         )
     with process:
         yield process

@@ -17,7 +17,7 @@ from pulumi_etcd.certificates import material
 from pulumi_etcd.certificates.authority import AuthorityProvider, KeptAuthority
 from pulumi_etcd.certificates.plan import Leaf, Plan, split_hosts
 from pulumi_etcd.certificates.renewal import Renewal
-from pulumi_etcd.resources.provider import UNDELETED, Props
+from pulumi_etcd.resources.provider import Props
 
 
 class CertificatesArgs(TypedDict, total=False):
@@ -117,7 +117,7 @@ class Certificates(pulumi.ComponentResource):
             "renewBefore": tls.renew_before,
             "cert": None,
         }
-        kept = KeptAuthority(AuthorityProvider(), name, inputs, self._options().merge(UNDELETED))
+        kept = KeptAuthority(AuthorityProvider(), name, inputs, self._options())
         current = pulumi.Output.all(kept.cert, cert.cert_pem).apply(lambda c: str(c[0] or c[1]))
         return Authority(authority.name, current, key)
 

@@ -14,26 +14,21 @@ from etcd_bootstrap.archive.plans import Goal
 from etcd_bootstrap.errors import Damaged
 from etcd_bootstrap.etcd.files.snapshot import of_database, verified
 from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.settings import Settings
-from etcd_bootstrap.formats.status import furthest
 from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
 from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.prose import duration
 from pulumi_etcd.cli import display, points
 from pulumi_etcd.cli.errors import CommandError
-from pulumi_etcd.cli.target import Target
+from pulumi_etcd.cli.target import Target, informed
 
 LATEST = "latest"
 
 
 def show(target: Target, as_json: bool) -> None:
-    _ = target.store  # Where there is none, its error says more than that of the statuses.
-    statuses = target.statuses()
-    damaged = {key for status in statuses for key in status.damaged_backups}
-    catalog = target.catalog().knowing(
-        (Flaw(key, f"{key} is damaged") for key in damaged), filter(None, map(furthest, statuses))
-    )
+    catalog, statuses = target.catalog(), target.statuses()
+    catalog = informed(catalog, statuses, statuses)
+    damaged = catalog.damaged
     found, ranges, now = catalog.listed, _ranges(target, catalog), target.now()
     if as_json:
         listed = [{**document(backup), "damaged": backup.key in damaged} for backup in found]

@@ -28,7 +28,7 @@ def show(target: Target, as_json: bool) -> None:
     elif events:
         _print([(event.time, event.kind, event.text) for event in events])
     else:
-        display.say(f"{target.name} has no history yet. Agents of the first release keep none.")
+        display.say(f"{target.name} has no history yet.")
 
 
 def logs(target: Target, member: str) -> None:

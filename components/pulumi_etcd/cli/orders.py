@@ -8,6 +8,7 @@ from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.orders import Orders, ReplaceOrder
 from etcd_bootstrap.formats.status import Status
+from pulumi_etcd import migrations
 from pulumi_etcd.cli import backups
 from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
@@ -46,18 +47,12 @@ def backup(target: Target, timeout: float | None) -> None:
         return kind == "manual" and serial.isdigit() and int(serial) >= orders.serial
 
     def taken(statuses: list[Status]) -> Backup | None:
-        # A file is listed before it is verified, and reported only after.
-        reported = [status.last_backup for status in statuses if status.last_backup]
+        # A file is listed before it is verified, and noted in the record only after.
         listed = filter(answers, list_backups(target.store))
-        if all(status.heartbeat for status in statuses):  # These agents note it in the record.
-            record = target.record()
-            return next(listed, None) if record and record.backup_taken >= orders.serial else None
-        return next((one for one in listed if any(proves(last, one) for last in reported)), None)
-
-    def proves(reported: Backup, wanted: Backup) -> bool:
-        # In a quiet cluster, a backup from before the order has got just as far.
-        later = reported.key not in earlier and _position(reported) >= _position(wanted)
-        return later or reported.key == wanted.key
+        if migrations.confirm_backups_by_status(statuses):
+            return next((b for b in listed if migrations.is_confirmed(b, statuses, earlier)), None)
+        record = target.record()
+        return next(listed, None) if record and record.backup_taken >= orders.serial else None
 
     earlier = set() if timeout is None else {one.key for one in list_backups(target.store)}
     orders = give(
@@ -71,10 +66,6 @@ def backup(target: Target, timeout: float | None) -> None:
     )
     if result := taken(statuses):
         print(backups.name_of(result))
-
-
-def _position(backup: Backup) -> tuple[int, int, int]:
-    return backup.generation, backup.index, backup.revision
 
 
 def replace(target: Target, member: str, timeout: float | None) -> None:

@@ -8,11 +8,11 @@ from dataclasses import replace
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.plans import NoPlan, Plan
 from etcd_bootstrap.errors import AgentError
-from etcd_bootstrap.formats.flaw import Flaw
-from etcd_bootstrap.formats.status import LAGGING, Lag, furthest
+from etcd_bootstrap.formats.status import LAGGING, Lag
 from etcd_bootstrap.formats.words import moment
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.survey import Survey
+from pulumi_etcd.cli.target import informed
 
 
 class Protection:
@@ -37,15 +37,11 @@ class Protection:
             self.lack = "it is not protected"
 
     def _listed(self) -> Catalog | None:
-        damaged = {key for status in self._speaking for key in status.damaged_backups}
-        flaws = (Flaw(key, f"{key} is damaged") for key in damaged)
-        reached = filter(None, (furthest(status) for status in self._told if status.generation))
+        survey = self._survey
         with contextlib.suppress(AgentError, CommandError):
-            return (
-                None
-                if self._survey.error
-                else self._survey.target.catalog().knowing(flaws, reached)
-            )
+            if not survey.error:
+                catalog = survey.target.catalog_for(survey.record)
+                return informed(catalog, self._speaking, self._told)
         return None
 
     @property

@@ -68,8 +68,9 @@ def _order(
     """`file` is to become `backup`."""
     began = target.now()
     source = backup.key if backup else NOTHING if empty else NEWEST
-    order = RestoreOrder(_generation(target), source, force)
-    if source == NEWEST and not force and _serves(target):
+    latest = _latest_status(target)
+    order = RestoreOrder(_generation(target.record(), latest), source, force)
+    if source == NEWEST and not force and latest and latest.serving:
         raise CommandError(
             f"{target.name} has a quorum, and so has the newest data. To go back in time, give "
             "--at or --revision, or name one of `pulumi-etcd backups`"
@@ -80,9 +81,8 @@ def _order(
         confirm(target)
     if backup and file:
         _upload(target, backup, file)
-    if _generation(target) != order.generation:
-        record = target.record()
-        raise CommandError(_overtaken(target, record.restored if record else None, began))
+    if _generation(current := target.record(), _latest_status(target)) != order.generation:
+        raise CommandError(_overtaken(target, current.restored if current else None, began))
     orders = give(
         target, _named(source), lambda standing: replace(standing, restore=order, paused=False)
     )
@@ -142,10 +142,9 @@ def _way_back(target: Target, restored: Restored, ended: int) -> str:
 
 
 def cancel(target: Target) -> None:
-    order = target.orders().restore
-    if order is None or order.generation != _generation(target):
+    order, record = target.orders().restore, target.record()
+    if order is None or order.generation != _generation(record, _latest_status(target)):
         raise CommandError("no restore is waiting to start")
-    record = target.record()
     if record and record.ending:
         raise CommandError(
             "the restore has begun and cannot be withdrawn, but you can order another"
@@ -154,17 +153,15 @@ def cancel(target: Target) -> None:
     print("The order is withdrawn. An agent that has just read it may still carry it out.")
 
 
-def _serves(target: Target) -> bool:
-    """A member that died a moment ago still has a status that says it serves."""
+def _latest_status(target: Target) -> Status | None:
+    """Only the latest counts: a member that died a moment ago still says that it serves."""
     statuses = fresh(target.statuses(), target.now())
-    return bool(statuses) and max(statuses, key=lambda status: status.time).serving
+    return max(statuses, key=lambda status: status.time, default=None)
 
 
-def _generation(target: Target) -> int:
+def _generation(record: Record | None, latest: Status | None) -> int:
     """If the store has lost the record or gone back to an older one, the agents go by their own."""
-    record, statuses = target.record(), fresh(target.statuses(), target.now())
-    newest = max(statuses, key=lambda status: status.time, default=None)
-    return max(record.generation if record else 0, newest.generation if newest else 0)
+    return max(record.generation if record else 0, latest.generation if latest else 0)
 
 
 def _usable(target: Target, name: str, record: Record | None) -> Backup:

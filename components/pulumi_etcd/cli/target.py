@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -13,11 +13,12 @@ from etcd_bootstrap.archive import listing
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.errors import AgentError, FormatError, NewerFormat, PlatformError
 from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.machine import Ports
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import Settings
-from etcd_bootstrap.formats.status import STALE, Status
+from etcd_bootstrap.formats.status import STALE, Status, furthest
 from etcd_bootstrap.formats.store_keys import BACKUPS, ORDERS, RECORD, SETTINGS
 from etcd_bootstrap.stores.base import Store
 from etcd_bootstrap.stores.directory import DirectoryStore
@@ -116,7 +117,11 @@ class Target:
 
     def catalog(self) -> Catalog:
         """What its store holds now."""
-        return listing.read(self.store, self.record(), self.lineage)
+        return self.catalog_for(self.record())
+
+    def catalog_for(self, record: Record | None) -> Catalog:
+        """The same, for a caller that has just read the record."""
+        return listing.read(self.store, record, self.lineage)
 
     def orders(self) -> Orders:
         return self.load(Orders, ORDERS) or Orders()
@@ -139,6 +144,13 @@ def fresh(statuses: list[Status], now: float) -> list[Status]:
     """Without members that were removed: a terminated machine's last status says that it serves."""
     listed = voters([status for status in statuses if status.time - now < STALE])
     return [s for s in statuses if is_recent(s, now) and (s.name in listed or not s.serving)]
+
+
+def informed(catalog: Catalog, current: Iterable[Status], every: Iterable[Status]) -> Catalog:
+    """With the damage that `current` statuses tell of, and how far any shows the cluster got."""
+    damaged = {key for status in current for key in status.damaged_backups}
+    reached = filter(None, (furthest(status) for status in every if status.generation))
+    return catalog.knowing((Flaw(key, f"{key} is damaged") for key in damaged), reached)
 
 
 def voters(statuses: list[Status]) -> tuple[str, ...]:

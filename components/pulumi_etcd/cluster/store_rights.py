@@ -4,7 +4,7 @@ from etcd_bootstrap.formats import store_keys as keys
 from pulumi_etcd.arguments.seed import SEED
 
 MEMBERS_WRITE = (keys.RECORD, keys.FOUNDED, keys.STATUSES, keys.BACKUPS, "members/")
-"""Keys, and folders with their final slash. The first release's agent writes nothing else."""
+"""Keys, and folders with their final slash."""
 COPIED = (keys.BACKUPS, keys.LOG)
 """All that they read and write in `backups.copy_to`."""
 OPERATORS_WRITE = (keys.SETTINGS, keys.AGENTS, SEED, keys.ORDERS)

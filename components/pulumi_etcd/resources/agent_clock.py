@@ -17,9 +17,8 @@ from dataclasses import dataclass
 
 from etcd_bootstrap.formats.status import STALE, Status
 from etcd_bootstrap.rules.model.prose import duration
+from etcd_bootstrap.rules.model.timekeeping import TOLERANCE, apart
 
-_AGREE = 2.0
-"""Seconds within which this computer's clock is preferred, since a store rounds its time."""
 _SLACK = 10.0
 """Seconds that a status may take to arrive. A clock that is off by less is not worth a warning."""
 
@@ -69,7 +68,7 @@ class AgentClock:
         candidates = [own]
         if self._by_store is not None and self._read_at is not None:
             by_store = self._by_store + time.monotonic() - self._read_at
-            if abs(by_store - own) > _AGREE:
+            if abs(by_store - own) > TOLERANCE:
                 candidates.insert(0, by_store)
         changed = [one for one in self._sightings.values() if one.window is not None]
         candidates += [one.earliest_now for one in sorted(changed, key=lambda one: -one.seen_at)]
@@ -98,8 +97,7 @@ class AgentClock:
         """A clause that says how this computer's clock differs from the agents', or nothing."""
         now, own = self.now(), time.time()
         if abs(own - now) > _SLACK:
-            side = "ahead of" if own > now else "behind"
-            return f"this computer's clock is {duration(abs(own - now))} {side} the cluster's"
+            return f"this computer's clock is {apart(own - now)} the cluster's"
         # A status from the future shows that much by itself, unless the others contradict it.
         ahead = [one.status_time - now for one in self._sightings.values()]
         if max(ahead, default=0.0) >= STALE and not any(abs(one) < STALE for one in ahead):

@@ -7,7 +7,6 @@ each `pulumi up`, or stays and says why. Nothing here refuses an `up`.
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -15,13 +14,15 @@ from pulumi.output import contains_unknowns
 
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.documents import fingerprint
-from etcd_bootstrap.formats.status import STALE, Status
+from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.rules.reporting import conditions
+from pulumi_etcd.resources.agent_clock import AgentClock
 from pulumi_etcd.resources.offer import Offer
 from pulumi_etcd.resources.releases import Releases, Unavailable
 
 HOLD_VERSION = "PULUMI_ETCD_HOLD_VERSION"
 """While this variable is set, a running cluster keeps the version that it was last given."""
+_NONE_SERVES = "no member has lately said that it serves"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Running:
     version: str
     statuses: Sequence[Status] | None
     """None at a preview that does not know yet where they are."""
+    clock: AgentClock
+    """It has seen those statuses."""
     refusal: Callable[[str], str]
     """Why the guard would refuse the step to a release, or nothing."""
     served_v2: bool
@@ -141,19 +144,19 @@ def _against_any_step(cluster: Running, offer: Offer) -> str:
         return ""
     if not cluster.statuses:
         return "Pulumi cannot read the members' statuses. To upgrade without them, set version"
-    if cause := _not_whole(cluster.statuses, int(offer.size)):
+    if cause := _not_whole(cluster.statuses, int(offer.size), cluster.clock):
         return f"{cause}. A later `pulumi up` upgrades it, once it is whole"
     ends = [status.certificates_expire for status in cluster.statuses]
-    if any(0 < end < time.time() + offer.renew_before for end in ends):
+    if any(0 < end < cluster.clock.now() + offer.renew_before for end in ends):
         return "its certificates are due for renewal, which goes first"
     return ""
 
 
-def _not_whole(statuses: Sequence[Status], size: int) -> str:
-    fresh = {s.name: s for s in statuses if time.time() - s.time < STALE}
+def _not_whole(statuses: Sequence[Status], size: int, clock: AgentClock) -> str:
+    fresh = {status.name: status for status in statuses if clock.is_fresh(status)}
     serving = [status for status in fresh.values() if status.serving]
     if not serving:
-        return "no member has lately said that it serves"
+        return "; ".join(filter(None, [_NONE_SERVES, clock.warning()]))
     voters = max(serving, key=lambda status: status.time).voters
     for name in voters:
         status = fresh.get(name)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import sys
 import time
-from dataclasses import replace
 from typing import Any
 
 import pulumi
@@ -73,13 +72,11 @@ class GateProvider(Provider):
             statuses = read_statuses(props, clock)
         except AgentError as error:
             return Progress(False, False, f"the statuses cannot be read: {error}"), []
-        fresh, now = list(filter(clock.is_fresh, statuses)), clock.now()
+        fresh = list(filter(clock.is_fresh, statuses))
         if statuses and not fresh:
             reason = "no status is recent: the agents have stopped, or this computer's clock is off"
             return Progress(False, False, reason), []
-        # One that was seen to change is fresh whatever time it gives, so it is dated now.
-        dated = [replace(status, time=now) for status in fresh]
-        return progress(dated, props["settings"], int(props["size"]), now), fresh
+        return progress(fresh, props["settings"], int(props["size"])), fresh
 
 
 def _members(statuses: list[Status]) -> list[dict[str, str]]:

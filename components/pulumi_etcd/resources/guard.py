@@ -21,6 +21,7 @@ from etcd_bootstrap.formats.status import STALE, Status
 from pulumi_etcd.arguments.spec import Spec
 from pulumi_etcd.arguments.values import sentence
 from pulumi_etcd.resources import seeding
+from pulumi_etcd.resources.agent_clock import AgentClock
 from pulumi_etcd.resources.offer import offer_for
 from pulumi_etcd.resources.provider import Props, Provider, Resource
 from pulumi_etcd.resources.statuses import StatusSource, read_statuses
@@ -36,8 +37,9 @@ class Fixed:
 
 class GuardProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
-        statuses = functools.cache(lambda: self._statuses(news))
-        version = choose_version(olds, news, statuses)
+        clock = AgentClock()
+        statuses = functools.cache(lambda: self._statuses(news, clock))
+        version = choose_version(olds, news, statuses, clock)
         problems = [("version", f"{version.refusal}.")] if version.refusal else []
         origin, refusal = seeding.judge(olds, news, statuses)
         problems += [("seed", refusal)] if refusal else []
@@ -52,11 +54,11 @@ class GuardProvider(Provider):
             [dynamic.CheckFailure(key, f"{news['owner']}: {text}") for key, text in problems],
         )
 
-    def _statuses(self, news: Props) -> list[Status]:
+    def _statuses(self, news: Props, clock: AgentClock) -> list[Status]:
         if "reader" not in news or contains_unknowns(news["address"]):
             return []
         try:
-            statuses = read_statuses(news)
+            statuses = read_statuses(news, clock)
         except AgentError:
             return []
         # Members that left long ago may have left a status behind.

@@ -54,11 +54,6 @@ class Resource(dynamic.Resource):
             pulumi.CustomResource.__init__(self, f"pulumi-etcd:index:{kind}", name, inputs, opts)
 
 
-UNDELETED = pulumi.ResourceOptions(retain_on_delete=True)
-"""For a kind that makes nothing, and that the first release lacks: going back to that release must
-drop it from the state without loading its code."""
-
-
 def fail(message: str) -> NoReturn:
     """End a provider's operation with a message for the user."""
     # Pulumi formats the whole traceback into the error, which would bury the message.

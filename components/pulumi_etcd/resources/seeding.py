@@ -7,6 +7,7 @@ from collections.abc import Callable
 import pulumi
 
 from etcd_bootstrap.formats.status import Status
+from pulumi_etcd import migrations
 from pulumi_etcd.arguments.seed import OR_REMOVE
 from pulumi_etcd.arguments.spec import Spec
 from pulumi_etcd.resources.provider import Props
@@ -27,8 +28,7 @@ def inputs(spec: Spec) -> Props:
 def judge(olds: Props, news: Props, statuses: Callable[[], list[Status]]) -> tuple[str, str]:
     """The seed that the cluster has or will have come from, and why the new one is refused."""
     seed, undecided = news.get("seed", ""), news.get("seedAuth", False)
-    if olds and "seed" not in olds:
-        return seed, ""  # The first release kept no note, and took any seed.
+    olds = migrations.guard_inputs(olds, news)
     origin = olds.get("origin", "")
     if not seed or (olds and (seed, undecided) == (olds["seed"], olds["seedAuth"])):
         return origin, ""

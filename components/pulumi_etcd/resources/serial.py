@@ -19,7 +19,7 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Settings
 from etcd_bootstrap.formats.store_keys import SETTINGS
 from pulumi_etcd.resources import kinds
-from pulumi_etcd.resources.provider import UNDELETED, Props, Provider, Resource
+from pulumi_etcd.resources.provider import Props, Provider, Resource
 from pulumi_etcd.resources.statuses import StatusSource, StoreReader
 
 _HIGHEST = 2**52
@@ -71,4 +71,4 @@ class Serial(Resource):
     ) -> None:
         name, digest = f"{cluster}-serial", pulumi.Output.unsecret(settings.apply(documents.digest))
         inputs = {"name": name, "digest": digest, **store.inputs, "serial": None}
-        super().__init__(SerialProvider(), name, inputs, opts.merge(UNDELETED))
+        super().__init__(SerialProvider(), name, inputs, opts)

@@ -22,6 +22,7 @@ from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.status import Status
 from pulumi_etcd.arguments import known_faults
 from pulumi_etcd.resources import following
+from pulumi_etcd.resources.agent_clock import AgentClock
 from pulumi_etcd.resources.following import Choice
 from pulumi_etcd.resources.offer import Offer
 from pulumi_etcd.resources.provider import Props
@@ -38,7 +39,7 @@ class Judgement:
     remarks: Sequence[str] = ()
 
 
-def choose_version(olds: Props, news: Props, statuses: Statuses) -> Judgement:
+def choose_version(olds: Props, news: Props, statuses: Statuses, clock: AgentClock) -> Judgement:
     state = {
         "version": olds.get("version", ""),
         "reached": olds.get("reached", ""),
@@ -48,7 +49,7 @@ def choose_version(olds: Props, news: Props, statuses: Statuses) -> Judgement:
         state["servedV2"] = True
     wanted = news["requested"]
     if not wanted:
-        return _unset(olds, news, statuses, state)
+        return _unset(olds, news, statuses, clock, state)
     if wanted == olds.get("requested"):
         return Judgement(state)
     reached = _reached(olds, statuses())
@@ -56,7 +57,9 @@ def choose_version(olds: Props, news: Props, statuses: Statuses) -> Judgement:
     return Judgement({**state, "version": wanted, "reached": reached}, refusal)
 
 
-def _unset(olds: Props, news: Props, statuses: Statuses, state: Props) -> Judgement:
+def _unset(
+    olds: Props, news: Props, statuses: Statuses, clock: AgentClock, state: Props
+) -> Judgement:
     was_unset = olds.get("requested") == ""
     if "step" in olds:
         state["step"] = olds["step"]
@@ -73,7 +76,7 @@ def _unset(olds: Props, news: Props, statuses: Statuses, state: Props) -> Judgem
             # Members with no state have outlived a `destroy`, and first come back as they were.
             choice = Choice(reached)
         else:
-            cluster = _running(olds, news, statuses(), reached, offer)
+            cluster = _running(olds, news, statuses(), clock, reached, offer)
             choice = following.for_running_cluster(cluster, offer, releases)
             if choice.version != reached:
                 state["step"] = {"to": choice.version, "attempt": following.attempt(offer)}
@@ -86,7 +89,7 @@ def _unset(olds: Props, news: Props, statuses: Statuses, state: Props) -> Judgem
 
 
 def _running(
-    olds: Props, news: Props, statuses: list[Status], reached: str, offer: Offer
+    olds: Props, news: Props, statuses: list[Status], clock: AgentClock, reached: str, offer: Offer
 ) -> following.Running:
     step = olds.get("step")
     failed = (
@@ -97,6 +100,7 @@ def _running(
     return following.Running(
         version=reached,
         statuses=None if contains_unknowns(news["address"]) else statuses,
+        clock=clock,
         refusal=functools.partial(_refusal, olds, news, reached),
         served_v2=bool(olds.get("servedV2") or olds.get("v2_api")),
         failed_step=step["to"] if step and failed else "",

@@ -24,7 +24,7 @@ from etcd_bootstrap.stores.directory import DirectoryStore
 from pulumi_etcd.arguments import seed
 from pulumi_etcd.arguments.spec import Spec
 from pulumi_etcd.resources import kinds, seeding
-from pulumi_etcd.resources.provider import UNDELETED, Props, Provider, Resource, fail
+from pulumi_etcd.resources.provider import Props, Provider, Resource, fail
 from pulumi_etcd.resources.statuses import StatusSource
 from pulumi_etcd.store import binaries
 from pulumi_etcd.store.urls import open_store
@@ -92,7 +92,7 @@ class Sowing(Resource):
             **store.inputs,
             "remark": None,
         }
-        super().__init__(SowingProvider(), name, inputs, opts.merge(UNDELETED))
+        super().__init__(SowingProvider(), name, inputs, opts)
         self.remark.apply(lambda remark: self._tell(spec, remark or ""))
 
     def _tell(self, spec: Spec, remark: str) -> None:

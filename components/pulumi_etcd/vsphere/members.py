@@ -12,7 +12,6 @@ from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.platforms.vsphere import options
 from pulumi_etcd.cluster.dns_records import host
 from pulumi_etcd.cluster.scope import Scope
-from pulumi_etcd.resources.provider import UNDELETED
 from pulumi_etcd.store.self_hosted import unique_name
 from pulumi_etcd.vsphere import guest
 from pulumi_etcd.vsphere.disks import DataDisk
@@ -183,7 +182,7 @@ def declare_members(scope: Scope, spec: VSphereSpec, place: Placement) -> list[M
     members = {name: Member(scope, spec, place, name) for name in spec.shared.member_names}
     machines = {name: member.machine for name, member in members.items()}
     inputs = place.inputs(f"{scope.name}-order", machines=machines, order=None)
-    chain = RollOrder(RollOrderProvider(), inputs["name"], inputs, scope.child().merge(UNDELETED))
+    chain = RollOrder(RollOrderProvider(), inputs["name"], inputs, scope.child())
 
     def before(name: str, order: list[str] | None) -> pulumi.Output[Any] | None:
         order = order or list(members)  # Pulumi's mocks call no provider.

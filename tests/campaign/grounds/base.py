@@ -12,6 +12,7 @@ from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import BackupPolicy, Timeouts, Topology
 from etcd_bootstrap.formats.store_keys import BACKUPS, LOG, ORDERS, RECORD, SETTINGS, STATUSES
 from etcd_bootstrap.rules.reporting import verdict
+from pulumi_etcd.resources.agent_clock import is_recent
 from pulumi_etcd.userdata import bundle
 from tools.etcd import etcd
 
@@ -96,7 +97,8 @@ class Ground:
 
     def progress(self):
         fingerprint = documents.digest(self.settings)
-        return verdict.progress(self.statuses(), fingerprint, self.settings.size, time.time())
+        recent = [status for status in self.statuses() if is_recent(status, time.time())]
+        return verdict.progress(recent, fingerprint, self.settings.size)
 
     def statuses(self):
         found = filter(None, map(self.read, self.keys(STATUSES)))

@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.settings import Boot, EtcdConfig, Settings, Topology
+from etcd_bootstrap.formats.settings import EtcdConfig, Settings, Topology
 from etcd_bootstrap.host import files
 from etcd_bootstrap.platforms import local
 from etcd_bootstrap.stores.directory import DirectoryStore
@@ -29,28 +29,24 @@ from tests.campaign.grounds.base import (
 from tests.support.pki import Pki
 from tests.support.ports import free_ports
 from tests.support.waiting import wait_for
-from tools.etcd import ETCD as BINARIES
+from tools.loopback import LoopbackMachine, running
 
 _PID_FILES = {ETCD: "etcd.pid", AGENT: "keeper.pid"}
 
 
-class Machine:
-    def __init__(self, ground, name):
-        self.name, self.running, self._ground = name, False, ground
-        self.declared = local.machine(name, free_ports(local.PORTS)[0])
-        self.home, self.disk = ground.root / name / "home", ground.root / name / "disk"
-        self.home.mkdir(parents=True)
-        files.write(self.home / local.KEYS, documents.dump(ground.pki.keys()))
+class Machine(LoopbackMachine):
+    """Its agent runs under a keeper, which starts it again."""
 
-    def __repr__(self):
-        return self.name
+    def __init__(self, ground, name):
+        super().__init__(ground.root / name, local.machine(name, free_ports(local.PORTS)[0]))
+        self.running, self._ground = False, ground
+        files.write(self.home / local.KEYS, documents.dump(ground.pki.keys()))
 
     def boot(self):
         self.running = True
         self._keep()
 
     def power_off(self):
-        """What was not synced survives: the kernel goes on."""
         self.running = False
         keeper.stop(self.home)
         wait_for(lambda: not attempt(self.signal, ETCD, "KILL"))
@@ -60,29 +56,18 @@ class Machine:
             attempt(self.signal, unit, "STOP" if frozen else "CONT")
 
     def signal(self, unit, name):
-        file = self.home / _PID_FILES[unit]
-        # Only a process that lives holds the lock, so the ID is not yet another's.
-        if not keeper.held(file) or not (pid := file.read_text().strip()):
+        if not (pid := running(self.home / _PID_FILES[unit])):
             raise Missed
         if (unit, name) == (AGENT, "KILL"):
             keeper.stop(self.home)
             self._keep()
             return
         with contextlib.suppress(ProcessLookupError):
-            (os.killpg if unit == AGENT else os.kill)(int(pid), signal.Signals[f"SIG{name}"])
+            (os.killpg if unit == AGENT else os.kill)(pid, signal.Signals[f"SIG{name}"])
 
     def _keep(self):
-        boot = Boot(
-            NAME,
-            "local",
-            self.name,
-            self._ground.store.as_uri(),
-            options={"port": str(self.declared.ports.client)},
-            disk=str(self.disk),
-            home=str(self.home),
-            binaries=str(BINARIES),
-            systemd=False,
-        )
+        store, options = self._ground.store.as_uri(), {"port": str(self.machine.ports.client)}
+        boot = self.boot_document(NAME, "local", store, options)
         keeper.start(boot, self._ground.agent.data)
 
 
@@ -112,7 +97,7 @@ class Local(Ground):
     def declare(self, settings):
         names = [f"{NAME}-{index}" for index in range(settings.size)]
         self._all |= {name: Machine(self, name) for name in names if name not in self._all}
-        members = tuple(self._all[name].declared for name in names)
+        members = tuple(self._all[name].machine for name in names)
         return super().declare(replace(settings, members=members))
 
     def up(self, **changes):
@@ -131,7 +116,7 @@ class Local(Ground):
             machine.power_off()
 
     def endpoint(self, machine):
-        return local.HOST, machine.declared.ports.client
+        return local.HOST, machine.machine.ports.client
 
     def shell(self, machine, script):
         places = {"PATH": os.defpath, "DISK": str(machine.disk), "SPARE": str(machine.home)}

@@ -4,15 +4,23 @@ import contextlib
 import itertools
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from etcd_bootstrap.agent.instructions import Contexts
+from etcd_bootstrap.agent.serve.peers import Peer
 from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.errors import EtcdError
+from etcd_bootstrap.etcd.tls import TlsFiles
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.agreement import Sample
 from etcd_bootstrap.formats.orders import ReplaceOrder
 from etcd_bootstrap.formats.settings import BackupPolicy, EtcdConfig
 from etcd_bootstrap.formats.store_keys import CASES
+from tests.support.accidents import put
 from tests.support.cluster import Cluster
+from tests.support.pki import PEER_NAME
 from tests.support.tampering import drop_writes, flip_bit, flip_bit_in_use, shut_down, write
 from tools.etcd import etcd
 
@@ -212,3 +220,27 @@ def test_heavy_writes_compactions_defragmenting_and_upgrades_raise_no_alarm(tmp_
         member = node.status.member_id
         flip_bit_in_use(node, VALUE)
         rejoins(cluster, node, member)
+
+
+def test_no_two_members_hash_at_once_whoever_asks(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        cluster.options["hash_seconds"] = "0.3"
+        cluster.form()
+        revision, context = put(cluster, "key"), cluster.pki.context("root")
+
+        def ask(node):
+            contexts = Contexts(
+                context,
+                TlsFiles(node.home / "tls").peer_context(server_side=False),
+                context,
+                PEER_NAME,
+                0,
+            )
+            answer = Peer(node.machine).get(contexts, f"/v1/sample/{revision}", 60)
+            return documents.load(Sample, answer).hash
+
+        with ThreadPoolExecutor(6) as pool:
+            hashes = set(pool.map(ask, cluster.nodes * 2))
+        assert len(hashes) == 1 and None not in hashes
+        lines = (tmp_path / "hashes").read_text().split()
+        assert len(lines) >= 12 and set(lines[::2]) == {"begins"}

@@ -1,19 +1,21 @@
 from types import SimpleNamespace
 
+from etcd_bootstrap.agent.jobs import former_members
 from etcd_bootstrap.agent.serve import journal
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.history import Logs
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.formats.store_keys import LOGS, STATUSES
+from etcd_bootstrap.rules.duties import bookkeeping
 from etcd_bootstrap.stores.directory import DirectoryStore
 from etcd_bootstrap.stores.statuses import published
 from tests.support import views
 
 
-def keep(store, monkeypatch, said, view=None):
+def keep(store, monkeypatch, said):
     monkeypatch.setattr(journal, "_SOON", 0)
     reporter = SimpleNamespace(status=Status("m1", 0, "", ""), said=said)
-    journal.Journal(store, SimpleNamespace(recent=list), reporter, lambda: view)._keep()
+    journal.Journal(store, SimpleNamespace(recent=list), reporter)._keep()
     return [line.text for line in documents.load(Logs, store.read(f"{LOGS}m1.json").data).lines]
 
 
@@ -24,12 +26,12 @@ def test_a_successor_keeps_the_end_of_its_predecessors_log(tmp_path, monkeypatch
     assert (len(lines), lines[-2:]) == (400, ["old 999", "new"])
 
 
-def test_a_years_former_members_are_forgotten_but_for_the_latest(tmp_path, monkeypatch):
-    store, view = DirectoryStore(tmp_path), views.with_me(views.whole(1), leader=True)
+def test_a_years_former_members_are_forgotten_but_for_the_latest(tmp_path):
+    store, view = DirectoryStore(tmp_path), views.whole(1)
     seated = [seat.name for seat in view.record.seats]
     for number, name in enumerate([*seated, *(f"i-{n:03}" for n in range(100))]):
         store.write(f"{STATUSES}{name}.json", documents.dump(Status(name, number, "", "")))
         store.write(f"{LOGS}{name}.json", b"")
-    keep(store, monkeypatch, [(1, "x")], view)
+    former_members.forget(store, bookkeeping.forget_former_members(view))
     assert published(store) == [*(f"i-{n:03}" for n in range(90, 100)), *seated]
     assert len(store.entries(LOGS)) == 13

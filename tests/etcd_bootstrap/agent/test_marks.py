@@ -27,7 +27,7 @@ def boot(tmp_path):
 
 def serve(keeper, applied):
     keeper.advance(replace(VIEW.me, position=Position(5, applied, applied)))
-    keeper.publish(VIEW)
+    keeper.publish()
 
 
 def test_an_idle_member_writes_nothing(boot, tmp_path):

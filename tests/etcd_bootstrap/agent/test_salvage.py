@@ -114,13 +114,11 @@ def depose(cluster):
     return deposed, others
 
 
-@pytest.mark.parametrize("released", [False, pytest.param(True, marks=pytest.mark.long)])
-def test_a_deposed_leaders_tail_does_not_outbid_its_successors_writes(tmp_path, released):
+def test_a_deposed_leaders_tail_does_not_outbid_its_successors_writes(tmp_path):
     with Cluster(tmp_path) as cluster:
         deposed, (successor, lost) = depose(cluster)
         for status in cluster.store.entries("status/"):  # So only the other survivor can tell.
             cluster.store.delete(status.key)
-        successor.released = released
         lost.wipe()
         restore(cluster)
         reads_its_log(deposed.start())

@@ -223,7 +223,7 @@ def test_a_chunk_that_goes_missing_is_noticed_and_mended(tmp_path):
 
 @pytest.mark.long
 @pytest.mark.own_versions
-def test_shipping_waits_until_no_agent_is_the_first_releases(tmp_path):
+def test_shipping_waits_until_every_agent_can_replay_the_log(tmp_path):
     with Cluster(tmp_path, version=release.ETCD, backups=SHIPPED) as cluster:
         old, *new = (cluster.add() for _ in range(3))
         old.released = True
@@ -233,7 +233,7 @@ def test_shipping_waits_until_no_agent_is_the_first_releases(tmp_path):
         with cluster.leader.client() as client:
             client.move_leader(new[0].status.member_id)
         revision = put(cluster, "key")
-        new[0].says(f"the agent of {old.name} is of a release that cannot replay")
+        new[0].says(f"{old.name} must first change to an agent that can replay")
         assert chunks_of(cluster) == []
         old.kill_agent()
         old.released = False

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from etcd_bootstrap.errors import FormatError, NewerFormat
-from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats import documents, levels
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.ledger import Ledger
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record
-from etcd_bootstrap.formats.report import Report
+from etcd_bootstrap.formats.report import Report, Want
 from etcd_bootstrap.formats.settings import Boot, Keys, Settings
 from etcd_bootstrap.formats.status import Status
 
@@ -69,3 +69,14 @@ def test_a_backups_name_says_what_it_holds():
     assert (backup.key, Backup.parse(key)) == (key, backup)
     assert Backup.parse("backups/copied-by-hand.db") is None
     assert Backup.parse(key.replace("1223", "1399")) is None
+
+
+@pytest.mark.parametrize(
+    ("sent", "level"), [({}, levels.SNAPSHOTS), ({"replays": True}, levels.LOG)], ids=str
+)
+def test_the_report_of_a_released_agent_that_waits_for_its_successor_is_understood(sent, level):
+    stored = json.loads((Path(__file__).parent / "1/Report.json").read_bytes())
+    report = documents.load(Report, json.dumps({**stored, **sent, "want": "a new agent"}))
+    assert (report.format_level, report.want) == (level, Want.NOTHING)
+    assert documents.load(Report, documents.dump(report)) == report
+    assert json.loads(documents.dump(report))["replays"]

@@ -12,7 +12,7 @@ from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model import quorum, timekeeping
 from etcd_bootstrap.rules.recovery import charters, loss, lost_quorum, lost_record, reports, sources
 from etcd_bootstrap.rules.remembering.absences import Absences
-from etcd_bootstrap.rules.upkeep import divergence, machines, membership, new_agent, turns
+from etcd_bootstrap.rules.upkeep import divergence, machines, membership, new_agent, space, turns
 from tests.support.simulation.promises import Broken
 from tests.support.simulation.run import simulate
 from tests.support.simulation.script import TRANSCRIPTS, played
@@ -242,6 +242,8 @@ def test_the_simulation_catches_a_missing_guard_of_the_archive(guard, monkeypatc
         (new_agent, "_why_not_first", "", "new_agent_hangs", "to stop"),
         (new_agent, "_failure", "", "new_agent_hangs", "to stop"),
         (loss, "refusal", "", "altered_log_costs_too_much", "10"),
+        (space, "lacks_room", False, "no_room_to_defragment", "to leave room"),
+        (new_agent, "unable_to_read", "", "one_agent_cannot_read_the_log", "to change together"),
     ],
 )
 def test_a_transcript_catches_a_missing_guard(

@@ -130,7 +130,7 @@ class Cluster:
         def settled():
             statuses, machines = self.statuses(), self.machines()
             return (
-                progress(statuses, settings, size, time.time()).done
+                progress(statuses, settings, size).done
                 and len(machines) == size
                 and all(map(self.serves, machines))
                 and self.registered() == sorted(status.address for status in statuses)

@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,7 +47,7 @@ def publish(cluster, folder, addition):
     store.write(agent.key, agent.data)
     store.write(SETTINGS, document)
     wanted = documents.fingerprint(document)
-    return agent.sha256, lambda: progress(cluster.statuses().values(), wanted, 3, time.time())
+    return agent.sha256, lambda: progress(cluster.statuses().values(), wanted, 3)
 
 
 def installed(cluster):
@@ -74,6 +73,15 @@ def test_an_agent_that_passes_its_check_and_then_fails_reaches_one_member_and_is
     assert f"went back to its old agent: the new agent {words}" in state().reason
     assert (installed(cluster), cluster.pids()) == (bundles, pids)
     assert sum(changes(cluster)) == tries + 1
+
+
+@pytest.mark.long
+def test_an_agent_that_crashes_only_after_its_trial_is_taken_back_too(cluster, tmp_path):
+    bundles, pids = installed(cluster), cluster.pids()
+    _, state = publish(cluster, tmp_path, BROKEN_PLANNER.format("1 / view.me.agent_on_trial"))
+    cluster.wait(lambda: state().failed and installed(cluster) == bundles)
+    assert "went back to its old agent: the new agent kept crashing" in state().reason
+    assert cluster.pids() == pids
 
 
 @pytest.mark.long

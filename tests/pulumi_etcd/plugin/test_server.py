@@ -14,7 +14,7 @@ from tests.support import local, plugin
 from tests.support.engine import Stack
 from tests.support.pki import client_context
 from tests.support.ports import free_ports
-from tools.etcd import link_default
+from tools.etcd import link_for_tests
 
 PROGRAM = f"""{plugin.PROGRAM}
 for name in args.pop("names", ["main"]):
@@ -26,7 +26,7 @@ for key in ("endpoints", "caCert", "clients", "storeUrl"):
 
 class Site:
     def __init__(self, folder):
-        link_default()
+        link_for_tests()
         self.data = folder / "data"
         self.stack = plugin.add_plugin(Stack(folder / "project", PROGRAM))
         self.args = {"size": 1, "clients": ["my_app"], "dataDir": str(self.data)}

@@ -3,6 +3,7 @@
 import socket
 import time
 import uuid
+from dataclasses import replace
 
 import pytest
 
@@ -276,3 +277,18 @@ def test_a_step_that_no_member_could_take_is_given_up_until_something_changes(st
     assert f"set version to {V7} for one `pulumi up`" in said()
     server.publish("mirror", V7)
     assert stack.up(mirror=server.mirror) == V7
+
+
+@pytest.mark.parametrize("error", [-86400, 86400])
+def test_a_wrong_clock_on_this_computer_holds_no_step_back(stack, error):
+    made_on(stack, V6)
+    stack.store_time = time.time() + error
+    stack.statuses = [replace(status, time=stack.store_time) for status in stack.statuses]
+    assert stack.up() == V7
+
+
+def test_statuses_that_are_recent_only_by_this_computers_clock_allow_no_step(stack, said):
+    made_on(stack, V6)
+    stack.store_time = time.time() + 86400
+    assert stack.up() == V6
+    assert "no member has lately said that it serves; this computer's clock is" in said()

@@ -1,7 +1,14 @@
 """The guard and the gate under the real engine. The program answers in the agents' place."""
 
+import time
+
 import pytest
 
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.status import Status
+from etcd_bootstrap.stores.directory import DirectoryStore
+from pulumi_etcd.resources.gate import GateProvider
+from pulumi_etcd.resources.statuses import StatusSource
 from tests.support.engine import Stack
 
 PROGRAM = """
@@ -76,3 +83,13 @@ def test_the_guard_refuses_at_preview_and_its_override_keeps_the_version(stack):
     assert "--replace '**::main-guard'" in refused.text
     stack.up({"zone": "b"}, "--replace", "**::main-guard")
     assert stack.outputs()["version"] == "3.4.23"
+
+
+def test_a_timeout_marks_the_last_words_of_a_dead_member_as_stale(tmp_path):
+    alive = Status("a", time.time(), "serving", "serving: leader", silent=("b",))
+    dead = Status("b", time.time() - 30, "serving", "serving: follower")
+    for status in (alive, dead):
+        DirectoryStore(tmp_path).write(f"status/{status.name}.json", documents.dump(status))
+    inputs = {"owner": "main", "settings": "new", "size": 3, "wait": True, "timeout": 0}
+    with pytest.raises(RuntimeError, match="b: a gets no answer from it, after: serving"):
+        GateProvider().apply({}, {**inputs, **StatusSource.store(tmp_path.as_uri()).inputs})

@@ -10,10 +10,12 @@ from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder, RestoreOrder
 from etcd_bootstrap.formats.record import Ending
 from etcd_bootstrap.formats.report import Member
-from etcd_bootstrap.formats.settings import RecoveryPolicy
+from etcd_bootstrap.formats.settings import Grant, RecoveryPolicy
+from etcd_bootstrap.rules.model.actions import UpgradeAgent
 from tests.support.simulation import archive
-from tests.support.simulation.host import BAD_FLAG, FULL, KILLED, Mishap
+from tests.support.simulation.host import BAD_FLAG, EARLIER, FULL, KILLED, Mishap
 from tests.support.simulation.raft import Log, Unapplied
+from tests.support.simulation.space import MIB
 
 
 def kill_etcd(world, host):
@@ -360,3 +362,37 @@ def order_backup(world):
 def lose_every_disk(world):
     for host in world.hosts:
         wipe(world, host)
+
+
+def earlier_agent(world, host):
+    """It runs an agent that cannot read the shipped log, and is slow to change it."""
+    host.bundle = EARLIER
+    host.memory.failed(UpgradeAgent, "the store is slow", world.now + 20)
+
+
+def leave_free(world, host, mebibytes):
+    host.disk.space.free = mebibytes * MIB
+
+
+def fragment(world, host, mebibytes=500):
+    """Its database has this much in use, and as much again that is not."""
+    host.disk.space.live = host.disk.space.unused = mebibytes * MIB
+
+
+def write_burst(world, mebibytes):
+    for host in world.hosts:
+        host.disk.space.history += mebibytes * MIB
+
+
+def compact_by_the_clock(world):
+    etcd = world.settings.etcd
+    world.publish(etcd=replace(etcd, flags={"auto-compaction-retention": "1h"}))
+
+
+def set_data_aside(world, host, mebibytes):
+    space = host.disk.space
+    space.set_aside, space.free = mebibytes * MIB, space.free - mebibytes * MIB
+
+
+def declare_clients(world, *names):
+    world.publish(auth=tuple(map(Grant, names)), inventory="/members")

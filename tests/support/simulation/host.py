@@ -6,10 +6,11 @@ between them.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from etcd_bootstrap.errors import AgentError, Conflict, Damaged, EtcdError
 from etcd_bootstrap.etcd.log import Exit
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.agreement import Position
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.ledger import Failure, Ledger
@@ -32,8 +33,10 @@ from etcd_bootstrap.rules.upkeep import new_agent
 from tests.support.simulation import archive
 from tests.support.simulation.jobs import Jobs
 from tests.support.simulation.raft import Directory, Log
+from tests.support.simulation.space import Space
 
 VERSIONS = frozenset({"3.5.30", "3.5.33"})
+EARLIER = "an agent that reads only snapshots"
 BAD_FLAG = "will-not-start"
 KILLED = Exit("killed", killed=True)
 FULL = Exit("write: no space left on device")
@@ -57,6 +60,7 @@ class Disk:
     destroyed: bool = False
     heard_at: int = 0
     """When its member last published a status."""
+    space: Space = field(default_factory=Space)
 
 
 class Host:
@@ -199,6 +203,8 @@ class Host:
             errors=world.errors,
             alarms=world.alarms if world.raft.serves(self) else (),
             latency=self.latency if world.ships and self.etcd else None,
+            revision=self.etcd.log.revision if self.etcd and world.ships else 0,
+            disk=self.disk.space.measure() if world.ships else None,
             installed=VERSIONS,
             stale_machine=self.template != self.settings.template,
             can_replace=world.platform.can_replace,
@@ -267,10 +273,11 @@ class Host:
             progress=0 if serving else self.work,
             damaged_sources=tuple(sorted({flaw.key for flaw in self.flaws if not flaw.wrong})),
             flaws=tuple(sorted(self.flaws)),
-            checked=bool(directory)
-            and self.checked == directory.ledger.nonce + str(directory.member_id),
+            needs_check=bool(directory)
+            and self.checked != directory.ledger.nonce + str(directory.member_id),
             settings=self.settings.keys,
             agent=self.bundle,
+            format_level=levels.SNAPSHOTS if self.bundle == EARLIER else levels.CURRENT,
             agent_failure=self.agent_failure,
             record=self.copy,
             orders=self.orders,
@@ -281,8 +288,9 @@ class Host:
         position = log and Position(log.revision, log.index, log.index)
         return replace(
             report,
-            replays=True,
             position=position or None,
+            db_size=self.disk.space.database if log else 0,
+            db_in_use=self.disk.space.in_use if log else 0,
             term=log.term if log else 0,
             started=self.started if self.etcd else 0,
             cases=self.world.cases,
@@ -317,8 +325,11 @@ class Host:
             self.copy = action.record
         elif kind is actions.Learn:
             self.copy, self.orders = action.record, action.orders
-        elif kind in (actions.Stop, actions.StopFrozen, actions.Restart, actions.Defragment):
+        elif kind in (actions.Stop, actions.StopFrozen, actions.Restart):
             self.exit("stopped")
+        elif kind is actions.Defragment:
+            self.exit("stopped")
+            disk.space.defragment()
         elif kind is actions.Disarm:
             world.alarms = tuple(a for a in world.alarms if a != (action.member_id, action.alarm))
         elif kind is actions.AddLearner:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from etcd_bootstrap.archive import chains, retention
 from etcd_bootstrap.archive.plans import Plan
 from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.agreement import Divergence, Hash, Position, Sample
 from etcd_bootstrap.formats.backup import tag
 from etcd_bootstrap.formats.checkpoint import Checkpoint
@@ -16,8 +17,12 @@ from etcd_bootstrap.formats.proof import Proof
 from etcd_bootstrap.rules.duties import comparing, inspecting
 from etcd_bootstrap.rules.model import jobs
 from tests.support.simulation.archive import RIGHT, SOUND, WRONG, catalog, damage_in, replay
+from tests.support.simulation.promises import require
 
-_STORELESS = jobs.CompareHashes, jobs.ReconcileAuth, jobs.Register
+_STORELESS = (
+    *(jobs.CompareHashes, jobs.ReconcileAuth, jobs.Register, jobs.PublishInventory),
+    *(jobs.CompactEarly, jobs.CheckCompaction),
+)
 
 
 class Jobs:
@@ -65,8 +70,10 @@ class Jobs:
             return None
         log, claim = host.etcd.log, host.etcd.ledger.claim
         turn = self._turn or jobs.Shipment(0.0, now, 0)
-        self._turn = replace(turn, error="the store does not answer")
-        if self.world.reaches_store(host):
+        self._turn = replace(turn, error=duty.obstacle or "the store does not answer")
+        if self.world.reaches_store(host) and not duty.obstacle:
+            readers = all(report.format_level >= levels.LOG for report in view.reports)
+            require(readers, "to change together: the store got what an agent cannot read")
             ends = (chunk.last for chunk in store.chunks if chunk.generation == claim.generation)
             stored = turn.stored or max(ends, default=0)
             if log.index > stored:
@@ -173,5 +180,40 @@ class Jobs:
     def MarkStore(self, *_):
         """`Host` does that, also in the runs that have no jobs."""
 
-    def ReconcileAuth(self, *_):
-        """The model has no users."""
+    def ReconcileAuth(self, duty, _):
+        if duty.grants != self.world.grants:
+            self._say(f"gives rights to {', '.join(grant.client for grant in duty.grants)}")
+        self.world.grants = duty.grants
+
+    def PublishInventory(self, duty, _):
+        names = [machine.name for machine in duty.machines]
+        if names != self.world.inventory:
+            self._say(f"lists {', '.join(names)} under {duty.key}")
+        self.world.inventory = names
+
+    def CompactEarly(self, duty, _):
+        if duty.revision:
+            self._say("compacts the history")
+            for host in self.world.members():
+                host.disk.space.compact()
+        return self.host.disk.space.in_use
+
+    def CheckCompaction(self, duty, view):
+        if duty.grown and self.host.disk.space.history:
+            return replace(duty.since, uncompacted=True)
+        return jobs.Growth(view.revision, view.me.db_in_use)
+
+    def PruneSetAside(self, *_):
+        self.host.disk.space.prune()
+        return "set-aside data is pruned for room, and the store has it"
+
+    def AdvanceCounter(self, *_):
+        """No disk of the model is ever rolled back."""
+
+    StoreCounters = AdvanceCounter
+
+    def ForgetFormerMembers(self, duty, _):
+        statuses = self.world.store.statuses
+        former = sorted(statuses.keys() - duty.members, key=lambda name: statuses[name].time)
+        for name in former[: -duty.kept]:
+            del statuses[name]

@@ -48,7 +48,7 @@ ON_THE_WORLD = (
 ON_THE_ARCHIVE = (
     *(faults.set_clock, faults.set_clock_back, faults.break_replays, faults.diverge),
     *(faults.wipe, faults.kill_agent, faults.power_off, faults.cut, faults.stall),
-    *(faults.freeze_etcd, faults.slow_down),
+    *(faults.freeze_etcd, faults.slow_down, faults.fragment),
     (faults.set_store_clock, (10**6, -(10**6))),
     (faults.store, ("up", "down", "near")),
     (faults.second_store, ("up", "down")),

@@ -77,7 +77,7 @@ class World:
         self.transcript: list[str] = []
         self.errors = Errors("no answer", "no answer", peers=_NoAnswer())
         self.hosts, self.alarms, self.cases = [], (), ()
-        self.registered = None
+        self.grants = self.inventory = self.registered = None
         """The names that DNS and the balancer have."""
         self.given = []
         """The orders to restore that an operator really gave."""

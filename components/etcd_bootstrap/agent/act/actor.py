@@ -19,6 +19,7 @@ from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd import flags, install
 from etcd_bootstrap.etcd.files import contents, replay, snapshot
 from etcd_bootstrap.formats.flaw import Flaw
+from etcd_bootstrap.host import files
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.model import actions as a
 from etcd_bootstrap.rules.model.jobs import TakeSnapshot
@@ -95,7 +96,7 @@ class Actor:
         tools, process = self._tools(action.config.version, view), self._etcd.process
         assert self._source.contexts
         if process.owner:
-            self._data_dir.give_to(process.owner)
+            files.give_to(self._data_dir.path, process.owner)
             self._point_to(tools)
         arguments = flags.arguments(
             config=action.config,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,6 +60,6 @@ def _tail(data_dir: DataDir) -> wal.Tail:
 def _require_room(data_dir: DataDir, growth: int) -> None:
     """For the copy, and for staging that afterwards: a replay must not be why a restore fails."""
     needed = 2 * (data_dir.database.stat().st_size + 2 * growth) + LOG_ROOM
-    free = shutil.disk_usage(data_dir.path).free
+    free = data_dir.free()
     if free < needed:
         raise AgentError(f"that needs {needed >> 20} MiB, and the disk has {free >> 20} MiB free")

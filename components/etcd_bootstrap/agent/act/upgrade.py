@@ -2,7 +2,8 @@
 
 The old agent starts again as a mere watcher, with the new one as its child. Only when that has run
 its loop several times does it replace `agent.pyz`. So a crash, a hang or a reboot in between leaves
-the old agent in place.
+the old agent in place. The old bundle is kept, and a new agent that keeps crashing soon after its
+trial puts it back as it starts.
 """
 
 from __future__ import annotations
@@ -28,9 +29,10 @@ from etcd_bootstrap.host import files, programs
 from etcd_bootstrap.net.http import Client
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.upkeep.new_agent import HUNG
+from etcd_bootstrap.rules.upkeep import new_agent
 
 _CURRENT, _NEXT, _FAILURE = "agent.pyz", "agent.next.pyz", "agent.failure.json"
+_PREVIOUS, _PROBATION = "agent.previous.pyz", "agent.probation.json"
 _WATCH = "PULUMI_ETCD_WATCH"
 """This variable tells the old agent to watch. It has the attempt, and the new one's address."""
 _LOOPS, _SPAN = 3, 3.0
@@ -43,6 +45,14 @@ class Running:
     """Empty for an agent that was installed another way."""
     on_trial: bool = False
     failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Probation:
+    """Kept from the end of a new agent's trial until it is known not to keep crashing."""
+
+    attempt: str
+    starts: tuple[float, ...] = ()
 
 
 def running(boot: Boot) -> Running:
@@ -78,6 +88,9 @@ def watch_trial(boot: Boot) -> None:
     home, watch = Path(boot.home), os.environ.pop(_WATCH, "")
     if Path(sys.argv[0]).name == _NEXT:
         threading.Thread(target=_end_with_the_watcher, daemon=True).start()
+    elif Path(sys.argv[0]).name == _CURRENT and not watch:
+        with contextlib.suppress(OSError, AgentError):  # A full disk must not stop the agent.
+            _count_start(home)
     if not watch:
         return
     attempt, status_url = watch.split()
@@ -90,8 +103,30 @@ def watch_trial(boot: Boot) -> None:
         files.write(home / _FAILURE, documents.dump(Failure(attempt, fault)))
         (home / _NEXT).unlink()
         return
-    files.rename(home / _NEXT, home / _CURRENT)
-    os.execv(sys.executable, _command(home / _CURRENT))
+    files.write(home / _PREVIOUS, (home / _CURRENT).read_bytes(), 0o755)
+    files.write(home / _PROBATION, documents.dump(Probation(attempt)))
+    _become(home / _NEXT)
+
+
+def _count_start(home: Path) -> None:
+    file = home / _PROBATION
+    probation = documents.load(Probation, file.read_bytes())
+    starts = (*probation.starts, time.time())
+    if new_agent.keeps_crashing(starts):
+        failure = Failure(probation.attempt, "the new agent kept crashing after its trial")
+        files.write(home / _FAILURE, documents.dump(failure))
+        file.unlink()
+        _become(home / _PREVIOUS)
+    if new_agent.on_probation(starts):
+        files.write(file, documents.dump(Probation(probation.attempt, starts)))
+    else:
+        file.unlink()
+
+
+def _become(bundle: Path) -> NoReturn:
+    current = bundle.with_name(_CURRENT)
+    files.rename(bundle, current)
+    os.execv(sys.executable, _command(current))
 
 
 def _command(bundle: Path) -> list[str]:
@@ -104,11 +139,11 @@ def _end_with_the_watcher() -> None:
 
 
 def _fault_of(child: subprocess.Popen[bytes], status_url: str) -> str:
-    """Why the new agent failed its trial, or nothing. Every release has a health port."""
+    """Why the new agent failed its trial, or nothing."""
     began = time.monotonic()
     seen: dict[float, float] = {}
     """When each of its views was first seen."""
-    while time.monotonic() - began < HUNG:
+    while time.monotonic() - began < new_agent.HUNG:
         time.sleep(0.2)
         if child.poll() is not None:
             return f"the new agent crashed, with exit status {child.returncode}"
@@ -119,4 +154,4 @@ def _fault_of(child: subprocess.Popen[bytes], status_url: str) -> str:
                 seen.setdefault(status.time, time.monotonic())
         if len(seen) >= _LOOPS and max(seen.values()) - min(seen.values()) >= _SPAN:
             return ""
-    return f"the new agent hung: it did not run its loop {_LOOPS} times in {HUNG:.0f} s"
+    return f"the new agent hung: it did not run its loop {_LOOPS} times in {new_agent.HUNG:.0f} s"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,7 +57,7 @@ class Proving:
         minor = versions.minor(claim.config.version)
         if minor < (3, 5) and self._etcd.client.status().committed != held.index:
             leases = users = ""
-        theirs = self._sampler.ask(duty.witness, held.revision) if duty.witness else None
+        theirs = duty.witness and self._sampler.ask(duty.witness, held.revision, with_contents=True)
         own = self._sampler.sample(held.revision)
         hashes = [sample.hash for sample in (own, theirs or own)]
         if not all(found and found.is_of(held.revision, held.compacted) for found in hashes):
@@ -127,7 +126,7 @@ class Proving:
             3 * own // 2 + _SPARE_MEMORY,
             _kibibytes("/proc/meminfo", "MemAvailable"),
         )
-        free = shutil.disk_usage(self._data_dir.path).free
+        free = self._data_dir.free()
         for what, needed, has in (("disk", disk, free), ("memory", memory, available)):
             if has is not None and has < needed:
                 lack = f"{needed >> 20} MiB of free {what}, and {view.me.name} has {has >> 20}"

@@ -76,8 +76,6 @@ class Shipping:
             return
         if turn.shipper is None:
             catalog = listing.read(self._store, view.record, lineage=tag(claim.lineage))
-            if not (catalog.chunks or duty.may_begin):
-                raise AgentError("not every member's agent has said yet that it can replay a log")
             turn.shipper = Shipper(self._store, self._data_dir, claim, catalog, ticks[-1].index)
         turn.shipper.claim = claim  # Its version may have changed.
         unreached = turn.shipper.ship(ticks)

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from etcd_bootstrap.agent.data_dir import DataDir
-from etcd_bootstrap.agent.jobs import auth, compaction, inventory, pruning
+from etcd_bootstrap.agent.jobs import auth, compaction, former_members, inventory, pruning
 from etcd_bootstrap.agent.jobs.archiving import Archiving
 from etcd_bootstrap.agent.jobs.comparing import Comparer
 from etcd_bootstrap.agent.jobs.proving import Proving
 from etcd_bootstrap.agent.jobs.shipping import Shipping
 from etcd_bootstrap.agent.jobs.watching import RevisionWatch
 from etcd_bootstrap.agent.observe.cases import CaseBook
+from etcd_bootstrap.agent.observe.marks import MarkKeeper
 from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
@@ -30,6 +31,7 @@ def work(
     sampler: Sampler,
     cases: CaseBook,
     clock: Timekeeper,
+    marks: MarkKeeper,
 ) -> dict[type[jobs.Duty[Any]], Work]:
     store, comparer = platform.store, Comparer(sampler, cases)
     always: dict[type[jobs.Duty[Any]], Work] = {
@@ -43,6 +45,9 @@ def work(
         ),
         jobs.CompactEarly: lambda duty, _: compaction.compact_early(etcd.client, duty),
         jobs.CheckCompaction: lambda duty, view: compaction.check(etcd.client, duty, view),
+        jobs.AdvanceCounter: lambda _, view: (
+            marks.advance(view.me) if etcd.process.running() else None
+        ),
     }
     if store is None:
         return always
@@ -61,4 +66,6 @@ def work(
         jobs.CopyToSecondStore: archiving.copy,
         jobs.RecordCheckpoint: proving.record_checkpoint,
         jobs.Drill: proving.drill,
+        jobs.StoreCounters: lambda *_: marks.publish(),
+        jobs.ForgetFormerMembers: lambda duty, _: former_members.forget(store, duty),
     }

@@ -41,7 +41,7 @@ class RevisionWatch:
         against = []
         for member_id, machine in duty.peers:
             with contextlib.suppress(AgentError):
-                theirs = self._sampler.ask(machine, 0, (after, through))
+                theirs = self._sampler.ask_recent(machine, after, through)
                 if theirs.member_id != member_id:
                     continue
                 if divergence.differ(mine, theirs):

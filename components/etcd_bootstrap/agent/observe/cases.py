@@ -19,8 +19,6 @@ class CaseBook:
         self._lock = threading.Lock()
         self._stored: tuple[Case, ...] = ()
         self.cases: tuple[Case, ...] = ()
-        self.contradictions = 0
-        """How often the hashes that are compared before a snapshot have differed."""
 
     def learn(self, cases: Iterable[Case]) -> None:
         """A case that is found again keeps its first time, so waiting never makes it a first."""

@@ -21,8 +21,6 @@ from etcd_bootstrap.formats.agreement import Marks
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.formats.store_keys import MARKS
 from etcd_bootstrap.host import files
-from etcd_bootstrap.rules.model import quorum
-from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.stores.base import Store
 
 
@@ -82,10 +80,10 @@ class MarkKeeper:
         took, at = self._synced
         return took / 2 if time.monotonic() - at < 10.0 else 0.0
 
-    def publish(self, view: View) -> None:
+    def publish(self) -> None:
         known, now = self._known, time.monotonic()
         due = self._stored not in (None, known) and now - self._stored_at >= self._interval
-        if self._store and due and quorum.is_steward(view):
+        if self._store and due:
             self._stored_at = now
             with contextlib.suppress(AgentError, OSError):
                 self._store.write(MARKS, documents.dump(Marks(known)))

@@ -139,7 +139,7 @@ class Observer:
             revision=health.status.revision if health else 0,
             alarms=health.status.alarms if health else (),
             latency=max(health.latency, self.marks.sync_time()) if health else None,
-            contradictions=self._cases.contradictions,
+            contradictions=self._sampler.contradictions,
             disk=self._data_dir.measure() if me.ledger else None,
             storage_version=health.status.storage_version if health else "",
             downgrade_to=health.status.downgrade_to if health else "",
@@ -150,6 +150,7 @@ class Observer:
             time=time_of_day,
             jobs=jobs,
         )
+        self._sampler.hash_lock.peers = tuple(report.machine for report in reports)
         self.view = self.memory.complete(view, time.monotonic())
         return self.view
 
@@ -184,9 +185,7 @@ class Observer:
             served_at=self.view.me.served_at if self.view else 0.0,
             damaged_sources=tuple(sorted({flaw.key for flaw in self.flaws if not flaw.wrong})),
             flaws=tuple(sorted(self.flaws)),
-            checked=False,
             settings=instructions.fingerprint,
-            replays=True,
             agent=self._agent.sha256,
             agent_on_trial=self._agent.on_trial,
             agent_failure=self._agent.failure,
@@ -199,8 +198,8 @@ class Observer:
                 return me, True, "my data directory is gone"
             prepared = self._data_dir.prepared(ledger.nonce)
             me = replace(me, ledger=ledger, has_log=self._data_dir.has_log(), prepared=prepared)
-            if ledger.claim and self.checked == f"{ledger.nonce}/{ledger.claim.generation}":
-                me = replace(me, checked=True)
+            if ledger.claim and self.checked != f"{ledger.nonce}/{ledger.claim.generation}":
+                me = replace(me, needs_check=True)
             return me, False, ""
         except (OSError, AgentError) as error:
             # A disk that cannot be read just now is no reason to stop an etcd that copes.

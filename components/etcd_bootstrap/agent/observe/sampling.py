@@ -1,6 +1,7 @@
 """This member's part in comparing: where its etcd stands, and the hash of its data.
 
 GET /v1/sample/<revision>                   a `Sample`, with the hash at that revision unless 0
+GET /v1/sample/<revision>?contents          with the digests of the leases and users too
 GET /v1/sample/0?written=<after>-<through>  one with a digest of what those revisions wrote
 """
 
@@ -14,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from etcd_bootstrap.agent.instructions import InstructionSource
+from etcd_bootstrap.agent.observe import hash_lock
 from etcd_bootstrap.agent.own_etcd import Health, OwnEtcd
 from etcd_bootstrap.agent.serve.listener import Reply, Route
 from etcd_bootstrap.agent.serve.peers import Peer
@@ -22,7 +24,7 @@ from etcd_bootstrap.etcd.client import EtcdStatus
 from etcd_bootstrap.etcd.files import contents
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.agreement import Position, Sample
+from etcd_bootstrap.formats.agreement import Hash, Position, Sample
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.host import files
@@ -30,7 +32,9 @@ from etcd_bootstrap.host import files
 PATH = "/v1/sample/"
 HASHING = 300.0
 """Seconds that a hash may take. It reads the whole database."""
+_QUICK_ANSWER = 2.0
 _COMMIT_TRIES, _MOST_PEERS = 100, 8
+_ASKED = re.compile(PATH + r"(\d{1,18})(?:\?written=(\d{1,18})-(\d{1,18})|\?(contents))?")
 
 
 class Sampler:
@@ -38,6 +42,9 @@ class Sampler:
         self._etcd, self._source, self._database = etcd, source, database
         self._peers: dict[Machine, Peer] = {}
         """Connections that are free, kept for questions that come several times a second."""
+        self.hash_lock = hash_lock.HashLock(self._get)
+        self.contradictions = 0
+        """How often the hashes that are compared before a snapshot have differed."""
         self._shortest_lease = 0
         self._position: Position | None = None
         self._started = 0.0
@@ -68,7 +75,7 @@ class Sampler:
             contradicted_by=min(self._refusals),
         )
 
-    def sample(self, revision: int) -> Sample:
+    def sample(self, revision: int, with_contents: bool = False) -> Sample:
         client = self._etcd.client
         if revision:
             files.warm(self._database)  # etcd applies no write while it waits for the disk.
@@ -76,18 +83,24 @@ class Sampler:
         if not client.has_quorum():
             raise EtcdError("its member does not serve")
         status = client.status()
-        position, found, digests = self._position_after(status), None, ("", "")
+        position, digests = self._position_after(status), ("", "")
         with contextlib.suppress(AgentError, OSError):
-            if revision:
+            if with_contents:
                 held = contents.read(self._database)
                 digests = held.lease_digest(self._shortest_lease), held.users
-        with contextlib.suppress(EtcdError):  # It is compacted, or was never reached here.
-            # Asked for the revision of a compaction, etcd answers from memory, or refuses.
-            if revision == position.revision:
-                found = client.hash(0, HASHING)
-            if revision and not (found and found.revision == revision):
-                found = client.hash(revision, HASHING)
+        found = self._hash(revision, newest=revision == position.revision) if revision else None
         return Sample(status.member_id, status.version, position, found, *digests)
+
+    def _hash(self, revision: int, newest: bool) -> Hash | None:
+        """None if that revision is compacted, or was never reached here."""
+        client, found = self._etcd.client, None
+        with self.hash_lock.held(), contextlib.suppress(EtcdError):
+            # Asked for the revision of a compaction, etcd answers from memory, or refuses.
+            if newest:
+                found = client.hash(0, HASHING)
+            if not (found and found.revision == revision):
+                found = client.hash(revision, HASHING)
+        return found
 
     def contents_from(self, revision: int) -> contents.Contents:
         """Of the database, once it has that revision."""
@@ -103,34 +116,40 @@ class Sampler:
             return replace(sample, written=contents.recent_digest(self._database, after, through))
         return sample
 
-    def ask(
-        self, machine: Machine, revision: int, written: tuple[int, int] | None = None
-    ) -> Sample:
-        """Another member's `sample`, or with `written` its `recent`."""
-        assert self._source.contexts
-        query = "?written={}-{}".format(*written) if written else ""
-        peer = self._peers.pop(machine, None) or Peer(machine)
-        answer = peer.get(
-            self._source.contexts, f"{PATH}{revision}{query}", HASHING if revision else 2.0
-        )
-        self._peers = {**dict(list(self._peers.items())[-_MOST_PEERS:]), machine: peer}
-        return documents.load(Sample, answer)
+    def ask(self, machine: Machine, revision: int, with_contents: bool = False) -> Sample:
+        """Another member's `sample`."""
+        path = f"{PATH}{revision}{'?contents' if with_contents else ''}"
+        timeout = HASHING if revision else _QUICK_ANSWER
+        return documents.load(Sample, self._get(machine, path, timeout))
+
+    def ask_recent(self, machine: Machine, after: int, through: int) -> Sample:
+        """Another member's `recent`."""
+        return documents.load(Sample, self._get(machine, f"{PATH}0?written={after}-{through}"))
 
     def route(self, otherwise: Route) -> Route:
         def answer(path: str, headers: Mapping[str, str]) -> Reply:
-            asked = re.fullmatch(PATH + r"(\d{1,18})(?:\?written=(\d{1,18})-(\d{1,18}))?", path)
+            if path == hash_lock.PATH:
+                return Reply(200, self.hash_lock.answer())
+            asked = _ASKED.fullmatch(path)
             if asked is None:
                 return otherwise(path, headers)
+            revision, after, through, with_contents = asked.groups()
             try:
-                found = (
-                    self.recent(*map(int, asked.group(2, 3)))
-                    if asked[2]
-                    else self.sample(int(asked[1]))
-                )
+                if after:
+                    found = self.recent(int(after), int(through))
+                else:
+                    found = self.sample(int(revision), bool(with_contents))
                 return Reply(200, documents.dump(found), "application/json")
             except (AgentError, OSError) as error:
                 return Reply(503, str(error).encode())
 
+        return answer
+
+    def _get(self, machine: Machine, path: str, timeout: float = _QUICK_ANSWER) -> bytes:
+        assert self._source.contexts
+        peer = self._peers.pop(machine, None) or Peer(machine)
+        answer = peer.get(self._source.contexts, path, timeout)
+        self._peers = {**dict(list(self._peers.items())[-_MOST_PEERS:]), machine: peer}
         return answer
 
     def _await_file(self, revision: int) -> None:

@@ -34,7 +34,7 @@ class Work:
         self._lock = threading.Lock()
         self._last: tuple[float, dict[int, _Counts]] | None = None
         self._credit = 0.0
-        self._steps = 1  # A report with 0 is from an agent that does not measure.
+        self._steps = 1  # In a report, 0 is for a member that serves.
 
     def steps(self, etcd: int, now: float) -> int:
         """A number that rises with the work of that process, the agent and the agent's tools."""

@@ -13,11 +13,10 @@ from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.rules.model.actions import Step
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.reporting import events
+from etcd_bootstrap.rules.reporting.event_filter import EventFilter
 from etcd_bootstrap.stores import history
 from etcd_bootstrap.stores.base import Store
 
-_BLIP = 10.0
-"""Seconds for which a trouble with health must last. A restart or an election is no event."""
 _RETRY, _IDLE = 10.0, 3600.0
 
 
@@ -25,23 +24,11 @@ class HistoryWriter:
     def __init__(self, store: Store | None) -> None:
         self._store = store
         self._waiting: deque[Event] = deque(maxlen=100)
-        self._since: dict[tuple[str, bool], float | None] = {}
-        """Each fact that holds, and since when. None once it is noted."""
-        self._started = False
+        self._filter = EventFilter()
         self.worker = Worker(self._write)
 
     def look(self, view: View, status: Status) -> None:
-        if view.me.ledger and not self._started:
-            self._started = True
-            self._note(events.at_start(view))
-        before, self._since = self._since, {}
-        for event in events.standing(view, status):
-            since = before.get((event.topic, event.ends), view.now)
-            passing = event.kind == "health" and not event.ends
-            if since is not None and not (passing and view.now - since < _BLIP):
-                since = None
-                self._note([event])
-            self._since[event.topic, event.ends] = since
+        self._note(self._filter.new_events(view, status))
 
     def done(self, view: View, step: Step) -> None:
         self._note(events.of_step(view, step))

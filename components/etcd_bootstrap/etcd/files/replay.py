@@ -1,8 +1,8 @@
 """Applies entries of etcd's log to a copy of a database, by having etcd do it.
 
 The copy is restored as one of two members, and this module plays the other, as its leader. So that
-etcd never leads, and expires no lease. It listens only on sockets in a folder that is the agent's
-alone.
+etcd never leads, and expires no lease. It listens only on sockets in a folder of its own. On a
+machine it runs as etcd's user, since it parses all the stored data and needs none of root's rights.
 """
 
 from __future__ import annotations
@@ -53,10 +53,17 @@ _FIRST_INDEX, _FIRST_TERM, _TERM = 2, 1, 2
 BATCH_BYTES, BATCH_ENTRIES = 4 << 20, 5000
 _PATIENCE, _SLOWEST = 120.0, 2 << 20
 """etcd has so many seconds to start or to apply a batch, and one for so many bytes of database."""
+_owner: tuple[int, int] | None = None
 
 
 class Crashed(EtcdError):
     """The replaying etcd has exited by itself, and its log does not blame the machine."""
+
+
+def run_as(owner: tuple[int, int] | None) -> None:
+    """Give every later replay's etcd this user and group. None leaves it this process's own."""
+    global _owner
+    _owner = owner
 
 
 def replay(tools: Path, database: Path, entries: Iterable[Entry], target: Path) -> None:
@@ -109,7 +116,10 @@ def replaying(
         # Not under TMPDIR or beside the data, since a socket's path holds about 100 bytes.
         with tempfile.TemporaryDirectory(prefix="etcd-replay-", dir="/tmp") as sockets:
             command = _command(tools, folder.absolute())
-            with programs.tethered(command, Path(sockets), folder / _LOG) as process:
+            if _owner:
+                files.give_to(folder, _owner)
+                files.give_to(Path(sockets), _owner)
+            with programs.tethered(command, Path(sockets), folder / _LOG, _owner) as process:
                 replayer = Replayer(tools.name, folder, Path(sockets), process, target)
                 replayer.revision()
                 yield replayer

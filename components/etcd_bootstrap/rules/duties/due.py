@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from etcd_bootstrap.rules.duties import (
+    bookkeeping,
     compacting,
     comparing,
     inspecting,
@@ -31,6 +32,7 @@ _ALWAYS = (
     reconciling.auth,
     reconciling.register,
     reconciling.inventory,
+    bookkeeping.advance_counter,
 )
 _WITH_A_STORE = (
     reconciling.mark_store,
@@ -43,6 +45,8 @@ _WITH_A_STORE = (
     shipping.copy,
     proving.record_checkpoint,
     proving.drill,
+    bookkeeping.store_counters,
+    bookkeeping.forget_former_members,
 )
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model.jobs import Drill, RecordCheckpoint
 from etcd_bootstrap.rules.model.view import Clock, View
-from etcd_bootstrap.rules.upkeep import agreement
+from etcd_bootstrap.rules.upkeep import agreement, new_agent
 
 _DAY = 86400.0
 _HASHED_PER_INTERVAL = 64 << 20
@@ -43,8 +44,9 @@ def drill(view: View) -> Drill | None:
 
 
 def _is_mine(view: View) -> bool:
-    able = [report for report in _followers_first(view) if report.checked is not None]
-    return view.settings.backups.continuous and bool(able) and able[0] is view.me
+    if not view.settings.backups.continuous or new_agent.unable_to_read(view, levels.CHECKPOINTS):
+        return False
+    return next(iter(_followers_first(view)), None) is view.me
 
 
 def _followers_first(view: View) -> list[Report]:

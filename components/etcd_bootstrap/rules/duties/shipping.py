@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.status import LAGGING, Lag
 from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.jobs import CopyToSecondStore, Inspect, Merge, Ship
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.upkeep import agreement
+from etcd_bootstrap.rules.upkeep import agreement, new_agent
 
 _COPY_EVERY, _COPY_LAGGING = 10.0, 300.0
 """Seconds. A snapshot takes time to copy, and the log waits meanwhile."""
@@ -18,15 +19,14 @@ def ship(view: View) -> Ship | None:
 
     Every member has the duty, so that a new leader begins without waiting for a view.
     """
-    me, record = view.me, view.record
+    me = view.me
     if not (view.settings.backups.continuous and me.claim and me.running):
         return None
     if not (me.ready or view.job(Ship).duty):
         return None
-    unable = [report.name for report in view.reports if not report.replays]
-    obstacle = unable and f"the agent of {unable[0]} is of a release that cannot replay a log"
-    all_heard = record is not None and all(map(view.report_of, record.seats))
-    return Ship(me.member_id, quorum.is_steward(view) and not me.leader, obstacle or "", all_heard)
+    unable = new_agent.unable_to_read(view, levels.LOG)
+    obstacle = unable and f"{unable} must first change to an agent that can replay a log"
+    return Ship(me.member_id, quorum.is_steward(view) and not me.leader, obstacle)
 
 
 def log_lag(view: View) -> Lag | None:

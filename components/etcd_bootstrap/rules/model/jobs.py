@@ -88,8 +88,6 @@ class Ship(Duty[Optional[Shipment]]):
     """Ship even without leading, since the leader's agent is silent."""
     obstacle: str = ""
     """Why nothing may be shipped."""
-    may_begin: bool = True
-    """Whether it may ship the cluster's very first chunk."""
 
 
 @dataclass(frozen=True)
@@ -283,3 +281,25 @@ class PruneSetAside(Duty[str]):
     """
 
     needed: int
+
+
+@dataclass(frozen=True)
+class AdvanceCounter(Duty[None]):
+    """Raise this member's rollback counter if etcd has applied more. That costs a sync."""
+
+    period = 1.0
+
+
+@dataclass(frozen=True)
+class StoreCounters(Duty[None]):
+    """Keep every member's rollback counter in the store."""
+
+    period = 1.0
+
+
+@dataclass(frozen=True)
+class ForgetFormerMembers(Duty[None]):
+    """Delete the statuses and logs of all who are not `members`, but for the `kept` latest."""
+
+    members: frozenset[str]
+    kept: int

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.record import Charter, Record, Source, founding_seat
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.formats.settings import EtcdConfig
@@ -18,7 +19,7 @@ from etcd_bootstrap.rules.model import prose, roster
 from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.recovery import tails, way_back
-from etcd_bootstrap.rules.upkeep import machines
+from etcd_bootstrap.rules.upkeep import machines, new_agent
 
 REVISION_STEP = 10**12
 """Each restore lands on a multiple of this: over a year of ten thousand writes a second."""
@@ -61,9 +62,8 @@ def advance(
     if charter is None or not _stands(charter, founders, config, source):
         seats = tuple(founding_seat(r.machine, r.nonce, view.token) for r in founders)
         charter = Charter(view.token, seats, config, source, floor)
-        # An agent that cannot check its data is of a release that cannot bump an empty one.
-        able = all(founder.checked is not None for founder in founders)
-        charter = replace(charter, blank=bool(floor) and source is None and able)
+        if floor and source is None and not new_agent.unable_to_read(view, levels.CHECKPOINTS):
+            charter = replace(charter, blank=True)
         origin = f" from {source}{tails.remark(view, source)}" if source else ""
         reason = f"{prose.names(seats)} will start the cluster{origin}"
         return Step(view.amend(record, charter=charter), state, reason)

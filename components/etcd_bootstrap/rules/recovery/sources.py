@@ -152,7 +152,7 @@ def _has_all_of(survivor: Point, plan: Plan) -> bool:
 def _check(view: View, survivor: Source, archive: Catalog) -> Step | None:
     report = next(report for report in view.reports if report.nonce == survivor.nonce)
     checkpoints = tuple(c for c in archive.checkpoints if c.generation == survivor.generation)
-    if report.checked is not False or not checkpoints:
+    if not (report.needs_check and checkpoints):
         return None
     if report is view.me:
         reason = "comparing my data with the hashes that the cluster recorded"
@@ -161,7 +161,7 @@ def _check(view: View, survivor: Source, archive: Catalog) -> Step | None:
 
 
 def _replay(view: View, plan: Plan, attempt: int) -> Step:
-    able = [report for report in gathering.able(view) if report.replays]
+    able = gathering.able(view)
     what = f"the log to revision {plan.end.revision} onto {plan.origin}"
     if not able:
         return Step(None, "waiting", f"no machine is here that could replay {what}")

@@ -52,7 +52,7 @@ def _doubts(view: View, record: Record, generation: int, log: Log) -> Iterator[s
         if ledger and ledger.claim and ledger.claim.token == record.token:
             if ledger.log and ledger.log.term:
                 terms.append((peer.name, ledger.log.term))
-            else:  # Its log is damaged, or its agent is of an earlier release.
+            else:  # Its log could not be read.
                 unknown.append((peer.name, ledger.revision or 0))
     for name, term in terms:
         if term > log.term:

@@ -10,7 +10,7 @@ from etcd_bootstrap.rules.recovery import gathering
 from etcd_bootstrap.rules.upkeep import machines
 
 STILL = 1
-"""The `Report.progress` of a member that has made none. The first release's agents report 0."""
+"""The `Report.progress` of a member that has made none."""
 _AT_MOST = 36
 """Times `Timeouts.broken`, so six hours. Work that takes longer goes round in circles."""
 

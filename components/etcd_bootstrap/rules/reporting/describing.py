@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from etcd_bootstrap.archive import ownership
-from etcd_bootstrap.formats.report import Want
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.rules.duties import compacting, inspecting, reconciling, set_aside, shipping
 from etcd_bootstrap.rules.model import timekeeping
@@ -30,7 +29,7 @@ def describe(view: View, step: Step) -> Status:
     settled = (
         me.serving
         and bool(record and record.live and record.turn != me.member_id)
-        and turns.stale(view) is Want.NOTHING
+        and turns.up_to_date(view)
         and not any(member.learner for member in me.members)
         and step.state != "shrinking"
     )
@@ -92,8 +91,6 @@ def _awaits_protection(view: View) -> bool:
     """`pulumi up` does not finish while the loss of every disk would leave nothing to restore."""
     if view.store is StoreState.NONE or not view.settings.backups.interval or view.orders.paused:
         return False
-    if any(report.checked is None for report in view.reports):
-        return False  # An agent of an earlier release does not say what it has stored.
     protection, lag = inspecting.reported(view), shipping.log_lag(view)
     unshipped = view.settings.backups.continuous and view.me.leader and not (lag and lag.current)
     return not (protection and protection.begun) or unshipped

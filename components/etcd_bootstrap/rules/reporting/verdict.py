@@ -6,7 +6,7 @@ import enum
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from etcd_bootstrap.formats.status import STALE, Status
+from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.reporting import conditions
 from etcd_bootstrap.rules.reporting.conditions import Condition, Kind
@@ -45,9 +45,12 @@ class Progress:
     reason: str
 
 
-def progress(statuses: Iterable[Status], settings: str, size: int, now: float) -> Progress:
-    """Whether the cluster has caught up with the settings whose fingerprint is given."""
-    fresh = sorted((s for s in statuses if now - s.time < STALE), key=lambda s: s.name)
+def progress(statuses: Iterable[Status], settings: str, size: int) -> Progress:
+    """Whether the cluster has caught up with the settings whose fingerprint is given.
+
+    The caller leaves out the statuses that are stale.
+    """
+    fresh = sorted(statuses, key=lambda s: s.name)
     informed = [s for s in fresh if s.settings == settings]
     for condition in (each for status in informed for each in conditions.of(status)):
         if condition.kind is Kind.NEEDS_OPERATOR:

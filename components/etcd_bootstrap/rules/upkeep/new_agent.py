@@ -2,10 +2,12 @@
 
 That stops no etcd, so it takes no turn and needs no whole cluster: a degraded one is where a mended
 agent is needed most. One member tries the new agent, a follower if there is one, and then all the
-others change together.
+others change together. Until all have, the new agents store nothing that an old one cannot read.
 """
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Step, UpgradeAgent, wait
@@ -13,6 +15,8 @@ from etcd_bootstrap.rules.model.view import Clock, View
 
 HUNG = 30.0
 """Seconds within which a new agent must have shown that it runs, or its predecessor takes over."""
+_STARTS, _PROBATION = 5, 600.0
+"""A new agent that starts so often within so many seconds of its trial keeps crashing."""
 
 
 def change(view: View) -> Step | None:
@@ -25,6 +29,28 @@ def change(view: View) -> Step | None:
     if obstacle:
         return wait(f"I need a new agent, and {obstacle}")
     return Step(UpgradeAgent(view.settings.agent), "rolling", "changing to the new agent")
+
+
+def pending(view: View) -> bool:
+    """Whether this member has yet to change its agent, or is trying the new one."""
+    return view.stale_agent or view.me.agent_on_trial
+
+
+def unable_to_read(view: View, level: int) -> str:
+    """The name of a member whose agent cannot read this one of `formats.levels`, or nothing.
+
+    Only agents that answer count. One that was down changes its agent as soon as it is back.
+    """
+    return min((report.name for report in view.reports if report.format_level < level), default="")
+
+
+def keeps_crashing(starts: Sequence[float]) -> bool:
+    """Whether to go back to the old agent, given when the new one has started since its trial."""
+    return len(starts) >= _STARTS and on_probation(starts)
+
+
+def on_probation(starts: Sequence[float]) -> bool:
+    return abs(starts[-1] - starts[0]) < _PROBATION
 
 
 def _failure(view: View) -> str:

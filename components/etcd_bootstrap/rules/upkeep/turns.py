@@ -20,19 +20,24 @@ from etcd_bootstrap.rules.model.actions import (
     wait,
 )
 from etcd_bootstrap.rules.model.view import StoreState, View
-from etcd_bootstrap.rules.upkeep import machines, space
+from etcd_bootstrap.rules.upkeep import machines, new_agent, space
 
 _FRESH_BACKUP = 3600.0
 
 
 def stale(view: View) -> Want:
-    """The first thing about this member that differs from the settings."""
-    if view.stale_agent or view.me.agent_on_trial:
-        return Want.AGENT
+    """The first thing that differs from the settings and takes a turn. A new agent comes first."""
+    if new_agent.pending(view):
+        return Want.NOTHING
     if view.stale_machine and view.can_replace:
         return Want.MACHINE
     claim = view.me.claim
     return Want.RESTART if claim and claim.config != view.desired else Want.NOTHING
+
+
+def up_to_date(view: View) -> bool:
+    """Whether this member's agent, machine and etcd are all as the settings ask."""
+    return stale(view) is Want.NOTHING and not new_agent.pending(view)
 
 
 def halted(view: View) -> str:
@@ -52,7 +57,7 @@ def halted(view: View) -> str:
 
 
 def want(view: View) -> Want:
-    if stale(view) not in (Want.NOTHING, Want.AGENT) and not halted(view):
+    if stale(view) is not Want.NOTHING and not halted(view):
         return stale(view)
     return Want.DEFRAGMENT if space.defragments(view) else Want.NOTHING
 
@@ -95,7 +100,7 @@ def _use(view: View, record: Record, wanted: Want) -> Step:
     if machines.asked(view, me.machine) or any(m.phase is Phase.TERMINATING for m in mine):
         return Step(None, "rolling", "my machine is about to be replaced")
     if wanted is Want.NOTHING or not _whole(view, record):
-        proven = me.claim.config if me.claim and stale(view) is Want.NOTHING else record.config
+        proven = me.claim.config if me.claim and up_to_date(view) else record.config
         return Step(view.amend(record, turn=0, config=proven), "rolling", "my turn is over")
     if view.store is StoreState.NONE and any(p.record != record for p in view.peers if p.serving):
         return wait("every member must first know that it is my turn")

@@ -8,7 +8,7 @@ from etcd_bootstrap.rules.model.jobs import CompactEarly, Job, ReconcileAuth, Sh
 from tests.support import views
 
 QUOTA = 2 << 30
-LEADER = views.whole(1, replays=True)
+LEADER = views.whole(1)
 SHIPPING = replace(
     LEADER, settings=replace(LEADER.settings, backups=BackupPolicy(continuous=True, copy_to="x"))
 )

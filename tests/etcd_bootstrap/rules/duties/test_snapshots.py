@@ -17,7 +17,7 @@ LAST = replace(chunks.base(1, START), version=views.CONFIG.version)
 
 def inspected(policy=SHIPPED, now=START, backups=(LAST,), log=(), proved=True, gap=0, **changes):
     """The leader's view, just after it has listed a store with these objects."""
-    view = views.whole(1, replays=True, orders=changes.pop("orders", Orders()))
+    view = views.whole(1, orders=changes.pop("orders", Orders()))
     shipment = Shipment(now, 0.0, 0, (gap, "a gap"))
     jobs = {Ship: Job(True, result=shipment), **changes.pop("jobs", {})}
     settings = replace(view.settings, backups=policy)

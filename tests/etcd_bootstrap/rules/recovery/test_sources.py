@@ -27,7 +27,6 @@ def ended(revision=None, index=0, backups=(BASE,), damaged=(), order=None, me=1,
         replace(
             report,
             record=record,
-            replays=True,
             served_at=130,
             orders=Orders(1, restore=order),
             damaged_sources=damaged,

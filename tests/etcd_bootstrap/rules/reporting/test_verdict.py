@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_bootstrap.formats.status import STALE, Lag, Status
+from etcd_bootstrap.formats.status import Lag, Status
 from etcd_bootstrap.rules.reporting import conditions, verdict
 from etcd_bootstrap.rules.reporting.verdict import Verdict, progress
 
@@ -16,7 +16,7 @@ DONE = [
 
 
 def judge(statuses, size=3):
-    return progress(statuses, "new", size, now=1001.0)
+    return progress(statuses, "new", size)
 
 
 def test_it_is_done_when_every_voter_has_caught_up_whatever_others_left_behind():
@@ -30,7 +30,6 @@ def test_it_is_done_when_every_voter_has_caught_up_whatever_others_left_behind()
         {"settings": "old"},
         {"serving": False},
         {"current": False},
-        {"time": 1000.0 - STALE},
         {"voters": ("a", "b", "d")},
     ],
     ids=str,

@@ -1,0 +1,13 @@
+"""The levels of what an agent can read in the store.
+
+Each level adds a kind of stored data. While agents of different levels share a cluster, all of them
+write only the lowest: see `rules.upkeep.new_agent.unable_to_read`.
+"""
+
+SNAPSHOTS = 1
+"""The cluster record, the members' own files and snapshots."""
+LOG = 2
+"""The shipped log. An agent below this level would prune the snapshots that the log starts from."""
+CHECKPOINTS = 3
+"""Checkpoints, and a restore to an empty database whose revision is raised."""
+CURRENT = CHECKPOINTS

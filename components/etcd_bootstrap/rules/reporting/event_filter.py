@@ -1,0 +1,33 @@
+"""Which of the facts that hold now are new enough, and have lasted long enough, to be events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from etcd_bootstrap.formats.history import Event
+from etcd_bootstrap.formats.status import Status
+from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.reporting import events
+
+_BLIP = 10.0
+"""Seconds for which a trouble with health must last. A restart or an election is no event."""
+
+
+class EventFilter:
+    def __init__(self) -> None:
+        self._since: dict[tuple[str, bool], float | None] = {}
+        """Each fact that holds, and since when. None once it has been given as an event."""
+        self._started = False
+
+    def new_events(self, view: View, status: Status) -> Iterator[Event]:
+        if view.me.ledger and not self._started:
+            self._started = True
+            yield from events.at_start(view)
+        before, self._since = self._since, {}
+        for event in events.standing(view, status):
+            since = before.get((event.topic, event.ends), view.now)
+            may_pass = event.kind == "health" and not event.ends
+            if since is not None and not (may_pass and view.now - since < _BLIP):
+                since = None
+                yield event
+            self._since[event.topic, event.ends] = since

@@ -1,0 +1,72 @@
+"""The only code of the components that knows an earlier release: 39302a2 and c9bddf5.
+
+It reads what those releases left in a stack's state and in a store. The agent's own migrations are
+in `etcd_bootstrap.formats.migrations`.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Collection, Iterable, Mapping
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.status import Status
+
+_PICKLED_MODULES = {
+    "pulumi_etcd.gate": "pulumi_etcd.resources.gate",
+    "pulumi_etcd.guard": "pulumi_etcd.resources.guard",
+    "pulumi_etcd.identity": "pulumi_etcd.resources.identity",
+    "pulumi_etcd.own_store": "pulumi_etcd.store.self_hosted",
+    "pulumi_etcd.statuses": "pulumi_etcd.resources.statuses",
+}
+
+
+class PickledModules:
+    """An entry of `sys.meta_path` that finds the modules which the pickles of 39302a2 name.
+
+    Pulumi loads a state's pickles for `refresh` and `destroy` without running the program, so they
+    must open before any `up` could have rewritten them. Later pickles name only `resources.kinds`.
+    """
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        known = name in _PICKLED_MODULES
+        return ModuleSpec(name, self) if known else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        moved = importlib.import_module(_PICKLED_MODULES[module.__name__])
+        vars(module)["__getattr__"] = functools.partial(getattr, moved)
+
+
+def guard_inputs(olds: Mapping[str, Any], news: Mapping[str, Any]) -> dict[str, Any]:
+    """The guard's last inputs. 39302a2 did not note its seed, so today's is taken to be that."""
+    if not olds or "seed" in olds:
+        return dict(olds)
+    seed = news.get("seed", "")
+    return {**olds, "seed": seed, "seedAuth": news.get("seedAuth", False), "origin": seed}
+
+
+def confirm_backups_by_status(statuses: Iterable[Status]) -> bool:
+    """Whether any of these is from an agent that does not note a manual backup in the record."""
+    return not all(status.heartbeat for status in statuses)
+
+
+def is_confirmed(wanted: Backup, statuses: Iterable[Status], earlier: Collection[str]) -> bool:
+    """Such an agent reports its newest backup once that is verified.
+
+    `earlier` has the keys from before the order, which in a quiet cluster have got just as far.
+    """
+
+    def position(backup: Backup) -> tuple[int, int, int]:
+        return backup.generation, backup.index, backup.revision
+
+    return any(
+        last.key == wanted.key or (last.key not in earlier and position(last) >= position(wanted))
+        for last in filter(None, (status.last_backup for status in statuses))
+    )
