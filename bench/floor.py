@@ -14,7 +14,7 @@ from etcd_bootstrap.etcd.client import peer_members
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.etcd.tls import TlsFiles
 from etcd_bootstrap.formats.settings import EtcdConfig
-from etcd_bootstrap.rules.recovery.charters import REVISION_STEP
+from etcd_bootstrap.rules.recovery.start_plans import REVISION_STEP
 from tests.support.pki import PEER_NAME
 
 

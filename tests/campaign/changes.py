@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from etcd_bootstrap.formats.orders import RestoreOrder
 from etcd_bootstrap.formats.settings import RecoveryPolicy
-from etcd_bootstrap.rules.recovery import way_back
+from etcd_bootstrap.rules.recovery import undo_copies
 from pulumi_etcd.userdata.bundle import Bundle
 from tests.campaign.accidents import WIPE
 from tests.campaign.grounds.base import ETCD, attempt
@@ -33,7 +33,7 @@ class Changes:
     def scale(self, round, dice):
         size = self._ground.settings.size
         self._ground.up(size=other_size(size))
-        self._await(lambda record: not len(record.seats) == len(record.voters) == size)
+        self._await(lambda record: not len(record.members) == len(record.voters) == size)
 
     def roll_settings(self, round, dice):
         # So few entries between snapshots make a member that lags catch up from one.
@@ -127,7 +127,7 @@ class Changes:
         def undo():
             audit = scene.whole(generation + 1)
             scene.clients.history.undone.add(audit.copies[0].cluster)
-            copies = way_back.copies(ground.backups(), generation)
+            copies = undo_copies.copies(ground.backups(), generation)
             if not copies:
                 raise Broken("the store has no copy of what the restore replaced")
             self._order(source=max(copies).key)

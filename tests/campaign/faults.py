@@ -50,11 +50,11 @@ class Faults(Accidents):
         self._must_be_awake(machine)
         machine.freeze()
         self._hung.add(machine)
-        self._ground.up(patience=replace(PATIENCE, broken=30))
+        self._ground.up(timeouts=replace(PATIENCE, broken=30))
 
         def be_patient_again():
             if done := machine not in self._hung or not machine.running:
-                self._ground.up(patience=PATIENCE)
+                self._ground.up(timeouts=PATIENCE)
             return done
 
         self._scene.chores.append(be_patient_again)

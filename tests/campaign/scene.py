@@ -119,12 +119,14 @@ class Scene:
             names = [s.name for s in sorted(statuses, key=lambda s: s.time) if s.leader][-1:]
         elif choice == BUSY and record:
             busy = [
-                s for s in record.seats if s.role is not Role.VOTER or s.member_id == record.turn
+                s for s in record.members if s.role is not Role.VOTER or s.member_id == record.turn
             ]
-            names = [seat.name for seat in busy]
-            if record.charter:
-                source = record.charter.source
-                names = [source.survivor or min(seat.name for seat in record.charter.seats)]
+            names = [member.name for member in busy]
+            if record.start_plan:
+                source = record.start_plan.source
+                names = [
+                    source.survivor or min(member.name for member in record.start_plan.members)
+                ]
         names += [status.machine_id for status in statuses if status.name in names]
         return sorted(machines, key=lambda machine: machine.name not in names)
 
@@ -142,7 +144,7 @@ class Scene:
         ground, record = self.ground, self.ground.record()
         if not record or not record.live or record.generation < generation:
             return False
-        if record.turn or not len(record.seats) == len(record.voters) == size:
+        if record.turn or not len(record.members) == len(record.voters) == size:
             return False
         if not ground.progress().done:
             return False

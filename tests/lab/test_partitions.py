@@ -25,5 +25,5 @@ def test_one_member_is_cut_off_and_then_all_from_each_other():
         scene.ground.lab.network.heal()
         scene.settle()
         after = scene.ground.record()
-        assert (after.token, after.seats) == (before.token, before.seats)
+        assert (after.token, after.members) == (before.token, before.members)
         assert scene.clients.verdict().violations == []

@@ -42,7 +42,7 @@ def test_every_query_gives_numbers(tmp_path):
             return []
         return [float(one["value"][1]) for one in found if one["value"][1] != "NaN"]
 
-    settings = {"backups": BackupPolicy(continuous=True), "patience": Timeouts(drill=2)}
+    settings = {"backups": BackupPolicy(continuous=True), "timeouts": Timeouts(drill=2)}
     with Cluster(tmp_path, **settings).form() as cluster:
         ports = [
             p for n in cluster.nodes for p in (n.machine.ports.metrics, n.machine.ports.health)

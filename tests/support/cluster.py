@@ -99,7 +99,7 @@ class Cluster:
             "test",
             size,
             EtcdConfig(tools.name, settings.pop("flags", {})),
-            **{"patience": Timeouts(gather=5.0), **settings},
+            **{"timeouts": Timeouts(gather=5.0), **settings},
         )
         self.options: dict[str, str] = {}
         """For the agents: `heartbeat` is the seconds between their statuses."""
@@ -152,7 +152,9 @@ class Cluster:
             node.machine = replace(node.machine, phase=Phase.TERMINATING)
         else:
             self.nodes.remove(node)
-            self.world = replace(self.world, destroyed=(*self.world.destroyed, node.machine.holder))
+            self.world = replace(
+                self.world, destroyed=(*self.world.destroyed, node.machine.storage_id)
+            )
         self.publish()
 
     def publish(self, **changes) -> None:

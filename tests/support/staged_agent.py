@@ -61,11 +61,11 @@ class Staged(Platform):
     def machines(self, settings):
         return list(self._world().machines)
 
-    def look_up(self, settings, holders):
+    def look_up(self, settings, storage_ids):
         world = self._world()
         known = dict.fromkeys(world.denied, Existence.NOT_FOUND)
         known |= dict.fromkeys(world.destroyed, Existence.DESTROYED)
-        return {holder: known.get(holder, Existence.EXISTS) for holder in holders}
+        return {storage_id: known.get(storage_id, Existence.EXISTS) for storage_id in storage_ids}
 
     def disk_ready(self):
         return os.path.isdir(self.boot.disk)

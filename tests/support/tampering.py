@@ -8,8 +8,8 @@ import signal
 from pathlib import Path
 
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.agreement import Marks
-from etcd_bootstrap.formats.store_keys import MARKS
+from etcd_bootstrap.formats.agreement import Counters
+from etcd_bootstrap.formats.store_keys import COUNTERS
 from tests.support.waiting import wait_for
 
 _INDEX = re.compile(rb"(?<=consistent_index)\0.{7}", re.DOTALL)
@@ -86,16 +86,16 @@ def put_back(node):
 def outgrow_snapshots(cluster, nodes):
     """Until the store knows that these disks are past their snapshots."""
 
-    def marks(data):
-        return documents.load(Marks, data).marks
+    def counters(data):
+        return documents.load(Counters, data).counters
 
     for node in nodes:
         file = node.disk.with_name("snapshot") / "etcd/member/mark.json"
         key = str(node.status.member_id)
-        then = marks(file.read_bytes())[key] if file.exists() else 0
+        then = counters(file.read_bytes())[key] if file.exists() else 0
 
         def known(key=key, then=then):
-            stored = cluster.store.read(MARKS)
-            return stored and marks(stored.data).get(key, 0) > then
+            stored = cluster.store.read(COUNTERS)
+            return stored and counters(stored.data).get(key, 0) > then
 
         cluster.until(known)

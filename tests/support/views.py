@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from etcd_bootstrap.formats.ledger import Claim, Ledger
+from etcd_bootstrap.formats.disk_state import DiskState, MemberIdentity
 from etcd_bootstrap.formats.machine import Machine
-from etcd_bootstrap.formats.record import Record, Seat
+from etcd_bootstrap.formats.record import Record, RecordedMember
 from etcd_bootstrap.formats.report import Member, Report
 from etcd_bootstrap.formats.settings import EtcdConfig, Settings
 from etcd_bootstrap.rules.model.view import StoreState, View
@@ -15,15 +15,17 @@ CONFIG = EtcdConfig("3.5.30")
 def whole(me: int, **changes) -> View:
     """Three members that serve, as `m<me>` sees them. `m1` leads. `changes` go into each report."""
     machines = {n: Machine(f"m{n}", f"host-{n}", f"disk-{n}", f"vm-{n}") for n in (1, 2, 3)}
-    seats = tuple(Seat(machine, f"nonce-{n}", n) for n, machine in machines.items())
-    record = Record("lineage", CONFIG, generation=1, token="token", seats=seats)
+    recorded_members = tuple(
+        RecordedMember(machine, f"nonce-{n}", n) for n, machine in machines.items()
+    )
+    record = Record("lineage", CONFIG, generation=1, token="token", members=recorded_members)
     members = tuple(Member(n, machine.name, machine.peer_url) for n, machine in machines.items())
     well = {"has_log": True, "running": True, "ready": True, "serving": True, "members": members}
     reports = {
         n: Report(
             "test",
             machine,
-            Ledger(f"nonce-{n}", Claim("lineage", 1, "token", n, CONFIG), spent=True),
+            DiskState(f"nonce-{n}", MemberIdentity("lineage", 1, "token", n, CONFIG), had_log=True),
             leader=n == 1,
             record=record,
             **{**well, **changes},

@@ -58,7 +58,7 @@ def _gcp(target: Target, ids: Collection[str], with_disks: bool) -> None:
         number = calls.call(
             "GET", "compute/v1/projects/" + data()["source"].partition("projects/")[2]
         )["id"]
-        disks.append(on_gcp.holder(machine.zone, number))
+        disks.append(on_gcp.storage_id(machine.zone, number))
         change = {"deviceName": on_gcp.DATA_DEVICE, "autoDelete": "true"}
         calls.call("POST", f"{instance}/setDiskAutoDelete", change)
         until(lambda: data()["autoDelete"], "the change to a disk")

@@ -22,14 +22,14 @@ from pathlib import Path
 from etcd_bootstrap.archive import rebuilding
 from etcd_bootstrap.etcd.files import replay
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.ledger import Ledger
+from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.host import files
-from etcd_bootstrap.rules.model.view import Disk
+from etcd_bootstrap.rules.model.view import DiskSpace
 
 DATABASE = "member/snap/db"
 _ASIDE = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{4}")
-_LEDGER = "member/ledger.json"
+_STATE_FILE = "member/ledger.json"
 LOG_ROOM = 192 << 20
 """What a new data directory takes for its log: etcd reserves 64 MB at a time."""
 
@@ -37,7 +37,7 @@ LOG_ROOM = 192 << 20
 class DataDir:
     def __init__(self, disk: Path) -> None:
         self.path = disk / "etcd"
-        self.ledger_file = self.path / _LEDGER
+        self.state_file = self.path / _STATE_FILE
         self.database = self.path / DATABASE
         self.log = self.path / "member/wal"
         self.incoming = disk / "incoming.db"
@@ -49,46 +49,50 @@ class DataDir:
         self._pruned = disk / ".pruned"
         self._copy = disk / "record.json"
 
-    def ledger(self, etcd_running: bool) -> Ledger | None:
+    def disk_state(self, etcd_running: bool) -> DiskState | None:
         """A new one if there is none, but never while an etcd still runs on what was here."""
         if self._activating.exists():
             self._finish_activating()
-        ledger = _read(Ledger, self.ledger_file)
-        if ledger is None and not etcd_running:
-            ledger = Ledger(secrets.token_hex(16))
+        disk_state = _read(DiskState, self.state_file)
+        if disk_state is None and not etcd_running:
+            disk_state = DiskState(secrets.token_hex(16))
             self.path.mkdir(mode=0o700, exist_ok=True)
-            self.ledger_file.parent.mkdir(mode=0o700, exist_ok=True)
-            self.note(ledger)
-        return ledger
+            self.state_file.parent.mkdir(mode=0o700, exist_ok=True)
+            self.note(disk_state)
+        return disk_state
 
     def member_id(self) -> int:
         """Of the data directory that is in place now, or 0."""
-        ledger = _read(Ledger, self.ledger_file)
-        return ledger.claim.member_id if ledger and ledger.claim else 0
+        disk_state = _read(DiskState, self.state_file)
+        return disk_state.identity.member_id if disk_state and disk_state.identity else 0
 
-    def note(self, ledger: Ledger) -> None:
+    def note(self, disk_state: DiskState) -> None:
         """Fails, and does not bring the nonce back, if the disk was wiped since it was read."""
-        files.write(self.ledger_file, documents.dump(ledger))
+        files.write(self.state_file, documents.dump(disk_state))
 
-    def offered(self, ledger: Ledger) -> Path:
+    def offered(self, disk_state: DiskState) -> Path:
         """The database that a fenced member gives to a restore."""
-        return self.replayed if ledger.log and ledger.log.replayed else self.database
+        return self.replayed if disk_state.log and disk_state.log.replayed else self.database
 
     def has_log(self) -> bool:
         return any(self.log.glob("*.wal"))
 
-    def prepared(self, nonce: str) -> str:
-        staged = _read(Ledger, self._staged / _LEDGER)
-        return staged.claim.token if staged and staged.claim and staged.nonce == nonce else ""
+    def prepared(self, data_id: str) -> str:
+        staged = _read(DiskState, self._staged / _STATE_FILE)
+        return (
+            staged.identity.token
+            if staged and staged.identity and staged.data_id == data_id
+            else ""
+        )
 
-    def stage(self, ledger: Ledger, fill: Callable[[Path], None]) -> None:
+    def stage(self, disk_state: DiskState, fill: Callable[[Path], None]) -> None:
         """What was staged before never ran, so it is no loss."""
-        (self._staged / _LEDGER).unlink(missing_ok=True)
+        (self._staged / _STATE_FILE).unlink(missing_ok=True)
         shutil.rmtree(self._staged, ignore_errors=True)
         fill(self._staged)
         self._staged.mkdir(mode=0o700, exist_ok=True)
         (self._staged / "member").mkdir(mode=0o700, exist_ok=True)
-        files.write(self._staged / _LEDGER, documents.dump(ledger))
+        files.write(self._staged / _STATE_FILE, documents.dump(disk_state))
 
     def activate(self) -> None:
         files.rename(self._staged, self._activating)
@@ -104,7 +108,7 @@ class DataDir:
         rebuilding.discard(self.rebuilt)
 
     def _move_aside(self) -> None:
-        if not any(path.is_file() and path != self.ledger_file for path in self.path.rglob("*")):
+        if not any(path.is_file() and path != self.state_file for path in self.path.rglob("*")):
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(self.path)
             return
@@ -125,11 +129,13 @@ class DataDir:
     def finish_pruning(self) -> None:
         shutil.rmtree(self._pruned, ignore_errors=True)
 
-    def measure(self) -> Disk | None:
+    def measure(self) -> DiskSpace | None:
         """None if the disk cannot be read."""
         try:
             set_aside = self.aside() or self._pruned.exists()
-            return Disk(self.free(), files.size(self.database), self.used() if set_aside else None)
+            return DiskSpace(
+                self.free(), files.size(self.database), self.used() if set_aside else None
+            )
         except OSError:
             return None
 

@@ -11,7 +11,7 @@ from etcd_bootstrap.agent.act.actor import Actor
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Contexts, Instructions, InstructionSource
 from etcd_bootstrap.agent.jobs import table
-from etcd_bootstrap.agent.observe.cases import CaseBook
+from etcd_bootstrap.agent.observe.disagreements import DisagreementLog
 from etcd_bootstrap.agent.observe.observer import Observer
 from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
@@ -19,7 +19,7 @@ from etcd_bootstrap.agent.own_etcd import OwnEtcd
 from etcd_bootstrap.agent.runner import Runner
 from etcd_bootstrap.agent.serve import listener, peers, reporter
 from etcd_bootstrap.agent.serve.history_writer import HistoryWriter
-from etcd_bootstrap.agent.serve.journal import Journal
+from etcd_bootstrap.agent.serve.log_uploader import LogUploader
 from etcd_bootstrap.agent.worker import Worker
 from etcd_bootstrap.errors import AgentError, Conflict
 from etcd_bootstrap.etcd.files import replay
@@ -53,16 +53,16 @@ class Agent:
         self._etcd = etcd = OwnEtcd(process, self._source)
         self._clock = clock = Timekeeper(platform.store)
         self._sampler = sampler = Sampler(etcd, self._source, self._data_dir.database)
-        cases = CaseBook(platform.store or DirectoryStore(Path(platform.boot.home)))
+        disagreements = DisagreementLog(platform.store or DirectoryStore(Path(platform.boot.home)))
         self._observer = Observer(
-            platform, self._data_dir, etcd, sampler, cases, clock, self._loop.nudge
+            platform, self._data_dir, etcd, sampler, disagreements, clock, self._loop.nudge
         )
-        marks = self._observer.marks
-        work = table.work(platform, etcd, self._data_dir, sampler, cases, clock, marks)
+        counters = self._observer.counters
+        work = table.work(platform, etcd, self._data_dir, sampler, disagreements, clock, counters)
         self._runner = Runner(work, self._loop.nudge)
         self._reporter = reporter.Reporter(platform, etcd, clock)
         self._history = HistoryWriter(platform.store)
-        self._journal = platform.store and Journal(platform.store, process, self._reporter)
+        self._journal = platform.store and LogUploader(platform.store, process, self._reporter)
         self._actor = Actor(
             platform, self._source, self._data_dir, etcd, self._observer, work.get(TakeSnapshot)
         )
@@ -97,7 +97,7 @@ class Agent:
         self._report(view, step, contexts)
         if step.action and self._act(step.action, view):
             self._history.done(view, step)
-        if step.state == planner.SERVING and _steward_is_busy(view):
+        if step.state == planner.SERVING and _coordinator_is_busy(view):
             time.sleep(_ASIDE)
         if step.action or observer.told != peers.news(view.me):
             self._news_at = time.monotonic()
@@ -163,7 +163,7 @@ class Agent:
 
     def _watch(self) -> float:
         before, view = self._source.latest, self._observer.view
-        wiped = view and view.me.ledger and not self._data_dir.ledger_file.exists()
+        wiped = view and view.me.disk_state and not self._data_dir.state_file.exists()
         if self._source.refresh() or wiped:
             self._loop.nudge()
         if self._source.latest != before:
@@ -188,8 +188,8 @@ class Agent:
         return 2 * _IDLE
 
 
-def _steward_is_busy(view: View) -> bool:
+def _coordinator_is_busy(view: View) -> bool:
     """Another agent is adding a member."""
-    seats = view.record.seats if view.record else ()
-    growing = len(seats) < view.settings.size or any(seat.joining for seat in seats)
-    return growing and not quorum.is_steward(view)
+    members = view.record.members if view.record else ()
+    growing = len(members) < view.settings.size or any(member.joining for member in members)
+    return growing and not quorum.is_coordinator(view)

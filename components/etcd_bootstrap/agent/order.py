@@ -118,13 +118,17 @@ def _amended(orders: Orders, arguments: argparse.Namespace, boot: Boot) -> Order
     if arguments.order in ("pause", "resume"):
         return replace(orders, paused=arguments.order == "pause")
     record = DataDir(Path(boot.disk)).record()
-    seats = {seat.name: seat for seat in (record.seats if record else ())}
+    members = {member.name: member for member in (record.members if record else ())}
     for name in [arguments.member] if arguments.order == "replace" else arguments.gone:
-        if name not in seats:
-            raise AgentError(f"there is no member {name}: choose from {', '.join(seats) or 'none'}")
+        if name not in members:
+            raise AgentError(
+                f"there is no member {name}: choose from {', '.join(members) or 'none'}"
+            )
     if arguments.order == "replace":
-        seat = seats[arguments.member]
-        return replace(orders, replace=ReplaceOrder(seat.name, seat.member_id, seat.machine.id))
+        member = members[arguments.member]
+        return replace(
+            orders, replace=ReplaceOrder(member.name, member.member_id, member.machine.id)
+        )
     if not arguments.yes:
         raise AgentError("a restore stops the cluster and may lose writes: add --yes to go ahead")
     order = RestoreOrder(

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from etcd_bootstrap.agent.instructions import Contexts, InstructionSource
-from etcd_bootstrap.agent.observe.work import Work
+from etcd_bootstrap.agent.observe.progress import ProgressMeter
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import client
 from etcd_bootstrap.etcd.process import Process
@@ -31,7 +31,7 @@ class OwnEtcd:
         self._source = source
         self._client: tuple[Contexts, client.Client] | None = None
         self._hint = "", 0.0
-        self._work = Work()
+        self._work = ProgressMeter()
 
     @property
     def client(self) -> client.Client:

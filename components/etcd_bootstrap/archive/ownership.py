@@ -55,7 +55,7 @@ def warning(record: Record, backups: Iterable[Backup]) -> str:
 
 def _rebuilt(record: Record) -> bool:
     """An order has made it anew after it was lost, perhaps with nothing to show the lineage."""
-    return bool(record.ending and record.ending.word and not record.ending.word.generation)
+    return bool(record.ending and record.ending.order and not record.ending.order.generation)
 
 
 def _succeeds(later: Sequence[Backup], earlier: Sequence[Backup]) -> bool:

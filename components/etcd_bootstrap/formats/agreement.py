@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Optional
 
+from etcd_bootstrap.formats.documents import stored_as
+
 
 @dataclass(frozen=True)
 class Position:
@@ -59,7 +61,7 @@ class Divergence:
 
 
 @dataclass(frozen=True)
-class Case:
+class Disagreement:
     """A disagreement that two comparisons in a row have shown."""
 
     time: float
@@ -71,12 +73,12 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Cases:
-    cases: tuple[Case, ...] = ()
+class Disagreements:
+    disagreements: tuple[Disagreement, ...] = field(default=(), metadata=stored_as("cases"))
 
 
 @dataclass(frozen=True)
-class Marks:
+class Counters:
     """By member ID: the highest count that is known to have been on that member's disk."""
 
-    marks: dict[str, int] = field(default_factory=dict)
+    counters: dict[str, int] = field(default_factory=dict, metadata=stored_as("marks"))

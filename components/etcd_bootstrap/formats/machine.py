@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from etcd_bootstrap.formats.documents import stored_as
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Machine:
     """The name of the member that runs on it."""
     host: str
     """The name or address in its URLs. Empty while it has none."""
-    holder: str = ""
+    storage_id: str = field(default="", metadata=stored_as("holder"))
     """The ID of what keeps its data: the disk in `stable`, the machine in `elastic`.
 
     It is never reused. Empty where only the machine itself can know it.

@@ -9,9 +9,10 @@ from __future__ import annotations
 import enum
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Optional
 
+from etcd_bootstrap.formats.documents import stored_as
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import RestoreOrder
 from etcd_bootstrap.formats.settings import EtcdConfig
@@ -34,11 +35,11 @@ class Role(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Seat:
+class RecordedMember:
     """One etcd member, bound to one data directory."""
 
     machine: Machine
-    nonce: str
+    data_id: str = field(metadata=stored_as("nonce"))
     """From the data directory's ledger. A wiped disk has another, so it cannot take the seat.
 
     Empty for a member of etcd whose agent has not answered yet.
@@ -69,22 +70,22 @@ class Source:
     time: float
     key: str = ""
     survivor: str = ""
-    nonce: str = ""
+    data_id: str = field(default="", metadata=stored_as("nonce"))
 
     @property
     def id(self) -> str:
-        return self.key or f"{self.nonce}/{self.generation}"
+        return self.key or f"{self.data_id}/{self.generation}"
 
     def __str__(self) -> str:
         return self.key or f"member {self.survivor}"
 
 
 @dataclass(frozen=True)
-class Charter:
+class StartPlan:
     """The plan for the next generation. It can be redrawn until every seat has prepared."""
 
     token: str
-    seats: tuple[Seat, ...]
+    members: tuple[RecordedMember, ...] = field(metadata=stored_as("seats"))
     config: EtcdConfig
     source: Optional[Source] = None
     floor: int = 0
@@ -98,7 +99,7 @@ class Ending:
     """The generation must never run again. Each seat is to stop and promise so."""
 
     reason: str
-    word: Optional[RestoreOrder] = None
+    order: Optional[RestoreOrder] = field(default=None, metadata=stored_as("word"))
 
 
 @dataclass(frozen=True)
@@ -122,10 +123,10 @@ class Record:
     generation: int = 0
     """0 while forming. It rises with the founding and with each restore."""
     token: str = ""
-    seats: tuple[Seat, ...] = ()
+    members: tuple[RecordedMember, ...] = field(default=(), metadata=stored_as("seats"))
     floor: int = 0
     ending: Optional[Ending] = None
-    charter: Optional[Charter] = None
+    start_plan: Optional[StartPlan] = field(default=None, metadata=stored_as("charter"))
     turn: int = 0
     """The one member that may go down by choice. Only it, or its removal, ends the turn."""
     removed: tuple[int, ...] = ()
@@ -149,23 +150,23 @@ class Record:
     @property
     def rank(self) -> tuple[int, bool, int, str, str]:
         """Orders the copies that agents pass to each other."""
-        draft = self.charter.token if self.charter else ""
+        draft = self.start_plan.token if self.start_plan else ""
         return self.generation, self.ending is not None, self.serial, self.writer, draft
 
     @property
-    def voters(self) -> tuple[Seat, ...]:
-        return tuple(seat for seat in self.seats if seat.role is Role.VOTER)
+    def voters(self) -> tuple[RecordedMember, ...]:
+        return tuple(member for member in self.members if member.role is Role.VOTER)
 
 
-def founding_seat(machine: Machine, nonce: str, token: str) -> Seat:
+def founding_member(machine: Machine, data_id: str, token: str) -> RecordedMember:
     """etcd derives a founder's ID from its peer URL and the token; so do we."""
     digest = hashlib.sha1((machine.peer_url + token).encode(), usedforsecurity=False).digest()
-    return Seat(machine, nonce, int.from_bytes(digest[:8], "big"), founder=True)
+    return RecordedMember(machine, data_id, int.from_bytes(digest[:8], "big"), founder=True)
 
 
-def initial_cluster(seats: Iterable[Seat]) -> str:
-    return ",".join(f"{seat.name}={seat.machine.peer_url}" for seat in seats)
+def initial_cluster(members: Iterable[RecordedMember]) -> str:
+    return ",".join(f"{member.name}={member.machine.peer_url}" for member in members)
 
 
-def seat_of(seats: Iterable[Seat], nonce: str) -> Seat | None:
-    return next((seat for seat in seats if nonce and seat.nonce == nonce), None)
+def member_with_data(members: Iterable[RecordedMember], data_id: str) -> RecordedMember | None:
+    return next((member for member in members if data_id and member.data_id == data_id), None)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from etcd_bootstrap.formats import levels
-from etcd_bootstrap.formats.agreement import Case, Position
+from etcd_bootstrap.formats.agreement import Disagreement, Position
+from etcd_bootstrap.formats.disk_state import DiskState, Failure, MemberIdentity
+from etcd_bootstrap.formats.documents import stored_as
 from etcd_bootstrap.formats.flaw import Flaw
-from etcd_bootstrap.formats.ledger import Claim, Failure, Ledger
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.proof import Protection
@@ -40,7 +41,7 @@ class Member:
 class Report:
     cluster: str
     machine: Machine
-    ledger: Optional[Ledger] = None
+    disk_state: Optional[DiskState] = field(default=None, metadata=stored_as("ledger"))
     """None means *unknown*: the expected disk is not mounted, or cannot be trusted yet."""
     has_log: bool = False
     """etcd's write-ahead log is on the disk."""
@@ -72,11 +73,11 @@ class Report:
     """When this run of its etcd was first seen, or 0."""
     contradicted_by: int = 0
     """Peers whose hash differs from its own, where etcd keeps refusing to start over that."""
-    disagreement: Optional[Case] = None
+    disagreement: Optional[Disagreement] = None
     """What its comparisons show now."""
-    cases: tuple[Case, ...] = ()
+    disagreements: tuple[Disagreement, ...] = field(default=(), metadata=stored_as("cases"))
     """The latest disagreements that it knows of, mended or not."""
-    put_back: bool = False
+    rolled_back: bool = field(default=False, metadata=stored_as("put_back"))
     """Its disk holds an earlier state than it is known to have reached."""
     format_level: int = levels.CURRENT
     """The highest of `formats.levels` that its agent reads."""
@@ -106,35 +107,35 @@ class Report:
     # These change with every write. Out of the repr, they are not news, and wake no peer.
     position: Optional[Position] = field(default=None, repr=False)
     """While it serves."""
-    marks: dict[str, int] = field(default_factory=dict, repr=False)
+    counters: dict[str, int] = field(default_factory=dict, repr=False, metadata=stored_as("marks"))
 
     @property
     def name(self) -> str:
         return self.machine.name
 
     @property
-    def nonce(self) -> str:
-        return self.ledger.nonce if self.ledger else ""
+    def data_id(self) -> str:
+        return self.disk_state.data_id if self.disk_state else ""
 
     @property
-    def claim(self) -> Claim | None:
-        return self.ledger.claim if self.ledger else None
+    def identity(self) -> MemberIdentity | None:
+        return self.disk_state.identity if self.disk_state else None
 
     @property
     def member_id(self) -> int:
-        return self.claim.member_id if self.claim else 0
+        return self.identity.member_id if self.identity else 0
 
     @property
     def has_data(self) -> bool:
-        return self.has_log or self.claim is not None
+        return self.has_log or self.identity is not None
 
     @property
     def empty(self) -> bool:
-        return self.ledger is not None and not self.has_data
+        return self.disk_state is not None and not self.has_data
 
     def outdated(self) -> Report:
         """Once etcd may have gone on without the agent looking. Its members may have changed."""
         return replace(self, serving=False, leader=False, members=())
 
     def has_fenced(self, generation: int) -> bool:
-        return self.ledger is not None and self.ledger.fenced >= generation
+        return self.disk_state is not None and self.disk_state.fenced >= generation

@@ -10,6 +10,7 @@ import enum
 from dataclasses import dataclass, field, replace
 from typing import Optional
 
+from etcd_bootstrap.formats.documents import stored_as
 from etcd_bootstrap.formats.machine import Machine
 
 BOOT_FILE = "/etc/pulumi-etcd/boot.json"
@@ -167,7 +168,7 @@ class Settings:
     """None leaves etcd's auth alone, unless the agent turned it on."""
     inventory: str = ""
     """The etcd key under which to keep the list of members. Empty: keep none."""
-    patience: Timeouts = Timeouts()
+    timeouts: Timeouts = field(default=Timeouts(), metadata=stored_as("patience"))
     options: dict[str, str] = field(default_factory=dict)
     """The platform's own."""
     serial: int = 0

@@ -61,7 +61,7 @@ class Platform(abc.ABC):
     def machines(self, settings: Settings) -> list[Machine]:
         """The cluster's machines, this one included, without those that are terminated."""
 
-    def look_up(self, settings: Settings, holders: Collection[str]) -> dict[str, Existence]:
+    def look_up(self, settings: Settings, storage_ids: Collection[str]) -> dict[str, Existence]:
         """Look up holders by ID. One that the platform cannot judge is left out."""
         return {}
 

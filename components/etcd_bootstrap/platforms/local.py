@@ -20,7 +20,7 @@ KEYS = "keys.json"
 
 def machine(name: str, port: int) -> Machine:
     ports = Ports(*range(port, port + PORTS))
-    return Machine(name, HOST, holder=name, id=name, address=HOST, ports=ports)
+    return Machine(name, HOST, storage_id=name, id=name, address=HOST, ports=ports)
 
 
 class Local(Platform):

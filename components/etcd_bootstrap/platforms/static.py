@@ -47,8 +47,8 @@ class Static(SelfHosted):
         self._me = me
         # Machines from one image may share an ID, and the ID itself is meant to be kept private.
         identity = read_file(MACHINE_ID, "run `systemd-machine-id-setup`").strip()
-        holder = hmac.digest(identity, f"pulumi-etcd {me.name}".encode(), "sha256").hex()[:32]
-        return dataclasses.replace(me, holder=holder)
+        storage_id = hmac.digest(identity, f"pulumi-etcd {me.name}".encode(), "sha256").hex()[:32]
+        return dataclasses.replace(me, storage_id=storage_id)
 
     def machines(self, settings: Settings) -> list[Machine]:
         if settings.members and all(member.host for member in settings.members):

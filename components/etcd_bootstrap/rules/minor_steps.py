@@ -16,8 +16,8 @@ _STRICT = (3, 6)
 
 def refusal(view: View) -> str:
     """Why the members cannot go to the desired version, or nothing."""
-    reports = [view.report_of(seat) for seat in (view.record.voters if view.record else ())]
-    configs = [r.ledger.config for r in reports if r and r.ledger and r.ledger.config]
+    reports = [view.report_of(member) for member in (view.record.voters if view.record else ())]
+    configs = [r.disk_state.config for r in reports if r and r.disk_state and r.disk_state.config]
     if not configs or len(configs) < len(reports):
         return ""
     # etcd runs at its oldest member's version, so until the last one moves there is a way back.
@@ -39,13 +39,13 @@ def first_try(config: EtcdConfig, desired: EtcdConfig) -> EtcdConfig:
 
 def prepare(view: View) -> Step | None:
     """Until this member's data is in the form of the older of the two versions."""
-    assert view.me.claim
-    mine, wanted = (versions.minor(c.version) for c in (view.me.claim.config, view.desired))
+    assert view.me.identity
+    mine, wanted = (versions.minor(c.version) for c in (view.me.identity.config, view.desired))
     if mine == wanted or mine < _STRICT:
         return None
     older = versions.series(min(mine, wanted))
     running = {
-        versions.minor(r.claim.config.version) for r in view.reports if r.claim and r.serving
+        versions.minor(r.identity.config.version) for r in view.reports if r.identity and r.serving
     }
     if wanted < mine and running == {mine} and view.downgrade_to != f"{older}.0":
         return Step(Downgrade(older), "rolling", f"asking etcd to prepare a downgrade to {older}")
@@ -59,14 +59,14 @@ def call_off(view: View) -> Step | None:
     target = view.downgrade_to
     if target and versions.minor(target) < versions.minor(view.desired.version):
         step = Step(Downgrade(""), "rolling", "calling off the downgrade")
-        return step if quorum.agreed(view) else None
+        return step if quorum.same_settings(view) else None
     return None
 
 
 def for_joiner(view: View, proven: EtcdConfig) -> EtcdConfig:
     """A joiner replays the leader's log, which a later minor version may not understand."""
     for report in view.peers:
-        leaders = report.claim.config if report.leader and report.claim else proven
+        leaders = report.identity.config if report.leader and report.identity else proven
         if versions.minor(leaders.version) < versions.minor(proven.version):
             return leaders
     return proven

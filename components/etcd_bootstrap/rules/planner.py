@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from etcd_bootstrap.formats.record import Record, seat_of
+from etcd_bootstrap.formats.record import Record, member_with_data
 from etcd_bootstrap.formats.report import Want
-from etcd_bootstrap.rules import copies, minor_steps, own_member
+from etcd_bootstrap.rules import minor_steps, own_member, record_copies
 from etcd_bootstrap.rules.duties import snapshots
 from etcd_bootstrap.rules.model import prose, quorum, roster
 from etcd_bootstrap.rules.model.actions import (
@@ -20,11 +20,11 @@ from etcd_bootstrap.rules.model.actions import (
     Step,
     Stop,
     UpgradeAgent,
-    Write,
+    WriteRecord,
     wait,
 )
-from etcd_bootstrap.rules.model.view import Clock, StoreState, View
-from etcd_bootstrap.rules.recovery import founding, lost_quorum, lost_record, put_back
+from etcd_bootstrap.rules.model.view import StoreState, Timer, View
+from etcd_bootstrap.rules.recovery import founding, lost_quorum, lost_record, rolled_back
 from etcd_bootstrap.rules.upkeep import (
     agreement,
     corruption,
@@ -53,7 +53,7 @@ _HOPELESS = {
 
 def plan(view: View) -> Step:
     """The first action that any rule offers; failing that, the best reason for waiting."""
-    step = copies.learn(view)
+    step = record_copies.learn(view)
     if step:
         return step
     if view.orders.paused:
@@ -74,7 +74,7 @@ def _offers(view: View) -> Iterator[Step | None]:
     me, record = view.me, view.record
     change = new_agent.change(view)
     yield change if change and change.action else None
-    if me.ledger is None:
+    if me.disk_state is None:
         yield change if change and change.stuck else None
         # Not knowing of the disk is no reason to stop an etcd that runs on it.
         if view.wiped:
@@ -82,29 +82,29 @@ def _offers(view: View) -> Iterator[Step | None]:
         yield wait(view.errors.disk or "my disk is not mounted")
         return
     yield divergence.step_aside(view)
-    own = put_back.instead_of_starting(view, own_member.next_step(view, me.ledger))
+    own = rolled_back.instead_of_starting(view, own_member.next_step(view, me.disk_state))
     yield divergence.instead_of_starting(view, own)
     yield lost_record.rewrite(view)
     yield founding.found(view)
     yield lost_quorum.recover(view)
-    if record and record.live and me.serving and me.claim and me.claim.token == record.token:
+    if record and record.live and me.serving and me.identity and me.identity.token == record.token:
         yield from _with_quorum(view, record)
     yield change
     yield _idle(view)
 
 
 def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
-    steward = quorum.is_steward(view)
-    behind = membership.mirror(view, record)
-    if steward:
+    coordinator = quorum.is_coordinator(view)
+    behind = membership.follow_etcd(view, record)
+    if coordinator:
         yield behind
     if behind:
         return
-    if steward:
-        yield membership.condemn(view, record)
-        yield membership.recall(view, record)
+    if coordinator:
+        yield membership.give_up_dead(view, record)
+        yield membership.readmit_retired(view, record)
         yield membership.remove(view, record)
-        yield agreement.mend(view, record)
+        yield agreement.remove_wrong_member(view, record)
         yield membership.readdress(view, record)
         if not view.me.disagreement:  # The member that is down may be the one that is right.
             yield machines.replace(view, record)
@@ -118,9 +118,9 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
     yield leadership.hand_over_if_slow(view, record)
     yield snapshots.note_manual(view, record)
     yield space.compact(view)
-    if view.me.ledger and not view.me.ledger.trial:
+    if view.me.disk_state and not view.me.disk_state.trial:
         yield turns.take(view, record)
-    halted = turns.stale(view) is not Want.NOTHING and turns.halted(view)
+    halted = turns.outdated_part(view) is not Want.NOTHING and turns.halted(view)
     if halted:
         yield Step(None, "halted", halted, stuck=True)
 
@@ -128,7 +128,7 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
 def _feasible(view: View, step: Step) -> Step:
     if step.action is None:
         return step
-    if isinstance(step.action, Write) and view.store is StoreState.DOWN:
+    if isinstance(step.action, WriteRecord) and view.store is StoreState.DOWN:
         return wait(f"{step.reason}, but {prose.about_store(view)}")
     kind = type(step.action)
     trouble = view.troubles.get(kind)
@@ -136,22 +136,22 @@ def _feasible(view: View, step: Step) -> Step:
         return step
     hopeless = kind in _HOPELESS and trouble.count >= _HOPELESS[kind] and not view.me.damaged
     step = replace(step, reason=f"{step.reason} (last try: {trouble.reason})", stuck=hopeless)
-    return replace(step, action=None) if trouble.resting else step
+    return replace(step, action=None) if trouble.backing_off else step
 
 
 def _idle(view: View) -> Step:
     me, record = view.me, view.record
-    seat = seat_of(record.seats, me.nonce) if record else None
+    member = member_with_data(record.members, me.data_id) if record else None
     if me.serving:
         return Step(None, SERVING, "; ".join(_remarks(view)))
-    if seat and seat.joining:
+    if member and member.joining:
         progress = "has caught up" if me.ready else "is catching up"
-        return Step(None, "joining", f"my learner {prose.short(seat.member_id)} {progress}")
-    if view.longer(Clock.FROZEN, view.timeouts.frozen / 3):
+        return Step(None, "joining", f"my learner {prose.short(member.member_id)} {progress}")
+    if view.has_lasted(Timer.FROZEN, view.timeouts.frozen / 3):
         return wait(f"my etcd runs but does not answer{prose.last_logged(view)}")
     if me.running:
         return wait("my etcd runs but is not part of the quorum")
-    if record and any(other.name == me.name for other in record.seats):
+    if record and any(other.name == me.name for other in record.members):
         return wait("my old member must be removed before I join as a learner")
     if all(machine.name != me.name for machine in view.machines or ()):
         return wait(f"I cannot join while I am not listed: {prose.about_listing(view)}")
@@ -166,13 +166,13 @@ def _remarks(view: View) -> Iterator[str]:
     yield f"{'leader' if view.me.leader else 'follower'} in a cluster of {voters}"
     unwell = [s for s in (view.record.voters if view.record else ()) if not view.serves(s)]
     if unwell:
-        yield prose.about_seats(view, unwell)
-    for seat in unwell:
+        yield prose.about_members(view, unwell)
+    for recorded in unwell:
         # A record that was rebuilt while it was away: no evidence can ever remove this seat.
-        if not seat.machine.holder and not view.report_of(seat):
-            advice = prose.ask(view, f"replace {seat.name}")
-            yield f"nothing shows where {seat.name} has its data: if it is gone for good, {advice}"
-    if quorum.is_steward(view) and len(view.machines or ()) < view.settings.size:
+        if not recorded.machine.storage_id and not view.report_of(recorded):
+            name, advice = recorded.name, prose.ask(view, f"replace {recorded.name}")
+            yield f"nothing shows where {name} has its data: if it is gone for good, {advice}"
+    if quorum.is_coordinator(view) and len(view.machines or ()) < view.settings.size:
         yield prose.about_listing(view)
     if view.store is StoreState.DOWN:
         yield prose.about_store(view)

@@ -72,9 +72,9 @@ def replace(target: Target, member: str, timeout: float | None) -> None:
     record = target.record()
     if record is None or not record.live:
         raise CommandError(f"{target.name} is forming or being restored: see `pulumi-etcd status`")
-    found = next((one for one in record.seats if one.name == member), None)
+    found = next((one for one in record.members if one.name == member), None)
     if found is None:
-        names = ", ".join(one.name for one in record.seats)
+        names = ", ".join(one.name for one in record.members)
         raise CommandError(f"there is no member {member}: choose from {names}")
     if record.voters == (found,):
         raise CommandError(f"{member} alone holds the data: raise size to 3 first")

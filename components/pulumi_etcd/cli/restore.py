@@ -19,7 +19,7 @@ from etcd_bootstrap.formats.status import Restored, Status
 from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
 from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.prose import about_restore, duration
-from etcd_bootstrap.rules.recovery import way_back
+from etcd_bootstrap.rules.recovery import undo_copies
 from pulumi_etcd.arguments import seed
 from pulumi_etcd.cli import backups, history, points
 from pulumi_etcd.cli.display import metered, moment, say
@@ -130,7 +130,7 @@ def _overtaken(target: Target, restored: Restored | None, began: float) -> str:
 
 
 def _way_back(target: Target, restored: Restored, ended: int) -> str:
-    copies = way_back.copies(listing.list_backups(target.store), ended)
+    copies = undo_copies.copies(listing.list_backups(target.store), ended)
     if copies:
         return f"To go back: {target.command} restore {backups.name_of(copies[-1])}"
     if restored.source.startswith("member "):

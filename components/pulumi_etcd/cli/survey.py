@@ -43,10 +43,10 @@ class Survey:
         self.asked = _ask(target, machines.values(), known, self.record) if ask else {}
         self.now = target.now()
         known |= self.asked
-        seated = [seat.name for seat in self.record.voters] if self.record else []
+        in_record = [member.name for member in self.record.voters] if self.record else []
         newest = max((s for s in known.values() if s.voters), key=lambda s: s.time, default=None)
         listed = newest.voters if newest and self._is_recent(newest) else ()
-        self.voters = listed or tuple(seated) or voters(self.published) or tuple(machines)
+        self.voters = listed or tuple(in_record) or voters(self.published) or tuple(machines)
         # Members that left long ago still have a status in the store.
         joining = (n for n, s in known.items() if self._is_recent(s) and not s.serving)
         names = sorted({*self.voters, *machines, *joining} or known)
@@ -77,8 +77,8 @@ class Survey:
             at = urlsplit(member["client_url"])
             ports = Ports(*(port - Ports.client + at.port for port in astuple(Ports())))
             found[member["name"]] = Machine(member["name"], at.hostname, ports=ports)
-        seated = [seat.machine for seat in self.record.seats] if self.record else []
-        return found | {m.name: m for m in (*(settings.members if settings else ()), *seated)}
+        in_record = [recorded.machine for recorded in self.record.members] if self.record else []
+        return found | {m.name: m for m in (*(settings.members if settings else ()), *in_record)}
 
     def age(self, status: Status) -> float | None:
         return max(0.0, self.now - status.time) if status.time else None
@@ -140,7 +140,7 @@ def _ask(
 ) -> dict[str, Status]:
     lock, load = threading.Lock(), functools.cache(lambda: env.admin_context(target))
     ids = {status.member_id for status in stored.values()}
-    ids |= {seat.member_id for seat in (record.seats if record else ())}
+    ids |= {member.member_id for member in (record.members if record else ())}
 
     def keys() -> asking.Context:
         with lock:

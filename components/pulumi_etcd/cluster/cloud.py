@@ -30,7 +30,7 @@ class Member:
     name: str
     address: pulumi.Output[str]
     zone: pulumi.Output[str]
-    holder: pulumi.Output[str]
+    storage_id: pulumi.Output[str]
     """Its disk, as the agents know it."""
 
 
@@ -91,7 +91,7 @@ class Access(ABC):
     @property
     def declared(self) -> list[pulumi.Output[Machine]]:
         def machine(m: Member) -> pulumi.Output[Machine]:
-            fields = {"holder": m.holder, "address": m.address, "zone": m.zone}
+            fields = {"storage_id": m.storage_id, "address": m.address, "zone": m.zone}
             known = pulumi.Output.all(host=self.hosts[m.name], **fields)
             return known.apply(lambda given: Machine(m.name, **given))
 

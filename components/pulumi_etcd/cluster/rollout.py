@@ -17,7 +17,7 @@ from pulumi_etcd.cluster.settings import document, numbered, settings_for
 from pulumi_etcd.resources.gate import Gate
 from pulumi_etcd.resources.guard import Guard
 from pulumi_etcd.resources.identity import Identity
-from pulumi_etcd.store.sowing import Sowing
+from pulumi_etcd.store.seed_from_store import SeedFromStore
 from pulumi_etcd.userdata import bundle
 
 ADMIN = "admin"
@@ -48,8 +48,8 @@ def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
     if spec.seed_store:
         store = parts.reachable_store(limits)
         assert store
-        sowing = Sowing(spec, guard.version, store, parts.scope.child(guard))
-        text = pulumi.Output.all(text, sowing.urn)[0]
+        seeded = SeedFromStore(spec, guard.version, store, parts.scope.child(guard))
+        text = pulumi.Output.all(text, seeded.urn)[0]
     published = parts.publish(text)
 
     machines = parts.start(published)

@@ -131,8 +131,12 @@ def _disk_key(facts: Facts) -> str:
         name: f"service-{number}@{at}.iam.gserviceaccount.com" for name, at in _AGENTS.items()
     }
     ring, project = key.partition("/cryptoKeys/")[0], key.partition("/locations/")[0]
-    for service, verb, holder in (kms, "GET", key), (kms, "GET", ring), (projects, "POST", project):
-        users = _users(service.call(verb, f"v1/{holder}:getIamPolicy"))
+    for service, verb, storage_id in (
+        (kms, "GET", key),
+        (kms, "GET", ring),
+        (projects, "POST", project),
+    ):
+        users = _users(service.call(verb, f"v1/{storage_id}:getIamPolicy"))
         lacking = {
             name: one for name, one in lacking.items() if f"serviceAccount:{one}" not in users
         }

@@ -89,7 +89,7 @@ class Machines:
             "delete_rule": "NEVER",
         }
         ip = {"interface_name": "nic0", "ip_address": {"address": member.reservation.self_link}}
-        metadata = {options.MEMBER_KEY: member.name, options.HOLDER_KEY: member.holder}
+        metadata = {options.MEMBER_KEY: member.name, options.STORAGE_ID_KEY: member.storage_id}
         kept: Any = {"disks": [disk], "internal_ips": [ip], "metadata": metadata}
         return gcp.compute.RegionPerInstanceConfig(
             member.name,

@@ -37,8 +37,10 @@ class Member(cloud.Member):
             labels=scope.tags,
             opts=scope.child(retain_on_delete=spec.machines.deletion_protection),
         )
-        holder = pulumi.Output.all(zone, self.disk.disk_id).apply(lambda a: options.holder(*a))
-        super().__init__(name, self.reservation.address, zone, holder)
+        storage_id = pulumi.Output.all(zone, self.disk.disk_id).apply(
+            lambda a: options.storage_id(*a)
+        )
+        super().__init__(name, self.reservation.address, zone, storage_id)
 
 
 def fixed_disks(spec: GcpSpec) -> dict[str, Fixed]:

@@ -16,7 +16,7 @@ from etcd_bootstrap.formats.settings import Pair
 from pulumi_etcd.certificates import material, rotation
 from pulumi_etcd.certificates.plan import Plan
 from pulumi_etcd.certificates.renewal import HOLD, Renewal, is_ending
-from pulumi_etcd.local import claims, signing
+from pulumi_etcd.local import ownership, signing
 from pulumi_etcd.local.folder import Folder
 from pulumi_etcd.resources.provider import Props, Provider, Resource
 
@@ -27,9 +27,9 @@ class IssuerProvider(Provider):
         if os.environ.get(HOLD) and "renew_before" in olds:
             kept["renew_before"] = olds["renew_before"]  # It only says when to renew.
         folder = Folder(Path(use["folder"]))
-        if olds or not use["ca"] or claims.running_for(folder) != use["stack"]:
+        if olds or not use["ca"] or ownership.running_for(folder) != use["stack"]:
             return dynamic.CheckResult(kept, [])
-        reason = f"{use['owner']}: {rotation.replacement(use['ca'])}. {claims.override(folder)}."
+        reason = f"{use['owner']}: {rotation.replacement(use['ca'])}. {ownership.override(folder)}."
         return dynamic.CheckResult(kept, [dynamic.CheckFailure("", reason)])
 
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
@@ -106,7 +106,7 @@ class Certificates:
         use = {
             "owner": tls.owner,
             "folder": str(folder.root),
-            "stack": claims.this_stack(),
+            "stack": ownership.this_stack(),
             "ca": next(own, ""),
         }
         issuer = Issuer(

@@ -22,7 +22,7 @@ from etcd_bootstrap.host import files
 from etcd_bootstrap.platforms.local import HOST, KEYS, PORTS
 from pulumi_etcd.arguments import seed
 from pulumi_etcd.arguments.spec import Spec
-from pulumi_etcd.local import claims, keeper
+from pulumi_etcd.local import keeper, ownership
 from pulumi_etcd.local.folder import Folder
 from pulumi_etcd.resources.gate import Gate
 from pulumi_etcd.resources.provider import Props, Provider, Resource, fail
@@ -55,7 +55,7 @@ class MembersProvider(Provider):
         return _converge(news, olds.get("starts", 0))
 
     def delete(self, _id: str, props: Props) -> None:
-        if claims.claimant(_folder(props)) in ("", props["stack"]):
+        if ownership.claimant(_folder(props)) in ("", props["stack"]):
             _stop(_folder(props))
 
 
@@ -103,13 +103,14 @@ def _moved(olds: Props, news: Props) -> str:
 
 def _taken(olds: Props, news: Props) -> str:
     folder = _folder(news)
-    user = claims.running_for(folder)
+    user = ownership.running_for(folder)
     if user not in ("", news["stack"], olds.get("stack")):
         return f"{folder.root} is in use by {user}: set another data_dir"
     if user and not olds and _formed(folder):
         return (
             "replacing the members would stop them all at once. Give one a fresh start with "
-            f"`pulumi-etcd replace`, or stop them with `pulumi destroy`. {claims.override(folder)}"
+            "`pulumi-etcd replace`, or stop them with `pulumi destroy`. "
+            f"{ownership.override(folder)}"
         )
     return ""
 
@@ -197,7 +198,7 @@ class Members(Resource):
         inputs = {
             "name": spec.name,
             "owner": spec.owner,
-            "stack": claims.this_stack(),
+            "stack": ownership.this_stack(),
             "folder": str(folder.root),
             "port": base_port,
             "size": spec.size,

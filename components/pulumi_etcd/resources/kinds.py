@@ -23,7 +23,7 @@ RESOURCES = {
     "Renewal": "certificates.renewal:RenewalProvider",
     "RollOrder": "vsphere.order:RollOrderProvider",
     "Serial": "resources.serial:SerialProvider",
-    "Sowing": "store.sowing:SowingProvider",
+    "Sowing": "store.seed_from_store:SeedFromStoreProvider",
     "Turn": "vsphere.turns:TurnProvider",
     "Upload": "store.self_hosted:UploadProvider",
 }

@@ -101,7 +101,7 @@ class PublicationProvider(Provider):
 
     def apply(self, olds: Props, news: Props) -> Props:
         # By now the VM that had such a disk is destroyed, and nothing will attach the disk again.
-        before, after = holders(olds.get("settings")), holders(news["settings"])
+        before, after = storage_ids(olds.get("settings")), storage_ids(news["settings"])
         replaced = [old for member, old in before.items() if after.get(member, old) != old]
         retired = [*olds.get("retired", ()), *replaced]
         entries = {
@@ -118,10 +118,10 @@ class PublicationProvider(Provider):
         return {**news, "retired": retired}
 
 
-def holders(settings: str | bytes | None) -> dict[str, str]:
+def storage_ids(settings: str | bytes | None) -> dict[str, str]:
     """By member, as a settings document declares them."""
     members = documents.load(Settings, settings).members if settings else ()
-    return {member.name: member.holder for member in members}
+    return {member.name: member.storage_id for member in members}
 
 
 class Publication(Resource):

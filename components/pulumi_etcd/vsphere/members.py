@@ -33,7 +33,7 @@ class Member:
     def __init__(self, scope: Scope, spec: VSphereSpec, place: Placement, name: str) -> None:
         self._scope, self._spec, self._place, self.name = scope, spec, place, name
         self._own_disk = self._disk() if spec.stable else None
-        self.holder: pulumi.Input[str] = self._own_disk.uuid if self._own_disk else ""
+        self.storage_id: pulumi.Input[str] = self._own_disk.uuid if self._own_disk else ""
         self._kept = self._fixed()
         self.machine = self._kept.apply(guest.machine_digest)
 
@@ -50,7 +50,7 @@ class Member:
         self.address = static if spec.addresses else self.vm.default_ip_address
         named = host(spec.domain, name) if spec.domain is not None and spec.dynamic_dns else None
         self.host = named or self.address
-        self.declared = pulumi.Output.all(named or static, self.holder, static).apply(
+        self.declared = pulumi.Output.all(named or static, self.storage_id, static).apply(
             lambda known: Machine(name, known[0], known[1], address=known[2])
         )
         """For the settings. It depends on no VM."""
@@ -78,10 +78,10 @@ class Member:
 
     def _fixed(self) -> pulumi.Output[dict[str, Any]]:
         """All that a VM cannot change while it runs."""
-        spec, place, name, holder = self._spec, self._place, self.name, self.holder
+        spec, place, name, storage_id = self._spec, self._place, self.name, self.storage_id
         tags = {options.ENVIRONMENT: spec.environment, options.ROLE: spec.role}
         found_by = (
-            {options.DISK: holder} if spec.stable else {options.FOLDER: place.folder.id, **tags}
+            {options.DISK: storage_id} if spec.stable else {options.FOLDER: place.folder.id, **tags}
         )
         return pulumi.Output.all(
             cluster=self._scope.name,
@@ -212,4 +212,4 @@ def _vital_signs(member: Member) -> dict[str, pulumi.Input[Any]]:
     """These change when its VM was replaced or restarted, also by `--replace` or a transform."""
     vm = member.vm
     signs = {"vm": vm.id, "num_cpus": vm.num_cpus, "memory": vm.memory}
-    return {"member": member.name, "holder": member.holder, **signs}
+    return {"member": member.name, "holder": member.storage_id, **signs}

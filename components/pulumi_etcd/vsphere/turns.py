@@ -13,7 +13,7 @@ from etcd_bootstrap.platforms.vsphere import guestinfo
 from pulumi_etcd.resources.agent_clock import AgentClock
 from pulumi_etcd.resources.provider import Props, Provider, Resource, fail
 from pulumi_etcd.vsphere import timeouts
-from pulumi_etcd.vsphere.delivery import holders, published
+from pulumi_etcd.vsphere.delivery import published, storage_ids
 from pulumi_etcd.vsphere.vcenter import MACHINE, VCenter, Vm, finish, session
 
 
@@ -101,7 +101,7 @@ def _await_others(
 
 def _await_predecessor(news: Props, vms: Sequence[Vm], clock: AgentClock) -> None:
     """The VM before has changed, so this one may be about to, unknown to us."""
-    name, holder = news["before"]["member"], news["before"]["holder"]
+    name, storage_id = news["before"]["member"], news["before"]["holder"]
     # A status that only looks old may be current, if this computer's clock is ahead.
     may_serve = [s for s in _statuses(vms).values() if s.serving and not clock.is_silent(s)]
     # And if the clock is behind, an old one looks fresh, but not beside the others.
@@ -111,7 +111,7 @@ def _await_predecessor(news: Props, vms: Sequence[Vm], clock: AgentClock) -> Non
         for s in may_serve
     )
     # With no quorum, or with a disk that the settings do not name yet, it cannot come back now.
-    if may_serve and not back and _declared(vms).get(name) == holder:
+    if may_serve and not back and _declared(vms).get(name) == storage_id:
         reason = f"{name} does not serve again since its VM changed"
         raise timeouts.NotYet("; ".join(filter(None, [reason, clock.warning()])))
 
@@ -126,7 +126,7 @@ def _serves(status: Status, clock: AgentClock) -> bool:
 
 def _declared(vms: Sequence[Vm]) -> dict[str, str]:
     source = published(vms)
-    return holders(source.read(guestinfo.SETTINGS) if source else None)
+    return storage_ids(source.read(guestinfo.SETTINGS) if source else None)
 
 
 class Turn(Resource):

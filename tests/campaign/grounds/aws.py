@@ -38,7 +38,7 @@ class Aws(InLab):
         self.serve_clients(cluster.client, client_context(ca, pair["cert"], pair["key"]))
         self._s3, self._in_store = s3_backends[ACCOUNT]["aws"], cluster.in_store
         self.settings = documents.load(Settings, self.read(SETTINGS))
-        self.up(backups=BACKUP_POLICY, patience=PATIENCE)
+        self.up(backups=BACKUP_POLICY, timeouts=PATIENCE)
 
     @property
     def machines(self):

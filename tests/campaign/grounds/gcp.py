@@ -43,7 +43,7 @@ class Gcp(InLab):
             downloads=self.downloads,
             template="first",
             backups=BACKUP_POLICY,
-            patience=PATIENCE,
+            timeouts=PATIENCE,
             options={options.ZONES: ",".join(_ZONES)},
         )
         with gcp.lock:
@@ -180,8 +180,8 @@ class Gcp(InLab):
         if not link or path_of(link) not in self._gcp.resources:
             fields = {"name": f"d{self._gcp.number()}", "status": "READY", "sizeGb": _DISK_SIZE}
             disk = compute.add(self._gcp, f"{HOME}/zones/{zone}/disks", fields)
-            holder = options.holder(zone, disk["id"])
+            storage_id = options.storage_id(zone, disk["id"])
             state["disks"] = {options.DATA_DEVICE: {"source": disk["selfLink"]}}
-            state["metadata"] = {options.MEMBER_KEY: name, options.HOLDER_KEY: holder}
-            self._declared[name] = replace(self._declared[name], holder=holder)
+            state["metadata"] = {options.MEMBER_KEY: name, options.STORAGE_ID_KEY: storage_id}
+            self._declared[name] = replace(self._declared[name], storage_id=storage_id)
         return self._declared[name]

@@ -43,7 +43,7 @@ def read(cluster, key):
 @pytest.mark.unaided
 def test_an_altered_value_ends_the_replay_before_it_and_counts_against_max_loss(tmp_path):
     strict = RecoveryPolicy(max_loss=0.0)
-    with Cluster(tmp_path, size=1, backups=SHIPPED, patience=UNMERGED, recovery=strict) as cluster:
+    with Cluster(tmp_path, size=1, backups=SHIPPED, timeouts=UNMERGED, recovery=strict) as cluster:
         (node,) = cluster.form().nodes
         checkpointed(cluster, put(cluster, "before"))
         write(cluster, "altered")
@@ -63,7 +63,7 @@ def test_an_altered_value_ends_the_replay_before_it_and_counts_against_max_loss(
 
 def test_a_checkpoint_whose_index_lags_its_compaction_still_finds_an_altered_value(tmp_path):
     """etcd 3.4 makes those."""
-    with Cluster(tmp_path, size=1, backups=SHIPPED, patience=UNMERGED) as cluster:
+    with Cluster(tmp_path, size=1, backups=SHIPPED, timeouts=UNMERGED) as cluster:
         (node,) = cluster.form().nodes
         before, revision = put(cluster, "before"), write(cluster, "altered")
         with node.client() as client:
@@ -196,7 +196,7 @@ def test_a_restored_cluster_is_protected_before_it_has_taken_a_snapshot(tmp_path
 @pytest.mark.unaided
 @pytest.mark.parametrize("wrong", [VALUE, pytest.param(ROLE.encode(), marks=pytest.mark.long)])
 def test_a_lone_survivor_with_wrong_data_gives_way_to_the_store(tmp_path, wrong):
-    with Cluster(tmp_path, backups=SHIPPED, patience=QUICK) as cluster:
+    with Cluster(tmp_path, backups=SHIPPED, timeouts=QUICK) as cluster:
         *others, survivor = cluster.form().nodes
         with survivor.client() as client:
             Users(client).add_role(ROLE)
@@ -217,7 +217,7 @@ def test_a_lone_survivor_with_wrong_data_gives_way_to_the_store(tmp_path, wrong)
 @pytest.mark.unaided
 @pytest.mark.long
 def test_a_sound_survivor_passes_its_check_and_is_the_source(tmp_path):
-    with Cluster(tmp_path, backups=SHIPPED, patience=QUICK) as cluster:
+    with Cluster(tmp_path, backups=SHIPPED, timeouts=QUICK) as cluster:
         *others, survivor = cluster.form().nodes
         checkpointed(cluster, write(cluster, "key"))
         shutil.rmtree(cluster.store.path / "backups")

@@ -16,8 +16,8 @@ def test_history_that_grows_by_an_eighth_of_the_quota_with_no_compaction_is_noti
         etcd.client.defragment()  # It commits, so that the size is current.
         status, view = etcd.client.status(), views.whole(1)
         config = replace(views.CONFIG, flags={"quota-backend-bytes": str(QUOTA), **flags})
-        ledger = replace(view.me.ledger, claim=replace(view.me.claim, config=config))
-        view = views.with_me(view, ledger=ledger, db_in_use=status.db_in_use)
+        disk_state = replace(view.me.disk_state, identity=replace(view.me.identity, config=config))
+        view = views.with_me(view, disk_state=disk_state, db_in_use=status.db_in_use)
         view = replace(view, revision=status.revision, jobs=jobs)
         if duty := compacting.check(view):
             jobs[CheckCompaction] = Job().after(duty, compaction.check(etcd.client, duty, view))

@@ -17,7 +17,7 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.agreement import Sample
 from etcd_bootstrap.formats.orders import ReplaceOrder
 from etcd_bootstrap.formats.settings import BackupPolicy, EtcdConfig
-from etcd_bootstrap.formats.store_keys import CASES
+from etcd_bootstrap.formats.store_keys import DISAGREEMENTS
 from tests.support.accidents import put
 from tests.support.cluster import Cluster
 from tests.support.pki import PEER_NAME
@@ -58,12 +58,12 @@ def test_a_follower_that_lacks_writes_rejoins_and_a_second_case_is_left_to_a_per
         # Only the store remembers the first case now.
         for node in cluster.nodes:
             node.kill_agent()
-        seats = cluster.record.seats
+        members = cluster.record.members
         flip_bit_in_use(second, VALUE)
         for node in cluster.nodes:
             node.start()
         asks(cluster, f"so did the data of {first.name} within a day")
-        assert cluster.record.seats == seats
+        assert cluster.record.members == members
         assert cluster.leader.status.disagreeing == (second.name,)
 
 
@@ -78,7 +78,7 @@ def test_a_follower_with_a_flipped_bit_that_etcd_will_not_start_rejoins(tmp_path
         rejoins(cluster, node, member)
         assert "inconsistency with peers" in node.log
         assert held(node) == held(cluster.leader) and held(node)[KEYS[0]] == VALUE
-        assert node.name.encode() in cluster.store.read(CASES).data
+        assert node.name.encode() in cluster.store.read(DISAGREEMENTS).data
 
 
 @pytest.mark.long
@@ -103,13 +103,13 @@ def test_with_no_majority_nothing_is_touched_or_backed_up_until_a_person_chooses
         (node,) = cluster.form().followers
         write(cluster, KEYS[:1], VALUE)
         cluster.back_up()
-        seats, backups, member = cluster.record.seats, list_backups(cluster.store), node.status
+        members, backups, member = cluster.record.members, list_backups(cluster.store), node.status
         with shut_down(node) as database:
             flip_bit(database, VALUE)
         asks(cluster, "no majority agrees")
         cluster.order(backup=99)
         cluster.until(lambda: "contradict" in cluster.leader.status.backup_error)
-        assert (cluster.record.seats, list_backups(cluster.store)) == (seats, backups)
+        assert (cluster.record.members, list_backups(cluster.store)) == (members, backups)
         cluster.order(replace=ReplaceOrder(node.name, member.member_id))
         rejoins(cluster, node, member.member_id)
         cluster.until(lambda: len(list_backups(cluster.store)) > len(backups))
@@ -203,7 +203,7 @@ def busy(cluster):
 @pytest.mark.own_versions
 def test_heavy_writes_compactions_defragmenting_and_upgrades_raise_no_alarm(tmp_path):
     with Cluster(tmp_path, version="3.5", backups=BackupPolicy(interval=2)) as cluster:
-        seats = cluster.form().record.seats
+        members = cluster.form().record.members
         with busy(cluster):
             for series in ("3.5", "3.6", "3.7"):
                 cluster.publish(etcd=EtcdConfig(etcd(series).name))
@@ -212,7 +212,7 @@ def test_heavy_writes_compactions_defragmenting_and_upgrades_raise_no_alarm(tmp_
                     cluster.back_up()
         # Even a single comparison that went wrong would have put off a backup.
         assert "contradict" not in cluster.log and "differ" not in cluster.log
-        assert cluster.record.seats == seats and cluster.store.read(CASES) is None
+        assert cluster.record.members == members and cluster.store.read(DISAGREEMENTS) is None
 
         # The same cluster does raise one for a cause.
         node = cluster.followers[0]

@@ -23,7 +23,7 @@ class Watch:
         self.listed.append(self.now)
         return []
 
-    def look_up(self, settings, holders):
+    def look_up(self, settings, storage_ids):
         self.looked.append(self.now)
         return {}
 
@@ -69,7 +69,7 @@ def test_a_listing_that_lags_behind_a_newcomer_is_repeated_soon(watch):
 def test_a_caller_that_is_listed_costs_a_listing_only_if_it_is_a_successor_or_stays_silent(watch):
     whole, silent = views.whole(1), without_m3(1)
     *stayed, old = whole.machines
-    succeeded = replace(whole, machines=(*stayed, replace(old, holder="its predecessor's")))
+    succeeded = replace(whole, machines=(*stayed, replace(old, storage_id="its predecessor's")))
     for first, seconds, listings in ((silent, 1, []), (succeeded, 1, [0]), (silent, 3, [2])):
         watch.run(whole, 10)
         watch.discovery.called_by(old.name)

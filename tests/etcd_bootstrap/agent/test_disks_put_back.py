@@ -88,7 +88,7 @@ def test_when_most_are_put_back_none_is_given_up_and_a_restore_takes_the_newest(
 @pytest.mark.long
 def test_power_cuts_under_a_writer_raise_no_alarm_and_etcd_starts_with_the_store_down(tmp_path):
     with Cluster(tmp_path) as cluster, cluster.form().writer(interval=0.005) as writer:
-        seats = cluster.record.seats
+        members = cluster.record.members
         for last in (False, False, True):
             writer.wait(400)
             power_cut(cluster)
@@ -100,5 +100,5 @@ def test_power_cuts_under_a_writer_raise_no_alarm_and_etcd_starts_with_the_store
             writer.wait()
         (tmp_path / "away").rename(cluster.store.path)
         cluster.settle()
-        assert cluster.record.seats == seats and "put back" not in cluster.log
+        assert cluster.record.members == members and "put back" not in cluster.log
         writer.assert_nothing_lost()

@@ -14,14 +14,14 @@ ELASTIC = Topology.ELASTIC
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     root, patience = tmp_path_factory.mktemp("elastic"), Timeouts(learner=2.0)
-    with Cluster(root, topology=ELASTIC, patience=patience) as cluster:
+    with Cluster(root, topology=ELASTIC, timeouts=patience) as cluster:
         cluster.form()
         with cluster.writer() as cluster.client:
             yield cluster
 
 
 def member_ids(cluster):
-    return {seat.name: seat.member_id for seat in cluster.record.voters}
+    return {member.name: member.member_id for member in cluster.record.voters}
 
 
 def joined(cluster, node):
@@ -35,7 +35,7 @@ def test_machines_that_boot_far_apart_form_one_cluster_and_say_what_they_wait_fo
             assert cluster.record is None
         cluster.add().start()
         cluster.settle()
-        assert [seat.founder for seat in cluster.record.seats] == [True] * 3
+        assert [member.founder for member in cluster.record.members] == [True] * 3
 
 
 def test_a_dead_machine_is_removed_before_its_successor_joins_as_a_learner(cluster):
@@ -92,7 +92,7 @@ def test_a_learner_that_never_starts_is_removed_and_the_next_joins(cluster, plat
     cluster.terminate(cluster.followers[0])
     doomed = cluster.add().start(die="before Start")
     cluster.until(lambda: doomed.agent.poll() is not None)
-    assert [seat.name for seat in cluster.record.seats if seat.joining] == [doomed.name]
+    assert [member.name for member in cluster.record.members if member.joining] == [doomed.name]
     if platform_knows:
         cluster.terminate(doomed)
     joined(cluster, cluster.add().start())
@@ -140,7 +140,7 @@ def test_a_member_with_a_new_address_keeps_its_id_and_its_data(cluster):
     [("throttled", 0, "discovery failed (throttled)"), ("", 3, "lists 0 of 3"), ("", 2, "1 of 3")],
 )
 def test_bad_discovery_changes_nothing_even_with_a_member_down(cluster, outage, hidden, says):
-    before, leader, down = cluster.record.seats, cluster.leader, cluster.followers[0]
+    before, leader, down = cluster.record.members, cluster.leader, cluster.followers[0]
     cluster.world = replace(cluster.world, outage=outage)
     cluster.hidden = {node.name for node in [*cluster.followers, leader][:hidden]}
     cluster.publish()
@@ -151,14 +151,14 @@ def test_bad_discovery_changes_nothing_even_with_a_member_down(cluster, outage, 
     joined(cluster, down)
     cluster.world, cluster.hidden = replace(cluster.world, outage=""), set()
     cluster.publish()
-    assert cluster.record.seats == before
+    assert cluster.record.members == before
 
 
 def test_a_lost_record_is_put_back_by_the_quorum(cluster):
     before = cluster.record
     cluster.store.delete(RECORD)
     after = cluster.until(lambda: cluster.record)
-    assert (after.token, after.seats) == (before.token, before.seats)
+    assert (after.token, after.members) == (before.token, before.members)
 
 
 def test_an_elastic_cluster_grows_then_releases_exactly_its_leavers(cluster):
@@ -177,7 +177,8 @@ def test_an_elastic_cluster_grows_then_releases_exactly_its_leavers(cluster):
 
 
 @pytest.mark.parametrize(
-    ("moment", "generation"), [("Prepare", 1), pytest.param("Start", 2, marks=pytest.mark.unaided)]
+    ("moment", "generation"),
+    [("Prepare", 1), pytest.param("Start", 2, marks=pytest.mark.unaided)],
 )
 def test_the_successors_of_two_dead_founders_finish_the_job(tmp_path, moment, generation):
     with Cluster(tmp_path, topology=ELASTIC) as cluster:

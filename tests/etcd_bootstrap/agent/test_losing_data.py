@@ -9,7 +9,7 @@ from etcd_bootstrap.agent import order
 from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.formats.orders import NOTHING, RestoreOrder
 from etcd_bootstrap.formats.settings import BackupPolicy, RecoveryPolicy, Topology
-from etcd_bootstrap.rules.recovery.charters import REVISION_STEP
+from etcd_bootstrap.rules.recovery.start_plans import REVISION_STEP
 from tests.support import staged_agent
 from tests.support.accidents import flip_a_bit, has, lose_disks, put
 from tests.support.cluster import Cluster
@@ -17,7 +17,7 @@ from tests.support.cluster import Cluster
 
 def test_with_disks_intact_the_same_cluster_returns_with_every_write(tmp_path):
     with Cluster(tmp_path) as cluster, cluster.form().writer() as writer:
-        before = cluster.record.seats
+        before = cluster.record.members
         for victims in ([cluster.leader], cluster.followers[:1], cluster.nodes[:2], cluster.nodes):
             writer.wait()
             for node in victims:
@@ -30,7 +30,7 @@ def test_with_disks_intact_the_same_cluster_returns_with_every_write(tmp_path):
         cluster.settle()
         writer.wait()
         writer.assert_nothing_lost()
-        assert cluster.record.seats == before
+        assert cluster.record.members == before
 
 
 def test_etcd_outlives_its_agents_and_the_next_ones_adopt_it(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.etcd.files import bolt
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.ledger import Ledger
+from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.settings import EtcdConfig, RecoveryPolicy
 from tests.support.cluster import Cluster
 from tools.etcd import etcd
@@ -104,9 +104,11 @@ def test_a_last_member_that_went_back_after_the_cluster_moved_on_follows_it(tmp_
         cluster.until(lambda: not node.etcd_pid)
         # As a trial that failed leaves it.
         file = node.disk / "etcd/member/ledger.json"
-        ledger = documents.load(Ledger, file.read_bytes())
-        claim = replace(ledger.claim, config=replace(ledger.claim.config, version=old))
-        file.write_bytes(documents.dump(replace(ledger, claim=claim)))
+        disk_state = documents.load(DiskState, file.read_bytes())
+        identity = replace(
+            disk_state.identity, config=replace(disk_state.identity.config, version=old)
+        )
+        file.write_bytes(documents.dump(replace(disk_state, identity=identity)))
         node.start()
         cluster.settle()
         assert "I must follow" in node.log and node.status.member_id == member

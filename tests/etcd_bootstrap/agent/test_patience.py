@@ -134,17 +134,17 @@ def test_members_that_load_or_copy_for_longer_than_the_timeouts_are_waited_for(t
             with open(path) as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         node.start()
-        cluster.publish(patience=Timeouts(trial=10.0, broken=15.0))
+        cluster.publish(timeouts=Timeouts(trial=10.0, broken=15.0))
         slow_disk(cluster, node, 20)
         cluster.until(lambda: node.status.serving)
-        cluster.publish(patience=Timeouts())
+        cluster.publish(timeouts=Timeouts())
         cluster.settle()
         assert "reverting" not in cluster.log and not cluster.requests("replace")
 
         node.power_off()
         node.wipe()
         node.start().says("learner")
-        cluster.publish(patience=Timeouts(broken=15.0))
+        cluster.publish(timeouts=Timeouts(broken=15.0))
         slow_disk(cluster, node, 20)
         cluster.settle()
         assert not cluster.requests("replace")
@@ -162,7 +162,7 @@ def test_a_learner_that_hangs_loses_its_machine(tmp_path):
             node.start()
             os.kill(cluster.until(lambda: node.etcd_pid), signal.SIGSTOP)
         cluster.until(lambda: sum(other.status.serving for other in cluster.nodes) == 2)
-        cluster.publish(patience=Timeouts(broken=8.0))
+        cluster.publish(timeouts=Timeouts(broken=8.0))
         assert cluster.until(lambda: cluster.requests("replace")) == [node.name]
 
 
@@ -171,21 +171,21 @@ def test_replacements_stop_after_three_new_machines_until_an_operator_resumes(tm
     with Cluster(tmp_path, **ELASTIC) as cluster:
         node = cluster.form().followers[0]
         node.power_off()
-        cluster.publish(patience=Timeouts(broken=2.0))
+        cluster.publish(timeouts=Timeouts(broken=2.0))
         for _ in range(3):
             cluster.until(lambda node=node: node.name in cluster.requests("replace"))
             cluster.terminate(node)
             node = cluster.add()
-            steward = cluster.leader
-            steward.kill_agent()
-            steward.start()
+            coordinator = cluster.leader
+            coordinator.kill_agent()
+            coordinator.start()
         cluster.until(lambda: cluster.progress().failed)
         assert "3 new ones in a row have not served" in cluster.progress().reason
         assert node.name not in cluster.requests("replace")
 
         cluster.order(paused=False)
         cluster.until(lambda: node.name in cluster.requests("replace"))
-        cluster.publish(patience=Timeouts())
+        cluster.publish(timeouts=Timeouts())
         cluster.terminate(node)
         cluster.add().start()
         cluster.settle()
@@ -212,7 +212,7 @@ def test_only_an_elastic_disk_whose_writes_the_store_lacks_keeps_its_machine(tmp
             node.start()
         cluster.order(restore=RestoreOrder(2, backup.key, force=True))
         cluster.until(lambda: all(node.status.serving for node in others))
-        cluster.publish(patience=Timeouts(broken=2.0))
+        cluster.publish(timeouts=Timeouts(broken=2.0))
         cluster.until(lambda: cluster.progress().failed or cluster.requests("replace"))
         assert not cluster.requests("replace")
         assert f"{silent.name} stays, as its disk may hold writes" in cluster.progress().reason

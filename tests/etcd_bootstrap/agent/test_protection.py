@@ -9,7 +9,7 @@ from etcd_bootstrap.archive import listing, restoring
 from etcd_bootstrap.archive.plans import NEWEST
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.etcd.files import bolt
-from etcd_bootstrap.formats.store_keys import BACKUPS, CASES, PROOF, RECORD
+from etcd_bootstrap.formats.store_keys import BACKUPS, DISAGREEMENTS, PROOF, RECORD
 from etcd_bootstrap.stores.directory import DirectoryStore
 from tests.support.accidents import catalog_of, flip_a_bit, history_of, put, shipped
 from tests.support.cluster import QUICK, SHIPPED, Cluster
@@ -21,7 +21,7 @@ def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("protected")
     (folder / "second").mkdir()
     policy = replace(SHIPPED, copy_to=str(folder / "second"))
-    with Cluster(folder, size=1, backups=policy, patience=QUICK) as cluster:
+    with Cluster(folder, size=1, backups=policy, timeouts=QUICK) as cluster:
         cluster.options["heartbeat"] = "1"
         yield cluster.form()
 
@@ -138,11 +138,11 @@ def test_a_record_with_a_word_that_is_not_known_is_left_alone(cluster):
 
 def test_a_proof_of_a_later_format_is_left_alone(cluster):
     later = json.dumps({"format": 2}).encode()
-    for key in (PROOF, CASES):
+    for key in (PROOF, DISAGREEMENTS):
         cluster.store.write(key, later)
     cluster.nodes[0].says("upgrade pulumi-etcd")
-    assert [cluster.store.read(key).data for key in (PROOF, CASES)] == [later] * 2
-    for key in (PROOF, CASES):
+    assert [cluster.store.read(key).data for key in (PROOF, DISAGREEMENTS)] == [later] * 2
+    for key in (PROOF, DISAGREEMENTS):
         cluster.store.delete(key)
 
 

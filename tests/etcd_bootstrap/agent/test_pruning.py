@@ -114,7 +114,7 @@ def test_with_no_store_nothing_is_pruned_and_the_status_says_what_to_do(disk):
 
 
 @pytest.mark.parametrize(
-    "view", [views.with_me(VIEW, orders=Orders(paused=True)), views.with_me(VIEW, ledger=None)]
+    "view", [views.with_me(VIEW, orders=Orders(paused=True)), views.with_me(VIEW, disk_state=None)]
 )
 def test_nothing_is_pruned_while_paused_or_without_the_disk(disk, view):
     assert (disk.prune(view), disk.left) == ("", NAMES)

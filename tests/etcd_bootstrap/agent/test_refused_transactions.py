@@ -44,14 +44,14 @@ def swap_until_stopped(node):
 def test_on_the_default_etcd_nothing_diverges(tmp_path):
     with Cluster(tmp_path, version=str(versions.DEFAULT), backups=SHIPPED) as cluster:
         prepared(cluster)
-        seats, (follower, _) = cluster.record.seats, cluster.followers
+        members, (follower, _) = cluster.record.members, cluster.followers
         for shape in transactions.SHAPES:
             transactions.refuse(follower, shape)
         assert [value_on(node) for node in cluster.nodes] == [b"old"] * 3
         assert len(swap_until_stopped(follower)) == 10
         shipped(cluster)
         assert [value_on(node) for node in cluster.nodes] == [b"swap 9"] * 3
-        assert cluster.record.seats == seats
+        assert cluster.record.members == members
         restore_from_nothing(cluster)
         assert value_on(follower) == b"swap 9"
 
@@ -60,14 +60,14 @@ def test_on_the_default_etcd_nothing_diverges(tmp_path):
     ("shape", "leads", "swapping"),
     [
         ("compacted", False, True),
-        pytest.param("future", True, True, marks=long),
-        pytest.param("forbidden", False, False, marks=long),
+        pytest.param("future", True, True, counters=long),
+        pytest.param("forbidden", False, False, counters=long),
     ],
 )
 def test_the_odd_member_stops_and_the_history_says_what_only_it_had(
     tmp_path, shape, leads, swapping
 ):
-    with Cluster(tmp_path, version=OLD, backups=SHIPPED, patience=QUICK) as cluster:
+    with Cluster(tmp_path, version=OLD, backups=SHIPPED, timeouts=QUICK) as cluster:
         agreed = prepared(cluster)
         odd = cluster.leader if leads else cluster.followers[0]
         member_id = odd.status.member_id
@@ -89,7 +89,7 @@ def test_the_odd_member_stops_and_the_history_says_what_only_it_had(
         assert value_on(odd) == value and not cluster.record.restored.omission
 
 
-@pytest.mark.parametrize("shape", ["compacted", pytest.param("future", marks=long), "forbidden"])
+@pytest.mark.parametrize("shape", ["compacted", pytest.param("future", counters=long), "forbidden"])
 def test_a_lone_member_is_restored_to_what_it_served(tmp_path, shape):
     with Cluster(tmp_path, size=1, version=OLD, backups=SHIPPED) as cluster:
         prepared(cluster)

@@ -45,10 +45,12 @@ def renamed(cluster, backup, keep=False, **changes):
 @pytest.mark.unaided
 def test_members_that_the_platform_denies_are_alive_while_their_statuses_advance(tmp_path):
     patience = Timeouts(not_found=15.0, gather=1.0)
-    with Cluster(tmp_path, topology=Topology.ELASTIC, patience=patience) as cluster:
+    with Cluster(tmp_path, topology=Topology.ELASTIC, timeouts=patience) as cluster:
         put(formed(cluster), "key")
         cut_off, leader, other = cluster.followers[0], cluster.leader, cluster.followers[1]
-        cluster.world = replace(cluster.world, denied=(leader.machine.holder, other.machine.holder))
+        cluster.world = replace(
+            cluster.world, denied=(leader.machine.storage_id, other.machine.storage_id)
+        )
         cluster.publish()
         # Its etcd is as good as cut off too: it cannot start.
         cut_off.power_off()
@@ -147,7 +149,7 @@ def test_an_order_that_nobody_gave_and_stray_backups_are_ignored_and_reported(tm
 @pytest.mark.long
 def test_successors_that_boot_far_apart_restore_together_and_once(tmp_path):
     patience = Timeouts(gather=5.0)
-    with Cluster(tmp_path, topology=Topology.ELASTIC, patience=patience) as cluster:
+    with Cluster(tmp_path, topology=Topology.ELASTIC, timeouts=patience) as cluster:
         put(cluster.form(), "key")
         cluster.back_up()
         for node in list(cluster.nodes):
@@ -156,10 +158,10 @@ def test_successors_that_boot_far_apart_restore_together_and_once(tmp_path):
         for count, node in enumerate(successors[:2], 1):
             node.start().says(f"{count} of 3 machines are here")
             time.sleep(1.2 * patience.gather)
-            assert cluster.record.charter is None
+            assert cluster.record.start_plan is None
         successors[2].start()
         cluster.settle(generation=2)
-        assert all(seat.founder for seat in cluster.record.seats) and has(cluster, "key")
+        assert all(member.founder for member in cluster.record.members) and has(cluster, "key")
         assert cluster.log.count("will start the cluster from") == 1
 
 
@@ -168,7 +170,7 @@ def test_successors_that_boot_far_apart_restore_together_and_once(tmp_path):
 def test_when_every_database_is_damaged_no_timer_is_waited_for(tmp_path, max_loss):
     patience = Timeouts(trial=HOUR, gather=HOUR)
     options = {"backups": UNSCHEDULED, "recovery": RecoveryPolicy(max_loss=max_loss)}
-    with Cluster(tmp_path, patience=patience, **options) as cluster:
+    with Cluster(tmp_path, timeouts=patience, **options) as cluster:
         put(formed(cluster), "old")
         cluster.back_up()
         published(cluster, put(cluster, "new"))

@@ -7,10 +7,10 @@ import pytest
 
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.ledger import Ledger
+from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.orders import RestoreOrder
 from etcd_bootstrap.formats.status import Status
-from etcd_bootstrap.rules.recovery.charters import REVISION_STEP
+from etcd_bootstrap.rules.recovery.start_plans import REVISION_STEP
 from tests.support.cluster import Cluster
 
 LAGGING = {"backend-batch-interval": "1h"}
@@ -46,8 +46,8 @@ def strand(cluster, count):
 
 
 def reads_its_log(node):
-    ledger = node.disk / "etcd/member/ledger.json"
-    node.cluster.until(lambda: documents.load(Ledger, ledger.read_bytes()).log)
+    disk_state = node.disk / "etcd/member/ledger.json"
+    node.cluster.until(lambda: documents.load(DiskState, disk_state.read_bytes()).log)
 
 
 def restore(cluster):

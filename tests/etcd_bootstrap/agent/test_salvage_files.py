@@ -8,7 +8,7 @@ import pytest
 from etcd_bootstrap.agent.act import salvage
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.etcd.files import snapshot
-from etcd_bootstrap.formats.ledger import Ledger
+from etcd_bootstrap.formats.disk_state import DiskState
 from tests.support.etcd import eventually, running
 
 WRITTEN = 6
@@ -34,7 +34,7 @@ def test_in_doubt_it_still_gives_what_is_committed(killed):
     disk, tools, log = killed
     revision, whole = salvage.replay(disk, tools, log, "")
     assert (revision, whole.omission) == (WRITTEN, "")
-    assert disk.offered(Ledger("", log=whole)) == disk.replayed
+    assert disk.offered(DiskState("", log=whole)) == disk.replayed
     revision, part = salvage.replay(disk, tools, log, "deposed")
     assert log.revision < revision == WRITTEN - whole.uncommitted
     assert (part.uncommitted, bool(part.omission)) == (0, bool(whole.uncommitted))
@@ -43,7 +43,7 @@ def test_in_doubt_it_still_gives_what_is_committed(killed):
 def falls_back(disk, tools, log):
     disk.replayed.write_text("from before a crash")
     revision, after = salvage.replay(disk, tools, log, "")
-    assert (revision, disk.offered(Ledger("", log=after))) == (log.revision, disk.database)
+    assert (revision, disk.offered(DiskState("", log=after))) == (log.revision, disk.database)
     assert not list(disk.path.parent.glob("*replayed*"))
     return after.omission
 

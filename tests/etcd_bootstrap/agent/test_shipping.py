@@ -95,7 +95,7 @@ def test_an_idle_cluster_ships_nothing_and_a_store_that_was_down_misses_nothing(
 @pytest.mark.unaided
 def test_a_damaged_chunk_ends_the_replay_counts_as_loss_and_is_named(tmp_path):
     strict = RecoveryPolicy(max_loss=0.0)
-    with Cluster(tmp_path, size=1, backups=SHIPPED, recovery=strict, patience=UNMERGED) as cluster:
+    with Cluster(tmp_path, size=1, backups=SHIPPED, recovery=strict, timeouts=UNMERGED) as cluster:
         (node,) = cluster.form().nodes
         cluster.until(lambda: node.status.last_backup)
         for key in ("before", "within", "after"):
@@ -123,7 +123,7 @@ def test_a_named_backup_stays_that_snapshot(tmp_path):
 
 
 def test_a_drill_passes_and_one_that_fails_starts_a_new_chain(tmp_path):
-    with Cluster(tmp_path, backups=SHIPPED, patience=DRILLING) as cluster:
+    with Cluster(tmp_path, backups=SHIPPED, timeouts=DRILLING) as cluster:
         leader = cluster.form().leader
         cluster.until(lambda: leader.status.proof and leader.status.proof.proved)
         assert metrics(leader)["restore_proved_timestamp_seconds"] > 0
@@ -160,7 +160,7 @@ def test_no_password_or_login_is_shipped_and_the_user_is_restored(tmp_path):
 def test_a_second_store_is_kept_current_and_its_trouble_is_told(tmp_path):
     second = DirectoryStore(tmp_path / "second")
     with Cluster(
-        tmp_path, size=1, backups=replace(SHIPPED, copy_to=str(second.path)), patience=QUICK
+        tmp_path, size=1, backups=replace(SHIPPED, copy_to=str(second.path)), timeouts=QUICK
     ) as cluster:
         (node,) = cluster.form().nodes
         node.says("backups.copy_to is behind (the store's folder")

@@ -31,7 +31,7 @@ def history(cluster):
 
 @pytest.mark.parametrize("size", [1, pytest.param(3, marks=pytest.mark.long)])
 def test_a_frozen_etcd_is_restarted_and_the_history_says_why(tmp_path, size):
-    with Cluster(tmp_path, size=size, patience=Timeouts(frozen=6.0)) as cluster:
+    with Cluster(tmp_path, size=size, timeouts=Timeouts(frozen=6.0)) as cluster:
         node = cluster.form().nodes[-1]
         pid, member = node.etcd_pid, node.status.member_id
         os.kill(pid, signal.SIGSTOP)
@@ -43,7 +43,7 @@ def test_a_frozen_etcd_is_restarted_and_the_history_says_why(tmp_path, size):
 
 @pytest.mark.long
 def test_an_etcd_that_only_lacks_a_quorum_is_not_restarted(tmp_path):
-    with Cluster(tmp_path, patience=Timeouts(frozen=6.0, trial=12.0)) as cluster:
+    with Cluster(tmp_path, timeouts=Timeouts(frozen=6.0, trial=12.0)) as cluster:
         node, *_ = cluster.form().nodes
         for each in cluster.nodes:
             each.power_off()

@@ -202,7 +202,7 @@ def test_a_new_image_replaces_every_machine_one_at_a_time_the_leader_last(tmp_pa
 
 @pytest.mark.long
 def test_a_machine_that_stays_broken_is_replaced_only_by_a_quorum(tmp_path):
-    with Cluster(tmp_path, can_replace=True, patience=Timeouts(broken=8.0)) as cluster:
+    with Cluster(tmp_path, can_replace=True, timeouts=Timeouts(broken=8.0)) as cluster:
         leader, (first, second) = cluster.form().leader, cluster.followers
         for node in (first, second):
             node.power_off()

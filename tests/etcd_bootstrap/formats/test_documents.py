@@ -8,15 +8,16 @@ import pytest
 
 from etcd_bootstrap.errors import FormatError, NewerFormat
 from etcd_bootstrap.formats import documents, levels
+from etcd_bootstrap.formats.agreement import Counters, Disagreements
 from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.formats.ledger import Ledger
+from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.report import Report, Want
 from etcd_bootstrap.formats.settings import Boot, Keys, Settings
 from etcd_bootstrap.formats.status import Status
 
-KINDS = (Boot, Settings, Keys, Orders, Record, Ledger, Status, Report)
+KINDS = (Boot, Settings, Keys, Orders, Record, DiskState, Status, Report)
 
 
 def holds(whole, part):
@@ -59,8 +60,8 @@ def test_a_word_that_only_a_later_release_knows_is_a_later_format_and_not_damage
     ["", "[]", "{}", '{"format": 1}', '{"format": 1, "nonce": 3}', b"\xff\x00", '"format"', "null"],
 )
 def test_a_malformed_document_is_a_format_error(text):
-    with pytest.raises(FormatError, match="the ledger document is malformed"):
-        documents.load(Ledger, text)
+    with pytest.raises(FormatError, match="the disk state document is malformed"):
+        documents.load(DiskState, text)
 
 
 def test_a_backups_name_says_what_it_holds():
@@ -80,3 +81,18 @@ def test_the_report_of_a_released_agent_that_waits_for_its_successor_is_understo
     assert (report.format_level, report.want) == (level, Want.NOTHING)
     assert documents.load(Report, documents.dump(report)) == report
     assert json.loads(documents.dump(report))["replays"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored"),
+    [
+        (Counters, {"marks": {"42": 7}}),
+        (
+            Disagreements,
+            {"cases": [{"time": 1, "members": [42], "names": ["a"], "majority": True}]},
+        ),
+    ],
+)
+def test_what_c9bddf5_added_opens_whole(kind, stored):
+    loaded = documents.load(kind, json.dumps({"format": 1, **stored}))
+    assert holds(json.loads(documents.dump(loaded)), stored)

@@ -61,11 +61,13 @@ def test_with_a_bucket_the_settings_and_a_mirror_are_read_with_the_delivered_key
 
 
 def test_the_holder_names_this_very_machine_without_showing_its_id(boot):
-    holder = connect(boot).me(SETTINGS).holder
-    assert holder == connect(boot).me(SETTINGS).holder and "0123456789abcdef" not in holder
-    assert holder != connect(replace(boot, member="a1")).me(SETTINGS).holder
+    storage_id = connect(boot).me(SETTINGS).storage_id
+    assert (
+        storage_id == connect(boot).me(SETTINGS).storage_id and "0123456789abcdef" not in storage_id
+    )
+    assert storage_id != connect(replace(boot, member="a1")).me(SETTINGS).storage_id
     static.MACHINE_ID.write_text("reinstalled\n")
-    assert holder != connect(boot).me(SETTINGS).holder
+    assert storage_id != connect(boot).me(SETTINGS).storage_id
 
 
 def test_a_machine_that_is_not_listed_says_so_unless_it_is_leaving(boot):

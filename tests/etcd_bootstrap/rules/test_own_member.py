@@ -18,7 +18,9 @@ def starting(role=Role.LEARNER, name="m3"):
         ready=False,
         serving=False,
         members=(*members[:2], replace(members[2], name=name)),
-        record=replace(record, seats=(*record.seats[:2], replace(record.seats[2], role=role))),
+        record=replace(
+            record, members=(*record.members[:2], replace(record.members[2], role=role))
+        ),
     )
 
 

@@ -8,8 +8,8 @@ from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats.orders import ReplaceOrder
 from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.rules import trial
-from etcd_bootstrap.rules.model.view import Clock
-from etcd_bootstrap.rules.remembering import clocks
+from etcd_bootstrap.rules.model.view import Timer
+from etcd_bootstrap.rules.remembering import timers
 from etcd_bootstrap.rules.remembering.memory import Memory
 from etcd_bootstrap.rules.upkeep import machines
 from tests.support.simulation import faults
@@ -28,7 +28,9 @@ STORMS = (
 
 @pytest.mark.parametrize("storm", STORMS)
 @pytest.mark.parametrize(
-    "seeds", [range(15), pytest.param(range(15, 400), marks=pytest.mark.long)], ids=["few", "many"]
+    "seeds",
+    [range(15), pytest.param(range(15, 400), marks=pytest.mark.long)],
+    ids=["few", "many"],
 )
 def test_the_promises_hold_and_the_cluster_converges(storm, seeds):
     for seed in seeds:
@@ -57,7 +59,7 @@ def said(world, words):
 def rolls_through(*mishaps):
     def scenario():
         world, host = formed()
-        world.publish(patience=replace(PATIENCE, broken=300.0))
+        world.publish(timeouts=replace(PATIENCE, broken=300.0))
         host.mishaps = list(mishaps)
         faults.change(world, "setting")
         until(world, world.converged)
@@ -87,7 +89,7 @@ def a_hung_learner_is_replaced():
     world, host = formed()
     host.mishaps = [Mishap(10**6, hung=True)] * 2  # A restart does not cure it.
     faults.wipe(world, host)
-    until(world, lambda: any(seat.role is Role.LEARNER for seat in world.store.record.seats))
+    until(world, lambda: any(member.role is Role.LEARNER for member in world.store.record.members))
     until(world, world.converged)
 
 
@@ -161,26 +163,26 @@ def blaming_every_exit(charge):
 PORT_TAKEN = Mishap(0, Exit("bind: address already in use"))
 GUARDS = {
     "a trial waits on progress": (
-        (clocks, "_awaited", ignoring(Clock.TRIAL)),
+        (timers, "_awaited", ignoring(Timer.TRIAL)),
         rolls_through(Mishap(60)),
     ),
     "a replacement waits on progress": (
-        (clocks, "_awaited", ignoring(Clock.BROKEN)),
+        (timers, "_awaited", ignoring(Timer.BROKEN)),
         a_slow_member_keeps_its_machine,
     ),
     "a learner is given its time": (
-        (clocks, "_awaited", ignoring(Clock.IDLE)),
+        (timers, "_awaited", ignoring(Timer.IDLE)),
         a_slow_learner_keeps_its_place,
     ),
     "a survivor is given its time": (
-        (clocks, "_awaited", ignoring(Clock.STALLED)),
+        (timers, "_awaited", ignoring(Timer.STALLED)),
         a_slow_survivor_replays_its_log,
     ),
     "advice to restore waits on progress": (
-        (clocks, "_awaited", ignoring(Clock.NO_QUORUM)),
+        (timers, "_awaited", ignoring(Timer.NO_QUORUM)),
         slow_members_prompt_no_restore,
     ),
-    "a learner is watched": ((machines, "learns", always(True)), a_hung_learner_is_replaced),
+    "a learner is watched": ((machines, "has_caught_up", always(True)), a_hung_learner_is_replaced),
     "a crash loop is no progress": (
         (Memory, "progress", lambda _: lambda _, measured: measured),
         is_replaced(Mishap(10, Exit("panic"))),
@@ -190,7 +192,7 @@ GUARDS = {
         is_replaced(Mishap(150, Exit("panic")), 800),
     ),
     "work without end is none": (
-        (clocks, "_AT_MOST", lambda _: 10**6),
+        (timers, "_AT_MOST", lambda _: 10**6),
         is_replaced(Mishap(10**6, KILLED), 1000),
     ),
     "kills are not the settings' fault": (
@@ -207,7 +209,7 @@ GUARDS = {
     ),
     "replacements stop": ((machines, "_TRIES", lambda _: 99), replacements_stop),
     "the best copy keeps its machine": (
-        (machines, "spared", always(None)),
+        (machines, "must_stay", always(None)),
         a_survivor_that_was_left_out_stays,
     ),
 }

@@ -10,7 +10,14 @@ from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.rules import own_member
 from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model import quorum, timekeeping
-from etcd_bootstrap.rules.recovery import charters, loss, lost_quorum, lost_record, reports, sources
+from etcd_bootstrap.rules.recovery import (
+    loss,
+    lost_quorum,
+    lost_record,
+    reports,
+    sources,
+    start_plans,
+)
 from etcd_bootstrap.rules.remembering.absences import Absences
 from etcd_bootstrap.rules.upkeep import divergence, machines, membership, new_agent, space, turns
 from tests.support.simulation.promises import Broken
@@ -87,21 +94,21 @@ def always(value):
 
 
 def silence_is_loss(lost):
-    return lambda view, seat: lost(view, seat) or ("" if view.report_of(seat) else "silent")
+    return lambda view, member: lost(view, member) or ("" if view.report_of(member) else "silent")
 
 
 def unlisted_is_lost(lost):
-    def judge(view, seat):
-        unlisted = view.machines is not None and all(m.name != seat.name for m in view.machines)
-        return lost(view, seat) or ("unlisted" if unlisted and not view.report_of(seat) else "")
+    def judge(view, member):
+        unlisted = view.machines is not None and all(m.name != member.name for m in view.machines)
+        return lost(view, member) or ("unlisted" if unlisted and not view.report_of(member) else "")
 
     return judge
 
 
 def unmounted_is_empty(lost):
-    def judge(view, seat):
-        unmounted = any(r.name == seat.name and r.ledger is None for r in view.reports)
-        return lost(view, seat) or ("unmounted" if unmounted else "")
+    def judge(view, member):
+        unmounted = any(r.name == member.name and r.disk_state is None for r in view.reports)
+        return lost(view, member) or ("unmounted" if unmounted else "")
 
     return judge
 
@@ -136,8 +143,8 @@ def ignoring_the_turn(take):
 
 def promoting_unrecorded(grow):
     def grow_at_once(view, record):
-        seats = [replace(s, role=Role.PROMOTING) if s.joining else s for s in record.seats]
-        return grow(view, replace(record, seats=tuple(seats)))
+        members = [replace(s, role=Role.PROMOTING) if s.joining else s for s in record.members]
+        return grow(view, replace(record, members=tuple(members)))
 
     return grow_at_once
 
@@ -153,14 +160,14 @@ def oldest_first(_):
 
 # Each with the faults that it guards against, so that the search is short.
 GUARDS = {
-    "silence is not loss": (quorum, "lost", silence_is_loss, "cut"),
-    "absence from a listing is not loss": (quorum, "lost", unlisted_is_lost, "cut discovery"),
-    "an unmounted disk is not empty": (quorum, "lost", unmounted_is_empty, "detach"),
+    "silence is not loss": (quorum, "why_lost", silence_is_loss, "cut"),
+    "absence from a listing is not loss": (quorum, "why_lost", unlisted_is_lost, "cut discovery"),
+    "an unmounted disk is not empty": (quorum, "why_lost", unmounted_is_empty, "detach"),
     "not found must be repeated": (Absences, "looked_up", one_look_is_enough, "cut discovery"),
     "a platform must find the asker": (Absences, "looked_up", without_control, "cut discovery"),
     "the record is swapped, not written": (World, "swap", last_writer_wins, "stall wipe cut"),
     "history forbids founding": (lost_record, "history", always(""), "lose_record wipe"),
-    "a dead founder's seat is redrawn": (charters, "_stands", always(True), "wipe"),
+    "a dead founder's seat is redrawn": (start_plans, "_stands", always(True), "wipe"),
     "only removed members set data aside": (own_member, "_is_removed", always(True), "kill_etcd"),
     "a change is recorded first": (membership, "grow", promoting_unrecorded, "wipe"),
     "the only copy keeps its machine": (turns, "halted", always(""), "change"),
@@ -169,7 +176,7 @@ GUARDS = {
     "survivors stop first": (lost_quorum, "_unfenced", always([]), "wipe hang_agent"),
     "the newest data is taken": (sources, "choose", oldest_first, "wipe"),
     "no empty start unasked": (lost_quorum, "_refusal", always(""), "wipe"),
-    "revisions are bumped": (charters, "floor_above", lambda _: lambda same: same, "wipe"),
+    "revisions are bumped": (start_plans, "floor_above", lambda _: lambda same: same, "wipe"),
     "one turn at a time": (turns, "take", ignoring_the_turn, "change"),
     "a turn needs every member": (turns, "_whole", always(True), "change power_off"),
     "a removal must leave a quorum": (membership, "_can_spare", always(True), "resize power_off"),

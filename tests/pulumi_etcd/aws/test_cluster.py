@@ -81,7 +81,7 @@ def test_an_upgrade_of_this_package_replaces_no_machine():
 
 def test_a_stable_member_is_declared_with_its_own_name_address_disk_and_zone():
     program = shape("stable")
-    assert [(m.host, m.address, m.holder, m.zone) for m in settings(program).members] == [
+    assert [(m.host, m.address, m.storage_id, m.zone) for m in settings(program).members] == [
         (f"main-{i}.main.prod.etcd.internal", f"10.0.0.1{i}", f"vol-main-{i}", REGION + zone)
         for i, zone in enumerate("acd")
     ]

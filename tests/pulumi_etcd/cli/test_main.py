@@ -14,7 +14,7 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import NEWEST, Orders, RestoreOrder
-from etcd_bootstrap.formats.record import Ending, Record, Seat
+from etcd_bootstrap.formats.record import Ending, Record, RecordedMember
 from etcd_bootstrap.formats.settings import EtcdConfig, Settings
 from etcd_bootstrap.formats.status import Restored, Status
 from etcd_bootstrap.formats.store_keys import ORDERS, RECORD, SETTINGS, STATUSES
@@ -26,7 +26,9 @@ from tools.folder import ROOT
 
 NAMES = ("main-0", "main-1", "main-2")
 CONFIG = EtcdConfig("3.5.30")
-SEATS = tuple(Seat(Machine(name, ""), name, number) for number, name in enumerate(NAMES, 1))
+MEMBERS = tuple(
+    RecordedMember(Machine(name, ""), name, number) for number, name in enumerate(NAMES, 1)
+)
 SNAPSHOT = b"data" + hashlib.sha256(b"data").digest()
 
 
@@ -35,7 +37,7 @@ class World(DirectoryStore):
         self.write(key, documents.dump(document))
 
     def record(self, **changes):
-        record = Record("lineage", CONFIG, generation=4, seats=SEATS)
+        record = Record("lineage", CONFIG, generation=4, members=MEMBERS)
         self.put(RECORD, dataclasses.replace(record, **changes))
 
     def report(self, *names, age=0, **changes):
@@ -183,7 +185,7 @@ def test_a_backup_counts_only_once_an_agent_has_verified_it(run, world):
 
 
 def test_the_only_member_is_not_replaced(run, world):
-    world.record(seats=SEATS[:1])
+    world.record(members=MEMBERS[:1])
     assert "raise size" in run("replace", "main-0", code=1).err
 
 

@@ -40,7 +40,7 @@ def at(cli, tmp_path):
     ("seconds", "for_good"), [(3600, False), pytest.param(-3600, True, marks=long)]
 )
 def test_one_wrong_clock_of_three_changes_no_answer(tmp_path, at, seconds, for_good):
-    with Cluster(tmp_path, backups=SHIPPED, patience=QUICK) as cluster:
+    with Cluster(tmp_path, backups=SHIPPED, timeouts=QUICK) as cluster:
         shipper = cluster.form().leader
         shipper.set_clock(seconds)
         shipper.says("my clock is 60 min")
@@ -58,7 +58,7 @@ def test_one_wrong_clock_of_three_changes_no_answer(tmp_path, at, seconds, for_g
 
 
 def test_where_two_clocks_disagree_the_refusal_names_them_and_no_backup_goes(tmp_path, at):
-    with Cluster(tmp_path, size=1, backups=SHIPPED, patience=QUICK) as cluster:
+    with Cluster(tmp_path, size=1, backups=SHIPPED, timeouts=QUICK) as cluster:
         (node,) = cluster.form().nodes
         backups = [cluster.back_up() for _ in range(4)]
         node.set_clock(400 * 86400)
@@ -95,7 +95,7 @@ def test_a_log_that_an_earlier_agent_shipped_under_a_wrong_clock_is_refused(tmp_
 
 @pytest.mark.parametrize("how", ["dead", pytest.param("told not to ship", marks=long)])
 def test_a_moment_after_writes_that_nothing_shipped_is_refused(tmp_path, at, how):
-    with Cluster(tmp_path, size=1, backups=SHIPPED, patience=QUICK) as cluster:
+    with Cluster(tmp_path, size=1, backups=SHIPPED, timeouts=QUICK) as cluster:
         (node,) = cluster.form().nodes
         shipped(cluster, put(cluster, "a"))
         if how == "dead":
@@ -134,7 +134,7 @@ def test_writes_that_are_shipped_late_keep_their_time_or_have_none(tmp_path, at,
 
 @pytest.mark.parametrize("named", [True, pytest.param(False, marks=long)])
 def test_a_quiet_time_before_a_restore_can_be_restored(tmp_path, at, named):
-    with Cluster(tmp_path, size=1, backups=SHIPPED, patience=QUICK) as cluster:
+    with Cluster(tmp_path, size=1, backups=SHIPPED, timeouts=QUICK) as cluster:
         first = cluster.form().back_up()
         shipped(cluster, put(cluster, "a"))
         time.sleep(2)

@@ -42,7 +42,7 @@ def past(tmp_path_factory):
     """A cluster that got three keys, and a copy of its store from then."""
     folder, policy = tmp_path_factory.mktemp("past"), BackupPolicy(continuous=True)
     with Cluster(
-        folder, size=1, backups=policy, patience=Timeouts(drill=1.0, inspect=3600.0, checkpoint=0.5)
+        folder, size=1, backups=policy, timeouts=Timeouts(drill=1.0, inspect=3600.0, checkpoint=0.5)
     ) as cluster:
         cluster.options["heartbeat"] = "1"
         cluster.form().store.write(SETTINGS, documents.dump(cluster.settings))

@@ -17,7 +17,7 @@ from tests.support.cluster import SHIPPED, UNMERGED, Cluster
 def cluster(tmp_path):
     (tmp_path / "second").mkdir()
     policy = replace(SHIPPED, copy_to=str(tmp_path / "second"))
-    with Cluster(tmp_path, size=1, backups=policy, patience=UNMERGED) as cluster:
+    with Cluster(tmp_path, size=1, backups=policy, timeouts=UNMERGED) as cluster:
         cluster.options["heartbeat"] = "1"
         cluster.form().store.write(SETTINGS, documents.dump(cluster.settings))
         yield cluster

@@ -9,7 +9,7 @@ from etcd_bootstrap.formats.status import Restored
 from etcd_bootstrap.formats.store_keys import HISTORY
 from etcd_bootstrap.stores import history
 from pulumi_etcd.cli import ordering, status
-from tests.pulumi_etcd.cli.test_main import NAMES, SEATS, run, world
+from tests.pulumi_etcd.cli.test_main import MEMBERS, NAMES, run, world
 
 __all__ = ["run", "world"]
 DOWN = {"serving": False, "voters": ()}
@@ -25,7 +25,7 @@ def all_silent(world):
 
 
 def one_removed(world):
-    world.record(seats=SEATS[:2])
+    world.record(members=MEMBERS[:2])
     world.report("main-2", age=20)
     world.report(*NAMES[:2], voters=NAMES[:2])
 

@@ -141,7 +141,7 @@ def test_a_stable_member_has_its_own_address_and_a_disk_that_outlives_it():
         "diskMode": "independent_persistent",
     }
     member = settings(program).members[1]
-    assert (member.name, member.host, member.holder) == (
+    assert (member.name, member.host, member.storage_id) == (
         "main-1",
         "10.0.0.12",
         "uuid-of-main-1-data",
@@ -175,7 +175,7 @@ def test_elastic_members_are_tagged_kept_apart_and_may_read_only_their_own_folde
     permission = program.one("EntityPermissions").inputs
     assert permission["entityId"] == program.outputs["folder_id"]
     assert permission["permissions"][0]["userOrGroup"] == "VSPHERE.LOCAL\\etcd"
-    assert [(m.name, m.host, m.holder) for m in settings(program).members] == [
+    assert [(m.name, m.host, m.storage_id) for m in settings(program).members] == [
         (vm.name, "", "") for vm in vms
     ]
     assert program.outputs["endpoints"] == [f"https://10.9.0.1{n}:2379" for n in range(3)]

@@ -17,8 +17,8 @@ DELIVERY, PUBLICATION = DeliveryProvider(), PublicationProvider()
 SECRETS = documents.dump(Secrets(KEYS, "id", "the-buckets-secret")).decode()
 
 
-def settings(**holders):
-    members = tuple(Machine(name, "", holder) for name, holder in holders.items())
+def settings(**storage_ids):
+    members = tuple(Machine(name, "", storage_id) for name, storage_id in storage_ids.items())
     return documents.dump(Settings("main", 3, EtcdConfig("3.5.30"), members=members)).decode()
 
 
@@ -91,8 +91,8 @@ def test_settings_reach_the_leavers_and_no_stranger(vcenter, folder, add_member,
 
 def test_a_disk_is_retired_when_its_member_gets_another_not_when_it_leaves(vm, props):
     outs = PUBLICATION.create({**props, "settings": settings(a="1", b="2", c="3")}).outs
-    for holders in ({"a": "4", "b": "2"}, {"a": "5", "b": "2"}):
-        outs = PUBLICATION.update("it", outs, {**props, "settings": settings(**holders)}).outs
+    for storage_ids in ({"a": "4", "b": "2"}, {"a": "5", "b": "2"}):
+        outs = PUBLICATION.update("it", outs, {**props, "settings": settings(**storage_ids)}).outs
     assert read(vm, guestinfo.RETIRED) == "1 4"
 
 

@@ -30,7 +30,7 @@ class Cloud:
         """The members of a `stable` cluster. One that comes back gets a new disk."""
         for number in range(size):
             name = f"etcd-{number}"
-            if name not in self.declared or self.disks[self.declared[name].holder].destroyed:
+            if name not in self.declared or self.disks[self.declared[name].storage_id].destroyed:
                 self.declared[name] = Machine(name, name, self._disk().id, zone="abc"[number % 3])
         return tuple(self.declared[f"etcd-{number}"] for number in range(size))
 
@@ -45,11 +45,11 @@ class Cloud:
             if sum(host.ends_at is None for host in world.hosts) < world.settings.size:
                 self.launch()
             return
-        if any(self.disks[member.holder].destroyed for member in world.settings.members):
+        if any(self.disks[member.storage_id].destroyed for member in world.settings.members):
             world.publish()  # `pulumi up --refresh`
         for member in self.declared.values():
             vacant = all(host.machine.name != member.name for host in world.hosts)
-            if vacant and not self.disks[member.holder].destroyed:
+            if vacant and not self.disks[member.storage_id].destroyed:
                 self.launch(member)
         self._drop_leavers()
 
@@ -61,7 +61,7 @@ class Cloud:
             free = (f"vm-{n}" for n in range(99) if f"vm-{n}" not in taken)
             name = next(free) if self.reuses_names else f"i-{number}"
             member = Machine(name, name, self._disk().id, zone="abc"[number % 3])
-        host = Host(world, replace(member, id=f"machine-{number}"), self.disks[member.holder])
+        host = Host(world, replace(member, id=f"machine-{number}"), self.disks[member.storage_id])
         host.dud = self.makes_duds
         world.hosts.append(host)
         world.changes += 1
@@ -98,32 +98,39 @@ class Cloud:
                 for host in self.world.hosts
             )
         listing = self._last_listing
-        holders = [seat.machine.holder for seat in asker.copy.seats] if asker.copy else []
+        storage_ids = (
+            [member.machine.storage_id for member in asker.copy.members] if asker.copy else []
+        )
         existences = {
-            holder: self._existence(holder) for holder in (*holders, asker.machine.holder)
+            storage_id: self._existence(storage_id)
+            for storage_id in (*storage_ids, asker.machine.storage_id)
         }
         if self.discovery == "empty":
             return (), dict.fromkeys(existences, Existence.NOT_FOUND)
         if self.discovery in ("denies", "denies-all"):
-            denied = [h for h in holders if h != asker.machine.holder and self._deniable(h, asker)]
+            denied = [
+                h for h in storage_ids if h != asker.machine.storage_id and self._deniable(h, asker)
+            ]
             existences.update(dict.fromkeys(denied, Existence.NOT_FOUND))
-            return tuple(m for m in listing if m.holder not in denied), existences
+            return tuple(m for m in listing if m.storage_id not in denied), existences
         if self.discovery == "half":
             listing = tuple(m for m in listing if self.world.random.random() < 0.5)
             self._misled ^= {asker}  # Not found at one look, and found at the next.
-            if holders and asker in self._misled:
-                existences[holders[0]] = Existence.NOT_FOUND
+            if storage_ids and asker in self._misled:
+                existences[storage_ids[0]] = Existence.NOT_FOUND
         return listing, existences
 
-    def _deniable(self, holder, asker):
+    def _deniable(self, storage_id, asker):
         """For however long. Only a member that is also silent throughout cannot be told from one
         that is gone, which the docs give as a limit."""
         world = self.world
-        silence = world.now - self.disks[holder].heard_at if holder in self.disks else world.now
-        return self.discovery == "denies-all" or silence < asker.settings.patience.not_found - 1
+        silence = (
+            world.now - self.disks[storage_id].heard_at if storage_id in self.disks else world.now
+        )
+        return self.discovery == "denies-all" or silence < asker.settings.timeouts.not_found - 1
 
-    def _existence(self, holder):
-        if holder in self.disks and not self.disks[holder].destroyed:
+    def _existence(self, storage_id):
+        if storage_id in self.disks and not self.disks[storage_id].destroyed:
             return Existence.EXISTS
         return Existence.NOT_FOUND if self.reuses_names else Existence.DESTROYED
 

@@ -142,7 +142,7 @@ def wipe(world, host):
 def lose_log(world, host):
     """etcd's files go, and the ledger stays."""
     directory = host.disk.directory
-    if directory and directory.ledger.spent:
+    if directory and directory.disk_state.had_log:
         kill_etcd(world, host)
         host.crash()
         directory.log = None

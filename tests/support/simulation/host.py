@@ -12,20 +12,20 @@ from etcd_bootstrap.errors import AgentError, Conflict, Damaged, EtcdError
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.agreement import Position
+from etcd_bootstrap.formats.disk_state import DiskState, Failure
+from etcd_bootstrap.formats.disk_state import Log as LogState
 from etcd_bootstrap.formats.flaw import Flaw
-from etcd_bootstrap.formats.ledger import Failure, Ledger
-from etcd_bootstrap.formats.ledger import Log as LogState
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
-from etcd_bootstrap.formats.record import Record, founding_seat
+from etcd_bootstrap.formats.record import Record, founding_member
 from etcd_bootstrap.formats.report import Member, Report
 from etcd_bootstrap.formats.status import Status, furthest
-from etcd_bootstrap.rules import copies, planner
+from etcd_bootstrap.rules import planner, record_copies
 from etcd_bootstrap.rules.duties.due import duties
 from etcd_bootstrap.rules.model import actions, quorum, timekeeping
 from etcd_bootstrap.rules.model.timekeeping import TimeOfDay
 from etcd_bootstrap.rules.model.view import StoreState, View
-from etcd_bootstrap.rules.recovery import charters
+from etcd_bootstrap.rules.recovery import start_plans
 from etcd_bootstrap.rules.remembering.memory import Memory
 from etcd_bootstrap.rules.reporting import conditions
 from etcd_bootstrap.rules.reporting.describing import describe
@@ -125,7 +125,7 @@ class Host:
     def publish(self):
         store, name, report = self.world.store, self.machine.name, self.answer()
         if report and store and self.world.reaches_store(self):
-            old, serving = store.statuses.get(name), report.serving and bool(report.claim)
+            old, serving = store.statuses.get(name), report.serving and bool(report.identity)
             status = Status(
                 name,
                 self.time,
@@ -133,7 +133,7 @@ class Host:
                 "",
                 machine_id=self.machine.id,
                 member_id=report.member_id,
-                generation=report.claim.generation if serving else 0,
+                generation=report.identity.generation if serving else 0,
                 serving=serving,
                 revision=self.etcd.log.revision if serving else 0,
                 term=self.etcd.log.term if serving else 0,
@@ -154,15 +154,15 @@ class Host:
     def _read(self):
         world = self.world
         if self.mounted:
-            self.copy = copies.with_disks(self.copy, self.disk.copy)
+            self.copy = record_copies.newer_of(self.copy, self.disk.copy)
         if world.store is None:
             state = StoreState.NONE
         elif world.reaches_store(self):
             mark = None if world.store.record else world.store.founded
             self.orders = world.store.orders
-            found = copies.vetted(world.store.record, self.copy, self.orders)
+            found = record_copies.without_forged_order(world.store.record, self.copy, self.orders)
             self.forged_order = found is not world.store.record
-            self.copy, state = copies.reconcile(found, self.copy, mark)
+            self.copy, state = record_copies.reconcile(found, self.copy, mark)
         else:
             state = StoreState.DOWN
         if self.mounted:
@@ -174,9 +174,9 @@ class Host:
         if memory.etcd_should_run and not self.etcd:
             memory.exited(self.last_exit or KILLED, world.now)
         machines, existences = world.platform.discover(self)
-        memory.absences.looked_up(existences, self.machine.holder, world.now)
-        seated = [seat.machine for seat in self.copy.seats] if self.copy else []
-        asked = {m.host for m in (*self.settings.members, *seated, *(machines or ()))}
+        memory.absences.looked_up(existences, self.machine.storage_id, world.now)
+        in_record = [member.machine for member in self.copy.members] if self.copy else []
+        asked = {m.host for m in (*self.settings.members, *in_record, *(machines or ()))}
         answers = [
             other.answer()
             for other in world.hosts
@@ -197,7 +197,7 @@ class Host:
             peers=tuple(filter(None, answers)),
             machines=machines,
             backups=tuple(world.store.backups) if listed else None if world.store else (),
-            statuses=self._statuses(seated) if listed else None,
+            statuses=self._statuses(in_record) if listed else None,
             forged_order=listed and self.forged_order,
             founded=world.store.founded if listed else None,
             errors=world.errors,
@@ -219,7 +219,7 @@ class Host:
             self.jobs.match(duties(view), view)
             said = conditions.sentence(describe(view, self.step))
             self._remark(said.removeprefix(self.step.sentence))
-        if listed and self.copy and self.copy.live and quorum.is_steward(view):
+        if listed and self.copy and self.copy.live and quorum.is_coordinator(view):
             world.store.founded = self.copy
         if self.step.action:
             self.planned = self.step.action, view, stored, world.faults
@@ -250,19 +250,19 @@ class Host:
     def _look(self, mounted):
         raft, disk = self.world.raft, self.disk
         if mounted and disk.directory is None and not self.etcd:
-            disk.directory = Directory(Ledger(self.world.fresh("nonce")))
+            disk.directory = Directory(DiskState(self.world.fresh("nonce")))
         directory = disk.directory if mounted else None
-        staged = disk.staged.ledger if directory and disk.staged else None
+        staged = disk.staged.disk_state if directory and disk.staged else None
         raft.catch_up(self)
         own = self.etcd is not None and self.etcd is directory and not self.loading
         serving = own and raft.serves(self)
         report = Report(
             self.settings.cluster,
             self.machine,
-            directory.ledger if directory else None,
+            directory.disk_state if directory else None,
             has_log=bool(directory and directory.log),
-            prepared=staged.claim.token
-            if staged and staged.nonce == directory.ledger.nonce
+            prepared=staged.identity.token
+            if staged and staged.data_id == directory.disk_state.data_id
             else "",
             running=bool(self.etcd),
             ready=own and self.ready,
@@ -274,7 +274,7 @@ class Host:
             damaged_sources=tuple(sorted({flaw.key for flaw in self.flaws if not flaw.wrong})),
             flaws=tuple(sorted(self.flaws)),
             needs_check=bool(directory)
-            and self.checked != directory.ledger.nonce + str(directory.member_id),
+            and self.checked != directory.disk_state.data_id + str(directory.member_id),
             settings=self.settings.keys,
             agent=self.bundle,
             format_level=levels.SNAPSHOTS if self.bundle == EARLIER else levels.CURRENT,
@@ -293,7 +293,7 @@ class Host:
             db_in_use=self.disk.space.in_use if log else 0,
             term=log.term if log else 0,
             started=self.started if self.etcd else 0,
-            cases=self.world.cases,
+            disagreements=self.world.disagreements,
         )
 
     def served_at(self, directory, serving):
@@ -319,11 +319,11 @@ class Host:
 
     def _do(self, action, view, stored, faults):
         world, raft, disk, kind = self.world, self.world.raft, self.disk, type(action)
-        if kind is actions.Write:
+        if kind is actions.WriteRecord:
             if world.store:
                 world.swap(self, stored, action.record)
             self.copy = action.record
-        elif kind is actions.Learn:
+        elif kind is actions.AdoptCopies:
             self.copy, self.orders = action.record, action.orders
         elif kind in (actions.Stop, actions.StopFrozen, actions.Restart):
             self.exit("stopped")
@@ -352,7 +352,7 @@ class Host:
             world.platform.replace(action.machine, faults)
         elif kind is actions.Release:
             world.platform.release(action.machine)
-        elif disk.directory is None or disk.directory.ledger.nonce != view.me.nonce:
+        elif disk.directory is None or disk.directory.disk_state.data_id != view.me.data_id:
             raise AgentError("no such file or directory")
         else:
             self._do_on_disk(action, view, disk.directory)
@@ -378,71 +378,79 @@ class Host:
             archive.store_result(self.world, action.plan, log, action.attempt)
 
     def _do_on_disk(self, action, view, directory):
-        kind, disk, ledger = type(action), self.disk, directory.ledger
-        if kind is actions.Note:
-            directory.ledger = action.ledger
-        elif kind is actions.Try:
+        kind, disk, disk_state = type(action), self.disk, directory.disk_state
+        if kind is actions.SaveDiskState:
+            directory.disk_state = action.disk_state
+        elif kind is actions.StartTrial:
             self.exit("stopped")
-            directory.ledger = replace(ledger, trial=action.config)
+            directory.disk_state = replace(disk_state, trial=action.config)
         elif kind is actions.Fence:
             self.exit("stopped")
             revision = directory.log.revision if directory.log and not directory.damaged else None
             tail = directory.unapplied
-            if revision and tail and tail.at is directory.log and not ledger.fenced:
+            if revision and tail and tail.at is directory.log and not disk_state.fenced:
                 log = LogState(tail.whole.term, tail.database.revision)
-                directory.ledger = replace(ledger, log=log)
+                directory.disk_state = replace(disk_state, log=log)
                 return
             index = directory.log.index if revision and self.world.ships else 0
             log = LogState(directory.log.term, revision, index=index) if revision else None
-            directory.ledger = replace(ledger, fenced=action.generation, revision=revision, log=log)
+            directory.disk_state = replace(
+                disk_state, fenced=action.generation, revision=revision, log=log
+            )
         elif kind is actions.Salvage:
             tail = directory.unapplied
             directory.offered = tail.database if action.doubt else tail.whole
             taken = not action.doubt
-            log = replace(ledger.log, replayed=taken, uncommitted=int(taken), omission=action.doubt)
+            log = replace(
+                disk_state.log, replayed=taken, uncommitted=int(taken), omission=action.doubt
+            )
             revision = directory.offered.revision
-            directory.ledger = replace(ledger, fenced=action.generation, revision=revision, log=log)
-        elif kind is actions.CopyOut:
+            directory.disk_state = replace(
+                disk_state, fenced=action.generation, revision=revision, log=log
+            )
+        elif kind is actions.StoreOwnData:
             if not self.world.reaches_store(self):
                 raise AgentError("the store does not answer")
             backup = replace(action.backup, time=action.backup.time or int(self.time))
             log = replace(directory.offered or directory.log, wrong=directory.wrong)
             self.world.store.add(backup, log, self.world.now)
         elif kind is actions.CheckOwnData:
-            self.checked = ledger.nonce + str(directory.member_id)
+            self.checked = disk_state.data_id + str(directory.member_id)
             if directory.wrong:
                 self.flaws.add(
                     Flaw(action.source_id, f"the data of {view.me.name} is not the cluster's")
                 )
-        elif kind is actions.StepAside:
+        elif kind is actions.StopDiverged:
             self.exit("stopped")
-            directory.ledger = replace(ledger, diverged=action.divergence)
-        elif kind is actions.KeepCopy:
+            directory.disk_state = replace(disk_state, diverged=action.divergence)
+        elif kind is actions.StoreDivergedData:
             if not self.world.reaches_store(self):
                 raise AgentError("the store does not answer")
-            directory.ledger = replace(ledger, diverged=replace(ledger.diverged, copy=action.key))
+            directory.disk_state = replace(
+                disk_state, diverged=replace(disk_state.diverged, copy=action.key)
+            )
         elif kind is actions.SetAside:
             disk.directory = None
         elif kind is actions.Activate:
             disk.directory, disk.staged = disk.staged, None
         elif kind is actions.Prepare:
             disk.staged = None
-            log = self._restored(action.charter, view) if action.charter.source else None
-            if action.charter.blank:
-                log = self._first_of(action.charter, Log("", (), revision=0))
-            disk.staged = Directory(action.ledger, log, action.ledger.claim.member_id)
+            log = self._restored(action.start_plan, view) if action.start_plan.source else None
+            if action.start_plan.blank:
+                log = self._first_of(action.start_plan, Log("", (), revision=0))
+            disk.staged = Directory(action.disk_state, log, action.disk_state.identity.member_id)
         else:
             self._start(action, directory)
 
-    def _restored(self, charter, view):
-        source, log = charter.source, None
+    def _restored(self, start_plan, view):
+        source, log = start_plan.source, None
         if source.key and self.world.reaches_store(self):
             found = [log for b, log in self.world.store.backups.items() if b.key == source.key]
             if not found:
                 raise AgentError(f"{source} cannot be read")
             log = found[0]
-        elif source.nonce and any(report.nonce == source.nonce for report in view.reports):
-            found = [d for d in self.world.directories() if d.ledger.nonce == source.nonce]
+        elif source.data_id and any(report.data_id == source.data_id for report in view.reports):
+            found = [d for d in self.world.directories() if d.disk_state.data_id == source.data_id]
             if not found:
                 raise AgentError(f"{source} is out of reach")
             log = None if found[0].damaged else found[0].offered or found[0].log
@@ -452,12 +460,12 @@ class Host:
         if log is None:
             self.flaws.add(Flaw(source.id, f"{source.id} is damaged"))
             raise Damaged("the snapshot is damaged")
-        return self._first_of(charter, log)
+        return self._first_of(start_plan, log)
 
-    def _first_of(self, charter, log):
-        members = tuple(Member(s.member_id, "", s.machine.peer_url) for s in charter.seats)
-        revision = log.revision + charters.bump(charter)
-        return Log(charter.token, members, revision=revision, writes=log.writes, wrong=log.wrong)
+    def _first_of(self, start_plan, log):
+        members = tuple(Member(s.member_id, "", s.machine.peer_url) for s in start_plan.members)
+        revision = log.revision + start_plans.bump(start_plan)
+        return Log(start_plan.token, members, revision=revision, writes=log.writes, wrong=log.wrong)
 
     def _start(self, action, directory):
         if self.etcd:
@@ -482,8 +490,13 @@ class Host:
     def _first_log(self, action, urls):
         if action.new:
             hosts = [url.removeprefix("https://").partition(":")[0] for url in urls]
-            seats = [founding_seat(Machine("", host), "", action.token) for host in hosts]
-            members = tuple(Member(seat.member_id, "", seat.machine.peer_url) for seat in seats)
+            recorded_members = [
+                founding_member(Machine("", host), "", action.token) for host in hosts
+            ]
+            members = tuple(
+                Member(recorded.member_id, "", recorded.machine.peer_url)
+                for recorded in recorded_members
+            )
             return Log(action.token, members)
         for other in self.world.hosts:
             log = other.etcd.log if other.etcd and other.side == self.side else None

@@ -68,24 +68,26 @@ class Jobs:
         if not (ours and (duty.as_follower or self.world.raft.leader_of(host) is host)):
             self._turn = None
             return None
-        log, claim = host.etcd.log, host.etcd.ledger.claim
+        log, identity = host.etcd.log, host.etcd.disk_state.identity
         turn = self._turn or jobs.Shipment(0.0, now, 0)
         self._turn = replace(turn, error=duty.obstacle or "the store does not answer")
         if self.world.reaches_store(host) and not duty.obstacle:
             readers = all(report.format_level >= levels.LOG for report in view.reports)
             require(readers, "to change together: the store got what an agent cannot read")
-            ends = (chunk.last for chunk in store.chunks if chunk.generation == claim.generation)
+            ends = (chunk.last for chunk in store.chunks if chunk.generation == identity.generation)
             stored = turn.stored or max(ends, default=0)
             if log.index > stored:
-                place = claim.generation, stored + 1, log.index, log.term, log.revision
-                store.chunks[Chunk(*place, now, tag(claim.lineage))] = SOUND
+                place = identity.generation, stored + 1, log.index, log.term, log.revision
+                store.chunks[Chunk(*place, now, tag(identity.lineage))] = SOUND
             self._turn = replace(turn, current=now, stored=max(stored, log.index), error="")
         return self._turn
 
     def Inspect(self, duty, view):
-        store, claim = self.world.store, view.me.claim
-        proof = store.proof or Proof(tag(claim.lineage))
-        return inspecting.conclude(duty, claim.generation, catalog(store, view.record), {}, proof)
+        store, identity = self.world.store, view.me.identity
+        proof = store.proof or Proof(tag(identity.lineage))
+        return inspecting.conclude(
+            duty, identity.generation, catalog(store, view.record), {}, proof
+        )
 
     def Audit(self, *_):
         return damage_in(self.world.store)
@@ -111,7 +113,7 @@ class Jobs:
         store.checkpoints = [one for one in store.checkpoints if one.key not in gone]
 
     def RecordCheckpoint(self, duty, view):
-        directory, claim = self.host.etcd, view.me.claim
+        directory, identity = self.host.etcd, view.me.identity
         witness = [h.etcd for h in self.world.members() if h.machine == duty.witness]
         if not self.world.raft.serves(self.host) or (duty.witness and not witness):
             raise AgentError("a member does not serve")
@@ -119,12 +121,14 @@ class Jobs:
         if any(other.wrong != directory.wrong for other in witness):
             return log.revision
         value = WRONG if directory.wrong else RIGHT
-        place = claim.generation, log.index, log.revision, 0, value, "3.5", 2, "", ""
-        self.world.store.checkpoints.append(Checkpoint(*place, self.host.time, tag(claim.lineage)))
+        place = identity.generation, log.index, log.revision, 0, value, "3.5", 2, "", ""
+        self.world.store.checkpoints.append(
+            Checkpoint(*place, self.host.time, tag(identity.lineage))
+        )
         return 0
 
     def Drill(self, _, view):
-        store, lineage = self.world.store, tag(view.me.claim.lineage)
+        store, lineage = self.world.store, tag(view.me.identity.lineage)
         proof = store.proof or Proof(lineage)
         plan = catalog(store, view.record).knowing(filter(None, [proof.flaw])).plan()
         if not isinstance(plan, Plan):
@@ -152,12 +156,14 @@ class Jobs:
 
     def CompareHashes(self, _, view):
         found = self._hashes(view)
-        case = comparing.new_case(view, found)
-        if case:
-            known = (one for one in self.world.cases if one.members == case.members)
-            case = next(known, case)
-            self.world.cases = tuple(dict.fromkeys((*self.world.cases, case)))
-        return comparing.conclude(view, found, case)
+        disagreement = comparing.new_disagreement(view, found)
+        if disagreement:
+            known = (one for one in self.world.disagreements if one.members == disagreement.members)
+            disagreement = next(known, disagreement)
+            self.world.disagreements = tuple(
+                dict.fromkeys((*self.world.disagreements, disagreement))
+            )
+        return comparing.conclude(view, found, disagreement)
 
     def _hashes(self, view):
         asked, here = {r.member_id for r in comparing.comparable(view)}, Position(1, 1, 1)
@@ -174,10 +180,10 @@ class Jobs:
             self._say(f"sends clients to {', '.join(names)}")
         self.world.registered = names
 
-    def KeepCases(self, *_):
+    def KeepDisagreements(self, *_):
         """The model's agents share one list."""
 
-    def MarkStore(self, *_):
+    def KeepRecordCopy(self, *_):
         """`Host` does that, also in the runs that have no jobs."""
 
     def ReconcileAuth(self, duty, _):

@@ -77,10 +77,10 @@ class Promises:
         if record and record.token == log.token and (record, log.members) != self._checked:
             self._checked = record, log.members
             unsure = {
-                s.member_id for s in record.seats if s.role in (Role.PROMOTING, Role.REMOVING)
+                s.member_id for s in record.members if s.role in (Role.PROMOTING, Role.REMOVING)
             }
             voters = {member.id for member in log.voters} - unsure
-            recorded = {seat.member_id for seat in record.voters}
+            recorded = {voter.member_id for voter in record.voters}
             require(voters == recorded, "5: the store's record misstates the voters")
 
     def _succeed(self, log):
@@ -108,15 +108,15 @@ class Promises:
         alive = self._survivors(token)
         disks = [d for d in self.world.platform.disks.values() if not d.destroyed]
         unborn = {
-            directory.ledger.claim.member_id
+            directory.disk_state.identity.member_id
             for disk in disks
             for directory in (disk.directory, disk.staged)
-            if directory and disk.directory and directory.ledger.claim
-            if directory.ledger.claim.token == token
-            and directory.ledger.nonce == disk.directory.ledger.nonce
-            and not (directory.ledger.spent or directory.damaged or directory in alive)
+            if directory and disk.directory and directory.disk_state.identity
+            if directory.disk_state.identity.token == token
+            and directory.disk_state.data_id == disk.directory.disk_state.data_id
+            and not (directory.disk_state.had_log or directory.damaged or directory in alive)
         }
-        alive = [d for d in alive if d.ledger.fenced < d.ledger.claim.generation]
+        alive = [d for d in alive if d.disk_state.fenced < d.disk_state.identity.generation]
         for candidate in alive:
             voters = {member.id for member in candidate.log.voters}
             behind = {d.member_id for d in alive if d.log.index <= candidate.log.index} | unborn
@@ -132,7 +132,7 @@ class Promises:
     def acting(self, host, action, view, undisturbed):
         """`undisturbed`: no fault has struck since the agent looked."""
         kind, directory = type(action), host.disk.directory
-        if kind is actions.Write and self.world.store is None:
+        if kind is actions.WriteRecord and self.world.store is None:
             self.recording(host, action.record)
         if kind in (actions.SetAside, actions.Activate) and directory and directory.log:
             log, serving = directory.log, self.world.raft.leaders.get(directory.log.token)
@@ -144,7 +144,7 @@ class Promises:
             self._check_patience(action.machine, view)
         if kind in (actions.Replace, actions.Release):
             self._check_best_copy(action.machine, view)
-        chosen = kind in (actions.Try, actions.Defragment, actions.Remove, actions.Promote)
+        chosen = kind in (actions.StartTrial, actions.Defragment, actions.Remove, actions.Promote)
         with self._keeping_quorum(host, chosen and undisturbed, kind.__name__):
             yield
 
@@ -166,7 +166,9 @@ class Promises:
 
     def _check_replacing(self, machine, view):
         if self.world.elastic and view.record:
-            sole = [seat.machine.holder for seat in view.record.seats] == [machine.holder]
+            sole = [member.machine.storage_id for member in view.record.members] == [
+                machine.storage_id
+            ]
             require(not sole, "2: the only copy of the data was given up")
 
     def _check_patience(self, machine, view):
@@ -182,15 +184,15 @@ class Promises:
     def _check_best_copy(self, machine, view):
         record, order = view.record, view.orders.replace
         # A record that was rebuilt knows of no restore.
-        known = record.restored and record.generation > self._unsaved.get(machine.holder, 10**6)
+        known = record.restored and record.generation > self._unsaved.get(machine.storage_id, 10**6)
         told = order and order.machine_id == machine.id and order.member_id in record.removed
         require(not known or told, "6: a disk went with the only copy of some writes")
 
     def _note_unsaved(self, old):
         backups = list(self.world.store.backups)
-        places = [(s.generation, s.revision) for s in (*backups, old.charter.source) if s]
-        for seat in old.voters:
-            disk = self.world.platform.disks.get(seat.machine.holder)
+        places = [(s.generation, s.revision) for s in (*backups, old.start_plan.source) if s]
+        for member in old.voters:
+            disk = self.world.platform.disks.get(member.machine.storage_id)
             log = disk and disk.directory and disk.directory.log
             if (
                 log
@@ -203,7 +205,7 @@ class Promises:
         old = host.copy
         if old is None or old.generation == 0:
             return
-        order, word = host.view.orders.restore, old.ending and old.ending.word
+        order, word = host.view.orders.restore, old.ending and old.ending.order
         word = order if order and order.generation == old.generation else word
         if word and self.world.store and word not in self.world.given:
             word = None
@@ -217,21 +219,21 @@ class Promises:
             self._check_way_back(old, host)
             if self.world.elastic:
                 self._note_unsaved(old)
-        marked = {seat.member_id for seat in new.seats if seat.role is Role.REMOVING}
-        for seat in old.voters:
-            if seat.member_id in marked:
-                require(self._may_remove(host, old, seat), "4: a sound member was removed")
+        marked = {member.member_id for member in new.members if member.role is Role.REMOVING}
+        for member in old.voters:
+            if member.member_id in marked:
+                require(self._may_remove(host, old, member), "4: a sound member was removed")
 
     def _check_source(self, old, word, settings):
-        source = old.charter.source
+        source = old.start_plan.source
         if word and (word.source != NEWEST or word.force):
             return
         require(source, "1: an empty cluster was started where there was data")
-        seats = {seat.member_id for seat in old.seats if seat.role is not Role.DISCARDING}
+        members = {member.member_id for member in old.members if member.role is not Role.DISCARDING}
         known = [
             (old.generation, d.log.revision)
             for d in self._survivors(old.token)
-            if d.member_id in seats and not (d.wrong or d.parted_at)
+            if d.member_id in members and not (d.wrong or d.parted_at)
         ]
         backups = self.world.store.backups if self.world.store else {}
         ours = [b for b in backups if b.generation <= old.generation]
@@ -278,27 +280,29 @@ class Promises:
 
     def _check_way_back(self, old, host):
         """Unless a fault has kept a survivor from the store."""
-        source, world = old.charter.source, self.world
-        if not world.store or (source and source.nonce) or world.store.ever_failed:
+        source, world = old.start_plan.source, self.world
+        if not world.store or (source and source.data_id) or world.store.ever_failed:
             return
-        nonces = {seat.nonce for seat in old.charter.seats}
+        data_ids = {member.data_id for member in old.start_plan.members}
         kept = [b.revision for b in world.store.backups if b.generation == old.generation]
-        held = [d.log.revision for d in self._survivors(old.token) if d.ledger.nonce in nonces]
+        held = [
+            d.log.revision for d in self._survivors(old.token) if d.disk_state.data_id in data_ids
+        ]
         if len(held) == len(self._survivors(old.token)):
             require(max(held, default=0) <= max(kept, default=0), "11: a restore cannot be undone")
 
-    def _may_remove(self, host, record, seat):
+    def _may_remove(self, host, record, member):
         settings, order = host.view.settings, host.view.orders.replace
-        holding = [d for d in self.world.directories() if d.ledger.nonce == seat.nonce]
+        holding = [d for d in self.world.directories() if d.disk_state.data_id == member.data_id]
         ending = [h for h in self.world.hosts if h.ends_at is not None]
         return (
             not holding
             or holding[0].damaged
             or holding[0].wrong
-            or (holding[0].ledger.spent and not holding[0].log)
-            or holding[0].ledger.fenced >= record.generation  # It has promised never to run.
-            or (order and order.member_id == seat.member_id)
+            or (holding[0].disk_state.had_log and not holding[0].log)
+            or holding[0].disk_state.fenced >= record.generation  # It has promised never to run.
+            or (order and order.member_id == member.member_id)
             or (self.world.elastic and any(h.disk.directory is holding[0] for h in ending))
             or (self.world.elastic and len(record.voters) > settings.size)
-            or (settings.members and all(m.name != seat.name for m in settings.members))
+            or (settings.members and all(m.name != member.name for m in settings.members))
         )

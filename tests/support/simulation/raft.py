@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from etcd_bootstrap.errors import EtcdError
-from etcd_bootstrap.formats.ledger import Ledger
+from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.report import Member
 
 
@@ -33,7 +33,7 @@ class Log:
 
 @dataclass(eq=False)
 class Directory:
-    ledger: Ledger
+    disk_state: DiskState
     log: Log | None = None
     member_id: int = 0
     damaged: bool = False

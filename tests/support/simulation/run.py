@@ -189,10 +189,14 @@ def _follow_advice(world):
             elif "`pulumi-etcd replace" in said and world.now % 20 == 0:
                 faults.order_replace(world, host)
         if "if it is gone for good" in said and world.now % 20 == 0:
-            for seat in {seat for host in world.members() if host.copy for seat in host.copy.seats}:
-                gone = all(host.machine.peer_url != seat.machine.peer_url for host in world.hosts)
-                if gone and f"replace {seat.name}`" in said:
-                    world.order(replace=ReplaceOrder(seat.name, seat.member_id, seat.machine.id))
+            for member in {
+                member for host in world.members() if host.copy for member in host.copy.members
+            }:
+                gone = all(host.machine.peer_url != member.machine.peer_url for host in world.hosts)
+                if gone and f"replace {member.name}`" in said:
+                    world.order(
+                        replace=ReplaceOrder(member.name, member.member_id, member.machine.id)
+                    )
 
 
 def _call_an_operator(world):
@@ -212,8 +216,8 @@ def _call_an_operator(world):
         for member in host.etcd.log.members
     )
     # A record that was rebuilt while a member was away does not know what holds its data.
-    seats = [seat for host in world.hosts if host.copy for seat in host.copy.seats]
-    unknown = any(not seat.machine.holder for seat in seats)
+    members = [recorded for host in world.hosts if host.copy for recorded in host.copy.members]
+    unknown = any(not recorded.machine.storage_id for recorded in members)
     if "restore" in reasons or harmed or moved or unknown:
         source = NOTHING if "no good backup" in reasons else NEWEST
         world.transcript.append(f"> order_restore {source}")

@@ -16,7 +16,7 @@ class Script:
             size=size, topology=topology, store=store != "none", ships=store == "ships"
         )
         self.world.platform.launches = False
-        self.world.publish(patience=replace(PATIENCE, broken=300.0))
+        self.world.publish(timeouts=replace(PATIENCE, broken=300.0))
 
     def formed(self, *arguments):
         """A cluster that already serves."""
@@ -26,7 +26,7 @@ class Script:
 
     def patience(self, timeout, seconds):
         """One timeout at its real length."""
-        self.world.publish(patience=replace(self.world.settings.patience, **{timeout: seconds}))
+        self.world.publish(timeouts=replace(self.world.settings.timeouts, **{timeout: seconds}))
 
     def launch(self, name=""):
         platform = self.world.platform
@@ -51,7 +51,7 @@ class Script:
 
     def expect(self, generation):
         """Fails unless this generation is the one that serves."""
-        serving = {host.etcd.ledger.claim.generation for host in self.world.members()}
+        serving = {host.etcd.disk_state.identity.generation for host in self.world.members()}
         assert serving == ({generation} if generation else set()), (
             f"generation {generation} should serve"
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from etcd_bootstrap.rules.model.view import Disk
+from etcd_bootstrap.rules.model.view import DiskSpace
 from tests.support.simulation.promises import require
 
 MIB = 1 << 20
@@ -28,7 +28,7 @@ class Space:
         return self.in_use + self.unused
 
     def measure(self):
-        return Disk(self.free, self.database, self.database if self.set_aside else None)
+        return DiskSpace(self.free, self.database, self.database if self.set_aside else None)
 
     def compact(self):
         self.unused, self.history = self.unused + self.history, 0

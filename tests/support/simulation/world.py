@@ -76,7 +76,7 @@ class World:
         self.dies_after_acting = self.idle = False
         self.transcript: list[str] = []
         self.errors = Errors("no answer", "no answer", peers=_NoAnswer())
-        self.hosts, self.alarms, self.cases = [], (), ()
+        self.hosts, self.alarms, self.disagreements = [], (), ()
         self.grants = self.inventory = self.registered = None
         """The names that DNS and the balancer have."""
         self.given = []
@@ -87,7 +87,7 @@ class World:
         self.elastic = topology == "elastic"
         self._numbers = itertools.count()
         self.settings = Settings(
-            "etcd", size, EtcdConfig("3.5.30"), Topology(topology), patience=PATIENCE
+            "etcd", size, EtcdConfig("3.5.30"), Topology(topology), timeouts=PATIENCE
         )
         if ships:
             self.now = _EPOCH
@@ -131,8 +131,8 @@ class World:
 
     def remember(self, leader, *logs):
         """What the cluster held at each entry."""
-        for log in logs if self.ships else ():
-            self.history.setdefault((leader.etcd.ledger.claim.generation, log.index), log)
+        for log in logs:
+            self.history.setdefault((leader.etcd.disk_state.identity.generation, log.index), log)
 
     def _run(self, host):
         lag = self.hasty and self.random.random() < 0.5
@@ -194,11 +194,11 @@ class World:
     def back_up(self, label, host):
         if not (self.reaches_store(host) and self.raft.serves(host)):
             raise EtcdError("the backup failed")
-        log, claim = self.raft.leader_of(host).etcd.log, host.etcd.ledger.claim
-        backup = Backup(claim.generation, log.revision, self.now, claim.config.version, label)
+        log, identity = self.raft.leader_of(host).etcd.log, host.etcd.disk_state.identity
+        backup = Backup(identity.generation, log.revision, self.now, identity.config.version, label)
         if self.ships:
             backup = replace(
-                backup, time=int(host.time), lineage=tag(claim.lineage), index=log.index
+                backup, time=int(host.time), lineage=tag(identity.lineage), index=log.index
             )
             self.remember(host, log)
         self.store.add(backup, log, self.now)
@@ -229,7 +229,7 @@ class World:
             and host.ends_at is None
             and not host.etcd.parted_at
             and len(host.etcd.log.members) == settings.size
-            and host.etcd.ledger.config == settings.etcd
+            and host.etcd.disk_state.config == settings.etcd
             and host.bundle == settings.agent
             and (host.template == settings.template or not self.platform.can_replace)
             and (self.elastic or host.machine.name in names)

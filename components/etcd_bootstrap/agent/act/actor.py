@@ -44,9 +44,9 @@ class Actor:
         self._observer = observer
         self._binaries = Path(platform.boot.binaries)
         self._doers: dict[type[a.Action], Callable[[Any, View], object]] = {
-            a.Write: lambda do, _: observer.records.write(do.record),
-            a.Learn: self._learn,
-            a.Note: lambda do, _: data_dir.note(do.ledger),
+            a.WriteRecord: lambda do, _: observer.records.write(do.record),
+            a.AdoptCopies: self._learn,
+            a.SaveDiskState: lambda do, _: data_dir.note(do.disk_state),
             a.Start: self._start,
             a.Stop: lambda *_: etcd.process.stop(),
             a.Restart: lambda *_: etcd.process.stop(),
@@ -56,8 +56,8 @@ class Actor:
             a.Salvage: self._salvage,
             a.Replay: self._replay,
             a.CheckOwnData: self._check_own_data,
-            a.StepAside: self._step_aside,
-            a.KeepCopy: self._keep_copy,
+            a.StopDiverged: self._step_aside,
+            a.StoreDivergedData: self._keep_copy,
             a.Prepare: self._prepare,
             a.Activate: lambda *_: data_dir.activate(),
             a.AddLearner: lambda do, _: etcd.client.add(do.peer_url, learner=True),
@@ -67,11 +67,11 @@ class Actor:
             a.MoveLeader: lambda do, _: etcd.client.move_leader(do.member_id),
             a.Downgrade: lambda do, _: etcd.client.downgrade(do.series),
             a.Install: lambda do, view: self._tools(do.version, view),
-            a.Try: self._try,
+            a.StartTrial: self._try,
             a.BackUp: lambda do, view: (
                 take_snapshot and take_snapshot(TakeSnapshot(do.label), view)
             ),
-            a.CopyOut: self._copy_out,
+            a.StoreOwnData: self._copy_out,
             a.UpgradeAgent: lambda do, view: upgrade.change_to(do.sha256, platform, view),
             a.Replace: lambda do, view: platform.replace(view.settings, do.machine),
             a.Release: lambda do, view: platform.release(view.settings, do.machine),
@@ -87,7 +87,7 @@ class Actor:
         downloads, fetch = view.settings.downloads, self._platform.download
         return install.install(version, self._binaries, downloads, fetch, self._platform.releases)
 
-    def _learn(self, action: a.Learn, view: View) -> None:
+    def _learn(self, action: a.AdoptCopies, view: View) -> None:
         self._observer.records.learn(action.record)
         if action.orders != view.orders:
             self._source.keep_orders(action.orders)
@@ -121,29 +121,38 @@ class Actor:
             link.replace(self._binaries / "current")
 
     def _fence(self, action: a.Fence, view: View) -> None:
-        ledger, revision, log = view.me.ledger, None, None
-        assert ledger
+        disk_state, revision, log = view.me.disk_state, None, None
+        assert disk_state
         self._etcd.process.stop()
-        if ledger.claim and ledger.fenced >= ledger.claim.generation:
-            self._data_dir.note(replace(ledger, fenced=action.generation))  # Its offer stands.
+        if disk_state.identity and disk_state.fenced >= disk_state.identity.generation:
+            self._data_dir.note(replace(disk_state, fenced=action.generation))  # Its offer stands.
             return
-        if ledger.config and self._data_dir.database.exists():
+        if disk_state.config and self._data_dir.database.exists():
             with contextlib.suppress(Damaged):
-                tools = self._tools(ledger.config.version, view)
+                tools = self._tools(disk_state.config.version, view)
                 revision = snapshot.revision(tools, self._data_dir.database)
-        if revision and ledger.claim and view.record and ledger.claim.token == view.record.token:
+        if (
+            revision
+            and disk_state.identity
+            and view.record
+            and disk_state.identity.token == view.record.token
+        ):
             log, has_tail = salvage.inspect(self._data_dir, revision)
             if has_tail:
-                self._data_dir.note(replace(ledger, log=log))
+                self._data_dir.note(replace(disk_state, log=log))
                 return
-        self._data_dir.note(replace(ledger, fenced=action.generation, revision=revision, log=log))
+        self._data_dir.note(
+            replace(disk_state, fenced=action.generation, revision=revision, log=log)
+        )
 
     def _salvage(self, action: a.Salvage, view: View) -> None:
-        ledger = view.me.ledger
-        assert ledger and ledger.config and ledger.log
-        tools = self._tools(ledger.config.version, view)
-        revision, log = salvage.replay(self._data_dir, tools, ledger.log, action.doubt)
-        self._data_dir.note(replace(ledger, fenced=action.generation, revision=revision, log=log))
+        disk_state = view.me.disk_state
+        assert disk_state and disk_state.config and disk_state.log
+        tools = self._tools(disk_state.config.version, view)
+        revision, log = salvage.replay(self._data_dir, tools, disk_state.log, action.doubt)
+        self._data_dir.note(
+            replace(disk_state, fenced=action.generation, revision=revision, log=log)
+        )
 
     def _replay(self, action: a.Replay, view: View) -> None:
         store, file = self._platform.store, self._data_dir.rebuilt
@@ -167,13 +176,13 @@ class Actor:
             rebuilding.discard(file)
 
     def _check_own_data(self, action: a.CheckOwnData, view: View) -> None:
-        ledger, data_dir = view.me.ledger, self._data_dir
-        assert ledger and ledger.config
+        disk_state, data_dir = view.me.disk_state, self._data_dir
+        assert disk_state and disk_state.config
         tools, index = (
-            self._tools(ledger.config.version, view),
-            ledger.log.index if ledger.log else 0,
+            self._tools(disk_state.config.version, view),
+            disk_state.log.index if disk_state.log else 0,
         )
-        offered = data_dir.offered(ledger), data_dir.log, index
+        offered = data_dir.offered(disk_state), data_dir.log, index
         try:
             checking.survivor(tools, *offered, action.checkpoints, data_dir.rebuilt)
         except checking.Differs as error:
@@ -181,34 +190,36 @@ class Actor:
             self._observer.flaws.add(Flaw(action.source_id, reason))
         self._observer.checked = action.source_id
 
-    def _step_aside(self, action: a.StepAside, view: View) -> None:
-        assert view.me.ledger
+    def _step_aside(self, action: a.StopDiverged, view: View) -> None:
+        assert view.me.disk_state
         self._etcd.process.stop()
         divergence = action.divergence
         with contextlib.suppress(AgentError, OSError):
             divergence = replace(divergence, reached=contents.revision(self._data_dir.database))
-        self._data_dir.note(replace(view.me.ledger, diverged=divergence))
+        self._data_dir.note(replace(view.me.disk_state, diverged=divergence))
 
-    def _keep_copy(self, action: a.KeepCopy, view: View) -> None:
-        ledger = view.me.ledger
-        assert self._platform.store and ledger and ledger.diverged
+    def _keep_copy(self, action: a.StoreDivergedData, view: View) -> None:
+        disk_state = view.me.disk_state
+        assert self._platform.store and disk_state and disk_state.diverged
         taking.put(self._platform.store, action.key, snapshot.of_database(self._data_dir.database))
-        self._data_dir.note(replace(ledger, diverged=replace(ledger.diverged, copy=action.key)))
+        self._data_dir.note(
+            replace(disk_state, diverged=replace(disk_state.diverged, copy=action.key))
+        )
 
     def _prepare(self, action: a.Prepare, view: View) -> None:
-        charter, contexts = action.charter, self._source.contexts
-        source, tools = charter.source, self._tools(charter.config.version, view)
+        start_plan, contexts = action.start_plan, self._source.contexts
+        source, tools = start_plan.source, self._tools(start_plan.config.version, view)
 
         def fill(target: Path) -> None:
             if source and contexts:
                 file = staging.fetch(source, view, self._data_dir, self._platform.store, contexts)
-                staging.restore(charter, file, view, tools, target)
-            elif charter.blank:
+                staging.restore(start_plan, file, view, tools, target)
+            elif start_plan.blank:
                 replay.empty_database(tools, self._data_dir.incoming)
-                staging.restore(charter, self._data_dir.incoming, view, tools, target)
+                staging.restore(start_plan, self._data_dir.incoming, view, tools, target)
 
         try:
-            self._data_dir.stage(action.ledger, fill)
+            self._data_dir.stage(action.disk_state, fill)
         except Damaged as error:
             if source:
                 self._observer.flaws.add(Flaw(source.id, f"{source.id} is damaged: {error}"))
@@ -216,22 +227,22 @@ class Actor:
         finally:
             self._data_dir.incoming.unlink(missing_ok=True)
 
-    def _copy_out(self, action: a.CopyOut, view: View) -> None:
-        assert self._platform.store and view.me.ledger
+    def _copy_out(self, action: a.StoreOwnData, view: View) -> None:
+        assert self._platform.store and view.me.disk_state
         backup = replace(action.backup, time=action.backup.time or int(view.now))
-        chunks = snapshot.of_database(self._data_dir.offered(view.me.ledger))
+        chunks = snapshot.of_database(self._data_dir.offered(view.me.disk_state))
         taking.put(self._platform.store, backup.key, chunks)
 
-    def _try(self, action: a.Try, view: View) -> None:
-        assert view.me.ledger
+    def _try(self, action: a.StartTrial, view: View) -> None:
+        assert view.me.disk_state
         # In this order, a running etcd always has the config that the ledger names.
         self._etcd.process.stop()
-        self._data_dir.note(replace(view.me.ledger, trial=action.config))
+        self._data_dir.note(replace(view.me.disk_state, trial=action.config))
 
     def _defragment(self, action: a.Defragment, view: View) -> None:
         if action.online:
             self._etcd.client.defragment()
             return
-        assert view.me.claim
+        assert view.me.identity
         self._etcd.process.stop()
-        snapshot.defragment(self._tools(view.me.claim.config.version, view), self._data_dir.path)
+        snapshot.defragment(self._tools(view.me.identity.config.version, view), self._data_dir.path)

@@ -10,7 +10,7 @@ from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd.files import bolt, snapshot, wal
 from etcd_bootstrap.etcd.files import replay as replayer
 from etcd_bootstrap.etcd.files.requests import changes_data
-from etcd_bootstrap.formats.ledger import Log
+from etcd_bootstrap.formats.disk_state import Log
 
 
 def inspect(data_dir: DataDir, revision: int) -> tuple[Log, bool]:

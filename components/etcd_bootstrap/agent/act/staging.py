@@ -9,10 +9,10 @@ from etcd_bootstrap.agent.instructions import Contexts
 from etcd_bootstrap.agent.serve.peers import Peer
 from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd.files import snapshot
-from etcd_bootstrap.formats.record import Charter, Source, initial_cluster
+from etcd_bootstrap.formats.record import Source, StartPlan, initial_cluster
 from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.recovery import charters
+from etcd_bootstrap.rules.recovery import start_plans
 from etcd_bootstrap.stores.base import Store
 from etcd_bootstrap.stores.directory import DirectoryStore
 
@@ -20,37 +20,39 @@ from etcd_bootstrap.stores.directory import DirectoryStore
 def fetch(
     source: Source, view: View, data_dir: DataDir, store: Store | None, contexts: Contexts
 ) -> Path:
-    if view.me.ledger and source.nonce == view.me.nonce:
-        return data_dir.offered(view.me.ledger)
+    if view.me.disk_state and source.data_id == view.me.data_id:
+        return data_dir.offered(view.me.disk_state)
     if source.key and isinstance(store, DirectoryStore):
         return store.path / source.key
-    survivor = next((peer for peer in view.peers if peer.nonce == source.nonce), None)
+    survivor = next((peer for peer in view.peers if peer.data_id == source.data_id), None)
     if source.key and store:
         chunks = store.download(source.key)
-    elif source.nonce and survivor:
-        chunks = Peer(survivor.machine).database(contexts, source.nonce)
+    elif source.data_id and survivor:
+        chunks = Peer(survivor.machine).database(contexts, source.data_id)
     else:
         raise AgentError(f"{source} is out of reach")
     files.write_scratch(data_dir.incoming, chunks)  # The restore syncs its own copy.
     return data_dir.incoming
 
 
-def restore(charter: Charter, file: Path, view: View, tools: Path, target: Path) -> None:
-    source = charter.source
+def restore(start_plan: StartPlan, file: Path, view: View, tools: Path, target: Path) -> None:
+    source = start_plan.source
     # A seed can be any file at all. The others were checked when they were made.
     seed = source is not None and not source.generation
     if seed:
         snapshot.revision(tools, file)
-    if refusal := snapshot.too_new(file, charter.config.version):
+    if refusal := snapshot.too_new(file, start_plan.config.version):
         raise Damaged(refusal)
     snapshot.restore(
         tools,
         file,
         target,
         name=view.me.name,
-        peer_url=next(s.machine.peer_url for s in charter.seats if s.nonce == view.me.nonce),
-        initial_cluster=initial_cluster(charter.seats),
-        token=charter.token,
-        bump=charters.bump(charter),
+        peer_url=next(
+            s.machine.peer_url for s in start_plan.members if s.data_id == view.me.data_id
+        ),
+        initial_cluster=initial_cluster(start_plan.members),
+        token=start_plan.token,
+        bump=start_plans.bump(start_plan),
         has_hash=snapshot.has_hash(file) if seed else bool(source and source.key),
     )

@@ -21,7 +21,7 @@ from typing import NoReturn
 
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.ledger import Failure
+from etcd_bootstrap.formats.disk_state import Failure
 from etcd_bootstrap.formats.machine import url
 from etcd_bootstrap.formats.settings import Boot
 from etcd_bootstrap.formats.status import Status

@@ -38,8 +38,8 @@ class Archiving:
         self._copy: tuple[tuple[str, str], Copy] | None = None
 
     def inspect(self, duty: jobs.Inspect, view: View) -> jobs.Inspection:
-        assert view.me.claim
-        lineage, generation = tag(view.me.claim.lineage), view.me.claim.generation
+        assert view.me.identity
+        lineage, generation = tag(view.me.identity.lineage), view.me.identity.generation
         proof = listing.read_proof(self._store, lineage)
         catalog, versions = listing.read_with_versions(self._store, lineage, view.record)
         return inspecting.conclude(duty, generation, catalog, versions, proof)
@@ -61,8 +61,8 @@ class Archiving:
         return flaws
 
     def take_snapshot(self, duty: jobs.TakeSnapshot, view: View) -> Backup:
-        assert view.me.claim
-        generation, lineage = view.me.claim.generation, tag(view.me.claim.lineage)
+        assert view.me.identity
+        generation, lineage = view.me.identity.generation, tag(view.me.identity.lineage)
         with self._one_snapshot:
             self._require_agreement(view)
             return taking.take(
@@ -81,10 +81,10 @@ class Archiving:
             self._store.delete(key)
 
     def copy(self, duty: jobs.CopyToSecondStore, view: View) -> float | None:
-        assert view.me.claim
+        assert view.me.identity
         if duty.url.partition("?")[0] == self._platform.boot.store.partition("?")[0]:
             raise AgentError("it is the cluster's own store: give another")
-        which, began = (duty.url, tag(view.me.claim.lineage)), self._clock.now()
+        which, began = (duty.url, tag(view.me.identity.lineage)), self._clock.now()
         if self._copy is None or self._copy[0] != which:
             self._copy = which, Copy(self._store, self._platform.open_store(duty.url), which[1])
         whole = self._copy[1].catch_up(view.settings.backups, began if duty.may_prune else None)

@@ -6,10 +6,10 @@ import contextlib
 import threading
 from dataclasses import replace
 
-from etcd_bootstrap.agent.observe.cases import CaseBook
+from etcd_bootstrap.agent.observe.disagreements import DisagreementLog
 from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.errors import AgentError, EtcdError
-from etcd_bootstrap.formats.agreement import Case, Sample
+from etcd_bootstrap.formats.agreement import Disagreement, Sample
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.duties import comparing
 from etcd_bootstrap.rules.model.jobs import Agreement, CompareHashes, Comparison
@@ -17,13 +17,13 @@ from etcd_bootstrap.rules.model.view import View
 
 
 class Comparer:
-    def __init__(self, sampler: Sampler, book: CaseBook) -> None:
+    def __init__(self, sampler: Sampler, book: DisagreementLog) -> None:
         self._sampler, self._book = sampler, book
         self._one_round = threading.Lock()
 
     def compare(self, _: CompareHashes, view: View) -> Comparison:
         found = self._round(view)
-        return comparing.conclude(view, found, self._enter(comparing.new_case(view, found)))
+        return comparing.conclude(view, found, self._enter(comparing.new_disagreement(view, found)))
 
     def require_agreement(self, view: View) -> None:
         """Raises if the others contradict this member's data."""
@@ -32,10 +32,10 @@ class Comparer:
         if comparing.contradicts_me(view, found):
             raise EtcdError("other members contradict my data")
 
-    def _enter(self, case: Case | None) -> Case | None:
+    def _enter(self, disagreement: Disagreement | None) -> Disagreement | None:
         """None while the earlier cases cannot be read, since this one might be the second."""
         with contextlib.suppress(AgentError, OSError):
-            return case and replace(case, time=self._book.enter(case).time)
+            return disagreement and replace(disagreement, time=self._book.enter(disagreement).time)
         return None
 
     def _round(self, view: View) -> Agreement:

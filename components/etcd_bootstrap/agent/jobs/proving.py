@@ -45,16 +45,16 @@ class Proving:
         self._sampler, self._clock, self._binaries = sampler, clock, binaries
 
     def record_checkpoint(self, duty: RecordCheckpoint, view: View) -> int:
-        assert view.me.claim
-        claim, began = view.me.claim, self._clock.now()
+        assert view.me.identity
+        identity, began = view.me.identity, self._clock.now()
         revision = self._sampler.sample(0).position.revision
         held = self._sampler.contents_from(revision)
         if held.compacting:
             raise EtcdError("etcd is compacting")
-        shortest = contents.shortest_lease(claim.config.flags)
+        shortest = contents.shortest_lease(identity.config.flags)
         leases, users = held.lease_digest(shortest), held.users
         # Before 3.5 the database's index is not saved with a lease or a compaction.
-        minor = versions.minor(claim.config.version)
+        minor = versions.minor(identity.config.version)
         if minor < (3, 5) and self._etcd.client.status().committed != held.index:
             leases = users = ""
         theirs = duty.witness and self._sampler.ask(duty.witness, held.revision, with_contents=True)
@@ -70,7 +70,7 @@ class Proving:
             leases, users = leases * (leases == theirs.leases), users * (users == theirs.users)
         assert own.hash
         checkpoint = Checkpoint(
-            claim.generation,
+            identity.generation,
             held.index,
             held.revision,
             held.compacted,
@@ -80,14 +80,14 @@ class Proving:
             leases,
             users,
             began,
-            tag(claim.lineage),
+            tag(identity.lineage),
         )
         self._store.upload(checkpoint.key, [])
         return 0
 
     def drill(self, _: Drill, view: View) -> Proof:
-        assert view.me.claim
-        lineage = tag(view.me.claim.lineage)
+        assert view.me.identity
+        lineage = tag(view.me.identity.lineage)
         proof = self._drilled(view, listing.read_proof(self._store, lineage))
         self._store.write(PROOF, documents.dump(proof))
         return proof
@@ -97,10 +97,10 @@ class Proving:
             return proof if proof.failed else replace(proof, reason=reason)
 
         def tools(written_by: str) -> Path:
-            assert view.me.claim
-            if versions.minor(written_by) != versions.minor(view.me.claim.config.version):
+            assert view.me.identity
+            if versions.minor(written_by) != versions.minor(view.me.identity.config.version):
                 raise AgentError(f"the newest snapshot is of etcd {written_by}")
-            return self._binaries / view.me.claim.config.version
+            return self._binaries / view.me.identity.config.version
 
         catalog = listing.read(self._store, view.record, lineage=proof.lineage)
         plan = catalog.knowing(filter(None, [proof.flaw])).plan()

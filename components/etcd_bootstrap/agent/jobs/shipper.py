@@ -17,7 +17,7 @@ from etcd_bootstrap.archive.packing import Packer, Tick
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.files import transactions
 from etcd_bootstrap.etcd.files.wal import Entry
-from etcd_bootstrap.formats.ledger import Claim
+from etcd_bootstrap.formats.disk_state import MemberIdentity
 from etcd_bootstrap.stores.base import Store
 
 _CHUNK = 2 << 20
@@ -31,13 +31,18 @@ class Shipper:
     """One turn of duty, on one data directory."""
 
     def __init__(
-        self, store: Store, data_dir: DataDir, claim: Claim, catalog: Catalog, applied: int
+        self,
+        store: Store,
+        data_dir: DataDir,
+        identity: MemberIdentity,
+        catalog: Catalog,
+        applied: int,
     ) -> None:
         self._store, self._data_dir, self._lineage = store, data_dir, catalog.lineage
-        self.claim = claim
-        ends = [chunk.last for chunk in catalog.chunks if chunk.generation == claim.generation]
+        self.identity = identity
+        ends = [chunk.last for chunk in catalog.chunks if chunk.generation == identity.generation]
         origins = (origin.point for origin in catalog.origins if origin.takes_log)
-        newest = [point.index for point in origins if point.generation == claim.generation][-1:]
+        newest = [point.index for point in origins if point.generation == identity.generation][-1:]
         starts = [*([max(ends)] if ends else []), *newest, max(applied - _HEAD_START, 0)]
         self._packer = Packer(data_dir.log, starts, self._may_have_refused)
         self._held: list[Block] = []
@@ -67,17 +72,17 @@ class Shipper:
         return unreached
 
     def _may_have_refused(self, entry: Entry, revision: int) -> bool:
-        claim, database = self.claim, self._data_dir.database
-        can_diverge = versions.can_diverge(claim.config.version)
+        identity, database = self.identity, self._data_dir.database
+        can_diverge = versions.can_diverge(identity.config.version)
         return can_diverge and transactions.may_be_refused(
-            entry, claim.member_id, database, revision
+            entry, identity.member_id, database, revision
         )
 
     def _flush(self) -> None:
         # What was read is this member's only if its data directory is still in place.
-        while self._held and self._data_dir.member_id() == self.claim.member_id:
+        while self._held and self._data_dir.member_id() == self.identity.member_id:
             held = self._held
             gaps = (n for n in range(1, len(held)) if held[n].first != held[n - 1].last + 1)
             row = held[: next(gaps, len(held))]
-            chunks.put(self._store, self._lineage, self.claim.generation, row)
+            chunks.put(self._store, self._lineage, self.identity.generation, row)
             self._held, self.stored = held[len(row) :], row[-1].last

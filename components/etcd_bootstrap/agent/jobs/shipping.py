@@ -68,15 +68,15 @@ class Shipping:
         return _UNTIL_NUDGED
 
     def _catch_up(self, turn: _Turn, duty: Ship, view: View) -> None:
-        claim, current, ticks = view.me.claim, turn.ticker.current, turn.ticker.ticks
+        identity, current, ticks = view.me.identity, turn.ticker.current, turn.ticker.ticks
         if duty.obstacle:
             turn.shipper = None
             raise AgentError(duty.obstacle)
-        if not (claim and ticks):
+        if not (identity and ticks):
             return
         if turn.shipper is None:
-            catalog = listing.read(self._store, view.record, lineage=tag(claim.lineage))
-            turn.shipper = Shipper(self._store, self._data_dir, claim, catalog, ticks[-1].index)
-        turn.shipper.claim = claim  # Its version may have changed.
+            catalog = listing.read(self._store, view.record, lineage=tag(identity.lineage))
+            turn.shipper = Shipper(self._store, self._data_dir, identity, catalog, ticks[-1].index)
+        turn.shipper.identity = identity  # Its version may have changed.
         unreached = turn.shipper.ship(ticks)
         turn.current = max(turn.current, unreached.since) if unreached else current

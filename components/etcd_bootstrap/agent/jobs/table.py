@@ -12,8 +12,8 @@ from etcd_bootstrap.agent.jobs.comparing import Comparer
 from etcd_bootstrap.agent.jobs.proving import Proving
 from etcd_bootstrap.agent.jobs.shipping import Shipping
 from etcd_bootstrap.agent.jobs.watching import RevisionWatch
-from etcd_bootstrap.agent.observe.cases import CaseBook
-from etcd_bootstrap.agent.observe.marks import MarkKeeper
+from etcd_bootstrap.agent.observe.counters import RollbackCounters
+from etcd_bootstrap.agent.observe.disagreements import DisagreementLog
 from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
@@ -29,15 +29,15 @@ def work(
     etcd: OwnEtcd,
     data_dir: DataDir,
     sampler: Sampler,
-    cases: CaseBook,
+    disagreements: DisagreementLog,
     clock: Timekeeper,
-    marks: MarkKeeper,
+    counters: RollbackCounters,
 ) -> dict[type[jobs.Duty[Any]], Work]:
-    store, comparer = platform.store, Comparer(sampler, cases)
+    store, comparer = platform.store, Comparer(sampler, disagreements)
     always: dict[type[jobs.Duty[Any]], Work] = {
         jobs.CompareRevisions: RevisionWatch(sampler, data_dir.log, data_dir.database),
         jobs.CompareHashes: comparer.compare,
-        jobs.KeepCases: lambda *_: cases.keep(),
+        jobs.KeepDisagreements: lambda *_: disagreements.keep(),
         jobs.ReconcileAuth: lambda duty, _: auth.reconcile(etcd.client, duty.grants),
         jobs.Register: lambda duty, view: platform.register(view.settings, duty.machines),
         jobs.PublishInventory: lambda duty, view: inventory.publish(
@@ -46,7 +46,7 @@ def work(
         jobs.CompactEarly: lambda duty, _: compaction.compact_early(etcd.client, duty),
         jobs.CheckCompaction: lambda duty, view: compaction.check(etcd.client, duty, view),
         jobs.AdvanceCounter: lambda _, view: (
-            marks.advance(view.me) if etcd.process.running() else None
+            counters.advance(view.me) if etcd.process.running() else None
         ),
     }
     if store is None:
@@ -55,7 +55,7 @@ def work(
     proving = Proving(store, etcd, data_dir, sampler, clock, Path(platform.boot.binaries))
     return {
         **always,
-        jobs.MarkStore: lambda _, view: store.write(FOUNDED, documents.dump(view.record)),
+        jobs.KeepRecordCopy: lambda _, view: store.write(FOUNDED, documents.dump(view.record)),
         jobs.PruneSetAside: lambda duty, view: pruning.prune(store, data_dir, duty, view),
         jobs.Ship: Shipping(store, etcd, data_dir, clock),
         jobs.Inspect: archiving.inspect,
@@ -66,6 +66,6 @@ def work(
         jobs.CopyToSecondStore: archiving.copy,
         jobs.RecordCheckpoint: proving.record_checkpoint,
         jobs.Drill: proving.drill,
-        jobs.StoreCounters: lambda *_: marks.publish(),
+        jobs.StoreCounters: lambda *_: counters.publish(),
         jobs.ForgetFormerMembers: lambda duty, _: former_members.forget(store, duty),
     }

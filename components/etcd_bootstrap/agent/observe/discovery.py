@@ -65,7 +65,7 @@ class Discovery:
         newcomers = self._newcomers(last, now) if last else set()
         pace = _pace(last, bool(newcomers))
         # The others leave these to the steward, and take them up if there is none.
-        acts = pace is _OUTSIDE or (last is not None and quorum.is_steward(last))
+        acts = pace is _OUTSIDE or (last is not None and quorum.is_coordinator(last))
         missed = set(missing) if acts else set()
         self._missed &= missed
         self._sought &= newcomers
@@ -110,7 +110,9 @@ class Discovery:
             if lists:
                 machines, self.error = tuple(self._platform.machines(settings)), ""
             if missing:
-                found = self._platform.look_up(settings, sorted({*missing, instructions.me.holder}))
+                found = self._platform.look_up(
+                    settings, sorted({*missing, instructions.me.storage_id})
+                )
                 self._existences.append((found, time.monotonic()))
         except (AgentError, OSError) as error:
             self.error = str(error)
@@ -134,7 +136,7 @@ def _pace(view: View | None, called: bool) -> tuple[float, float]:
     settled = len(machines) >= view.settings.size and all(
         machine.phase is not Phase.TERMINATING for machine in machines
     )
-    if not quorum.is_steward(view) or (settled and quorum.whole(view)):
+    if not quorum.is_coordinator(view) or (settled and quorum.whole(view)):
         return _IDLE
     return _WATCHFUL if called or view.machines is None else _PATIENT
 

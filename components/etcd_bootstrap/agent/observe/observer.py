@@ -15,9 +15,9 @@ from typing import Any, Optional
 from etcd_bootstrap.agent.act import upgrade
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Contexts, Instructions
-from etcd_bootstrap.agent.observe.cases import CaseBook
+from etcd_bootstrap.agent.observe.counters import RollbackCounters
+from etcd_bootstrap.agent.observe.disagreements import DisagreementLog
 from etcd_bootstrap.agent.observe.discovery import Discovery
-from etcd_bootstrap.agent.observe.marks import MarkKeeper
 from etcd_bootstrap.agent.observe.probe import Probe
 from etcd_bootstrap.agent.observe.record_store import RecordStore
 from etcd_bootstrap.agent.observe.sampling import Sampler
@@ -28,12 +28,12 @@ from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
-from etcd_bootstrap.formats.record import seat_of
+from etcd_bootstrap.formats.record import member_with_data
 from etcd_bootstrap.formats.report import Member, Report
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.model.jobs import Duty, Job
 from etcd_bootstrap.rules.model.timekeeping import TOLERANCE, TimeOfDay
-from etcd_bootstrap.rules.model.view import Clock, Errors, StoreState, View
+from etcd_bootstrap.rules.model.view import Errors, StoreState, Timer, View
 from etcd_bootstrap.rules.remembering.memory import Memory
 
 _PUZZLING = 3.0
@@ -49,13 +49,13 @@ class Observer:
         data_dir: DataDir,
         etcd: OwnEtcd,
         sampler: Sampler,
-        cases: CaseBook,
+        disagreements: DisagreementLog,
         clock: Timekeeper,
         wake: Callable[[], None],
     ) -> None:
         self.memory = Memory()
         self.records = RecordStore(platform.store, data_dir, wake, platform.poll)
-        self.marks = MarkKeeper(platform.store, data_dir.path, 4 * platform.poll, wake)
+        self.counters = RollbackCounters(platform.store, data_dir.path, 4 * platform.poll, wake)
         self.flaws: set[Flaw] = set()
         """The bad data that this agent has met in a restore."""
         self.checked = ""
@@ -66,7 +66,7 @@ class Observer:
         self._platform = platform
         self._data_dir = data_dir
         self._etcd = etcd
-        self._sampler, self._cases = sampler, cases
+        self._sampler, self._cases = sampler, disagreements
         self._clock, self._wake = clock, wake
         self._discovery = Discovery(platform, wake)
         self._health: Probe[Health] = Probe(2.0, wake)
@@ -89,27 +89,27 @@ class Observer:
             self.flaws = {flaw for flaw in self.flaws if flaw.key != seed}
         me, wiped, disk_error = self._disk(instructions)
         listen = not (self.view and self.view.me.serving) or self.memory.absences.any(self.view)
-        reading = self.records.read(me.nonce, me.member_id, orders, listen)
+        reading = self.records.read(me.data_id, me.member_id, orders, listen)
         me = replace(me, record=reading.record, orders=reading.orders or orders)
         looked_at = time.monotonic()
         if me.running:
             starting = self.view is not None and not self.view.me.ready
             self._health.ask(self._sampler.look, doubtful=starting)
         machines = self._listing(instructions, me)
-        seated = [seat.machine for seat in (me.record.seats if me.record else ())]
+        in_record = [member.machine for member in (me.record.members if me.record else ())]
         asked = self._ask(
-            instructions, contexts, [*instructions.settings.members, *seated, *(machines or ())]
+            instructions, contexts, [*instructions.settings.members, *in_record, *(machines or ())]
         )
-        if reading.state is not StoreState.DOWN and me.claim:
-            self.marks.recall()
+        if reading.state is not StoreState.DOWN and me.identity:
+            self.counters.recall()
         me, health = self._own_etcd(me)
         reports, silent, clocks = _answers(instructions, asked)
         time_of_day = self._clock.agree(me.name, clocks)
         now = self._clock.now() - (time.monotonic() - looked_at)
         me = replace(me, served_at=self._served_at(me, now, time_of_day))
-        self._cases.learn(case for peer in reports for case in peer.cases)
-        me = replace(self._sampler.complete(me), cases=self._cases.cases)
-        me = self.marks.complete(me, reports)
+        self._cases.learn(disagreement for peer in reports for disagreement in peer.disagreements)
+        me = replace(self._sampler.complete(me), disagreements=self._cases.disagreements)
+        me = self.counters.complete(me, reports)
         errors = replace(
             errors,
             store=reading.error,
@@ -138,9 +138,9 @@ class Observer:
             errors=errors,
             revision=health.status.revision if health else 0,
             alarms=health.status.alarms if health else (),
-            latency=max(health.latency, self.marks.sync_time()) if health else None,
+            latency=max(health.latency, self.counters.sync_time()) if health else None,
             contradictions=self._sampler.contradictions,
-            disk=self._data_dir.measure() if me.ledger else None,
+            disk=self._data_dir.measure() if me.disk_state else None,
             storage_version=health.status.storage_version if health else "",
             downgrade_to=health.status.downgrade_to if health else "",
             wiped=wiped,
@@ -193,30 +193,35 @@ class Observer:
         try:
             if not self._platform.disk_ready():
                 return me, False, ""
-            ledger = self._data_dir.ledger(running)
-            if ledger is None:
+            disk_state = self._data_dir.disk_state(running)
+            if disk_state is None:
                 return me, True, "my data directory is gone"
-            prepared = self._data_dir.prepared(ledger.nonce)
-            me = replace(me, ledger=ledger, has_log=self._data_dir.has_log(), prepared=prepared)
-            if ledger.claim and self.checked != f"{ledger.nonce}/{ledger.claim.generation}":
+            prepared = self._data_dir.prepared(disk_state.data_id)
+            me = replace(
+                me, disk_state=disk_state, has_log=self._data_dir.has_log(), prepared=prepared
+            )
+            if (
+                disk_state.identity
+                and self.checked != f"{disk_state.data_id}/{disk_state.identity.generation}"
+            ):
                 me = replace(me, needs_check=True)
             return me, False, ""
         except (OSError, AgentError) as error:
             # A disk that cannot be read just now is no reason to stop an etcd that copes.
             if running and self.view:
-                me = replace(me, ledger=self.view.me.ledger, has_log=self.view.me.has_log)
+                me = replace(me, disk_state=self.view.me.disk_state, has_log=self.view.me.has_log)
             return me, False, f"my disk cannot be used: {error}"
 
     def _hint(self, me: Report) -> str:
         """When one member turns another away, only the first logs why."""
         held = self.view.held.items() if self.view and me.running else ()
-        puzzling = (c in (Clock.DOWN, Clock.UNWELL) and time >= _PUZZLING for (c, _), time in held)
+        puzzling = (c in (Timer.DOWN, Timer.UNWELL) and time >= _PUZZLING for (c, _), time in held)
         return self._etcd.hint() if any(puzzling) else ""
 
     def _last_logged(self, me: Report) -> str:
         """It is read once, since a frozen etcd logs no more."""
         last = self.view
-        if not (last and me.running and not me.ready and last.longer(Clock.FROZEN, _PUZZLING)):
+        if not (last and me.running and not me.ready and last.has_lasted(Timer.FROZEN, _PUZZLING)):
             return ""
         return last.errors.last_logged or self._etcd.process.last_message()
 
@@ -239,9 +244,9 @@ class Observer:
             )
         if not me.serving:
             me = replace(me, progress=self._etcd.progress())
-        seat = seat_of(me.record.seats, me.nonce) if me.record else None
-        joining = me.running and not me.ready and seat is not None and seat.joining
-        down = me.running and self.view and self.view.longer(Clock.DOWN, _PUZZLING)
+        member = member_with_data(me.record.members, me.data_id) if me.record else None
+        joining = me.running and not me.ready and member is not None and member.joining
+        down = me.running and self.view and self.view.has_lasted(Timer.DOWN, _PUZZLING)
         if joining or (down and not me.serving):
             self._last_known.ask(self._etcd.last_known_members)
             with contextlib.suppress(AgentError):
@@ -260,9 +265,9 @@ class Observer:
     def _listing(self, instructions: Instructions, me: Report) -> tuple[Machine, ...] | None:
         absences = self.memory.absences
         for existences, at in self._discovery.answers():
-            absences.looked_up(existences, instructions.me.holder, at)
-        seats = me.record.seats if me.record and self.view else ()
-        silent = [s.machine.holder for s in seats if self.view and not self.view.report_of(s)]
+            absences.looked_up(existences, instructions.me.storage_id, at)
+        members = me.record.members if me.record and self.view else ()
+        silent = [s.machine.storage_id for s in members if self.view and not self.view.report_of(s)]
         return self._discovery.machines(instructions, absences.unexplained(silent), self.view)
 
     def _ask(

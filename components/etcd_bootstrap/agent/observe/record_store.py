@@ -21,7 +21,7 @@ from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import EtcdConfig
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.formats.store_keys import FOUNDED, ORDERS, RECORD
-from etcd_bootstrap.rules import copies
+from etcd_bootstrap.rules import record_copies
 from etcd_bootstrap.rules.model.view import StoreState
 from etcd_bootstrap.stores.base import Store, Stored
 from etcd_bootstrap.stores.statuses import read_statuses
@@ -57,11 +57,11 @@ class RecordStore:
         self._saved: tuple[str, Record | None] = ("", None)
         self._version: str | None = None
 
-    def read(self, nonce: str, member_id: int, orders: Orders, listen: bool) -> Reading:
-        """`nonce` is empty while the disk is not mounted. `listen` asks for the statuses too."""
-        if nonce and nonce != self._saved[0]:
+    def read(self, data_id: str, member_id: int, orders: Orders, listen: bool) -> Reading:
+        """`data_id` is empty while the disk is not mounted. `listen` asks for the statuses too."""
+        if data_id and data_id != self._saved[0]:
             with contextlib.suppress(OSError, AgentError):
-                self._copy = copies.with_disks(self._copy, self._data_dir.record())
+                self._copy = record_copies.newer_of(self._copy, self._data_dir.record())
         reading = Reading(self._copy, StoreState.NONE, backups=())
         store, copy = self._store, self._copy
         if store:
@@ -71,10 +71,10 @@ class RecordStore:
             except AgentError as error:
                 reading = Reading(copy, StoreState.DOWN, error=str(error))
         self._copy, self._version = reading.record, reading.version
-        if nonce and self._copy and self._saved != (nonce, self._copy):
+        if data_id and self._copy and self._saved != (data_id, self._copy):
             with contextlib.suppress(OSError):  # A full disk must not blind the agent.
                 self._data_dir.keep(self._copy)
-                self._saved = nonce, self._copy
+                self._saved = data_id, self._copy
         return reading
 
     def write(self, record: Record) -> None:
@@ -95,7 +95,7 @@ class RecordStore:
         record, now = reading.record, time.monotonic()
         if not (record and record.generation and (listen or record.ending)):
             return reading
-        question = [seat.name for seat in record.seats], record.ending, reading.backups
+        question = [member.name for member in record.members], record.ending, reading.backups
         if question != self._heard[0] or now - self._heard[1] >= self._poll / 3:
             statuses = tuple(read_statuses(store, question[0]))
             log = _log(store, record, reading.backups or ()) if record.ending else ()
@@ -107,15 +107,15 @@ class RecordStore:
 def _read(store: Store, copy: Record | None, member_id: int, orders: Orders) -> Reading:
     stored = store.read(RECORD)
     claimed, founded, fresh = _parsed(Record, stored), None, None
-    if claimed and claimed.ending and claimed.ending.word:
+    if claimed and claimed.ending and claimed.ending.order:
         latest = _parsed(Orders, store.read(ORDERS))
         orders = fresh = latest if latest and latest.serial >= orders.serial else orders
-    found = copies.vetted(claimed, copy, orders)
+    found = record_copies.without_forged_order(claimed, copy, orders)
     if found is None:
         mark = store.read(FOUNDED)
         # What cannot be read was a cluster's all the same.
         founded = _parsed(Record, mark) or (Record("", EtcdConfig("")) if stored or mark else None)
-    record, state = copies.reconcile(found, copy, founded)
+    record, state = record_copies.reconcile(found, copy, founded)
     ordered = orders.restore and record and orders.restore.generation == record.generation
     needs_backups = not (record and record.live) or ordered or 0 != record.turn == member_id
     listed = tuple(listing.list_backups(store)) if needs_backups else None

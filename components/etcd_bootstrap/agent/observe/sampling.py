@@ -64,10 +64,12 @@ class Sampler:
         self._refusals = self._refusals[1], how.contradicted_by
 
     def complete(self, me: Report) -> Report:
-        if me.ready or (me.ledger and me.member_id != self._member_id):
+        if me.ready or (me.disk_state and me.member_id != self._member_id):
             self._refusals, self._member_id = (0, 0), me.member_id
         self._started = (self._started or time.time()) if me.running else 0.0
-        self._shortest_lease = contents.shortest_lease(me.claim.config.flags if me.claim else {})
+        self._shortest_lease = contents.shortest_lease(
+            me.identity.config.flags if me.identity else {}
+        )
         return replace(
             me,
             started=self._started,

@@ -23,7 +23,7 @@ from etcd_bootstrap.agent.serve import listener
 from etcd_bootstrap.agent.serve.listener import Reply
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.ledger import Ledger
+from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.report import Report
 
@@ -58,9 +58,9 @@ class Peer:
             connection = self._dial(contexts, min(timeout, _TIMEOUT))
             return self._answer(contexts, connection, path, timeout, headers or {})
 
-    def database(self, contexts: Contexts, nonce: str) -> Iterator[bytes]:
+    def database(self, contexts: Contexts, data_id: str) -> Iterator[bytes]:
         with _explained(), contextlib.closing(self._dial(contexts, 60.0)) as connection:
-            response = _get(connection, f"/v1/database/{nonce}", {})
+            response = _get(connection, f"/v1/database/{data_id}", {})
             yield from iter(lambda: response.read(1 << 20), b"")
             if response.length:
                 raise AgentError("the transfer was cut short")
@@ -136,7 +136,7 @@ class Answers:
     def __init__(
         self,
         report: Callable[[], Report | None],
-        offered: Callable[[Ledger], Path],
+        offered: Callable[[DiskState], Path],
         heard: Callable[[str], None],
     ) -> None:
         self._report = report
@@ -154,9 +154,13 @@ class Answers:
             return Reply(503, b"its agent is starting")
         if path == "/v1/report":
             return Reply(200, documents.dump(report), "application/json")
-        ledger = report.ledger
-        if ledger and ledger.revision is not None and path == f"/v1/database/{ledger.nonce}":
-            return Reply(200, self._offered(ledger), "application/octet-stream")
+        disk_state = report.disk_state
+        if (
+            disk_state
+            and disk_state.revision is not None
+            and path == f"/v1/database/{disk_state.data_id}"
+        ):
+            return Reply(200, self._offered(disk_state), "application/octet-stream")
         return Reply(404, b"it has no such thing")
 
 

@@ -72,7 +72,7 @@ class Group:
             if state == "Terminated" or (instance and instance.terminated):
                 continue
             # EC2 learns of a new instance later than its group does.
-            unknown = Machine(key, "", holder=key, id=key, phase=Phase.STARTING)
+            unknown = Machine(key, "", storage_id=key, id=key, phase=Phase.STARTING)
             machine = instance.machine if instance else unknown
             if machine.phase is not Phase.TERMINATING:
                 machine = dataclasses.replace(machine, phase=_LEAVING.get(state, machine.phase))

@@ -76,7 +76,7 @@ def _instance(item: Element) -> Instance:
     machine = Machine(
         name=key,
         host=item.findtext("privateDnsName", ""),
-        holder=key,
+        storage_id=key,
         id=key,
         address=item.findtext("privateIpAddress", ""),
         zone=item.findtext("placement/availabilityZone", ""),

@@ -2,7 +2,7 @@
 
 `Boot.store` is `s3://BUCKET[/PREFIX]?region=REGION[&kms_key=ARN]`: see `stores.s3.Location`.
 
-In `stable`, each of `Settings.members` has its volume's ID as `holder`, its network interface's
+In `stable`, each of `Settings.members` has its volume's ID as `storage_id`, its network interface's
 private address as `address`, and a name for that address as `host`. In `elastic`, a machine's
 name and holder are its instance ID, and its host is its private DNS name.
 """

@@ -80,10 +80,14 @@ class Aws(Platform):
         pairs = ((member, found.get(member.name, absent)) for member in settings.members)
         return [dataclasses.replace(one, id=its.id, phase=its.phase) for one, its in pairs]
 
-    def look_up(self, settings: Settings, holders: Collection[str]) -> dict[str, Existence]:
+    def look_up(self, settings: Settings, storage_ids: Collection[str]) -> dict[str, Existence]:
         return {
-            **volumes.look_up(self._session, [key for key in holders if key.startswith("vol-")]),
-            **instances.look_up(self._session, [key for key in holders if key.startswith("i-")]),
+            **volumes.look_up(
+                self._session, [key for key in storage_ids if key.startswith("vol-")]
+            ),
+            **instances.look_up(
+                self._session, [key for key in storage_ids if key.startswith("i-")]
+            ),
         }
 
     def prepare(self, settings: Settings) -> None:
@@ -157,7 +161,7 @@ class Aws(Platform):
         if settings.topology is Topology.ELASTIC:
             identity = known or self._describe(own_id)
         elif declared := [one for one in settings.members if one.name == self.boot.member]:
-            identity = Identity(dataclasses.replace(declared[0], id=own_id), declared[0].holder)
+            identity = Identity(dataclasses.replace(declared[0], id=own_id), declared[0].storage_id)
         elif known:
             identity = known  # A member that is no longer declared serves until it is removed.
         else:

@@ -35,9 +35,9 @@ class Compute:
             found = [self._machine(instance) for scope in scopes for instance in scope]
         return sorted(found, key=lambda machine: machine.name)
 
-    def existence(self, collection: str, holder: str) -> Existence:
+    def existence(self, collection: str, storage_id: str) -> Existence:
         """`collection` is `disks` or `instances`."""
-        found = self._find(collection, holder, "id,status")
+        found = self._find(collection, storage_id, "id,status")
         if found is None:
             return Existence.NOT_FOUND
         return Existence.DESTROYED if found.get("status") == "DELETING" else Existence.EXISTS
@@ -68,12 +68,12 @@ class Compute:
 
     def _path(self, machine: Machine) -> str:
         """Empty if the instance is gone: its name may be its successor's by now."""
-        found = self._find("instances", options.holder(machine.zone, machine.id), "id,name")
+        found = self._find("instances", options.storage_id(machine.zone, machine.id), "id,name")
         with reading(machine.name):
             return f"zones/{machine.zone}/instances/{found['name']}" if found else ""
 
-    def _find(self, collection: str, holder: str, fields: str) -> Json | None:
-        zone, _, number = holder.partition("/")
+    def _find(self, collection: str, storage_id: str, fields: str) -> Json | None:
+        zone, _, number = storage_id.partition("/")
         path = f"zones/{zone}/{collection}/{number}"
         try:
             found = self._api.call("GET", f"{self._root}/{path}", {"fields": fields})
@@ -117,7 +117,7 @@ def describe(
     return Machine(
         name=name,
         host=f"{name}.{options.internal_domain(project, zone)}" if address else "",
-        holder=options.holder(zone, number),
+        storage_id=options.storage_id(zone, number),
         id=number,
         address=address,
         zone=zone,

@@ -33,7 +33,7 @@ SHARED = "members"
 CLUSTER_LABEL = "pulumi-etcd-cluster"
 MEMBER_KEY = "pulumi-etcd-member"
 """`stable`: the instance metadata that names its member."""
-HOLDER_KEY = "pulumi-etcd-holder"
+STORAGE_ID_KEY = "pulumi-etcd-holder"
 """`stable`: the instance metadata that names its disk. The group sets both in one step."""
 DATA_DEVICE = "etcd-data"
 
@@ -62,7 +62,7 @@ PERMISSIONS: dict[str, tuple[str, ...]] = {
 """The agent's custom roles. The store, secrets and a mirror are read under Google's own."""
 
 
-def holder(zone: str, number: str) -> str:
+def storage_id(zone: str, number: str) -> str:
     return f"{zone}/{number}"
 
 

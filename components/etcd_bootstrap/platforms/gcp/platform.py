@@ -22,7 +22,7 @@ from etcd_bootstrap.platforms.gcp.metadata import ADDRESS, Metadata
 from etcd_bootstrap.stores.gcs import GcsStore
 
 _DEVICE = f"/dev/disk/by-id/google-{options.DATA_DEVICE}"
-_HOLDER = re.compile(r"[a-z0-9-]+/[0-9]+")
+_STORAGE_ID = re.compile(r"[a-z0-9-]+/[0-9]+")
 
 
 class Gcp(Platform):
@@ -61,16 +61,16 @@ class Gcp(Platform):
         )
         if settings.topology is Topology.ELASTIC:
             return machine
-        name, holder = own.attribute(options.MEMBER_KEY), own.attribute(options.HOLDER_KEY)
+        name, storage_id = own.attribute(options.MEMBER_KEY), own.attribute(options.STORAGE_ID_KEY)
         for member in settings.members:
             if member.name == name:
-                if member.holder != holder:
+                if member.storage_id != storage_id:
                     raise PlatformError(
-                        f"this machine has disk {holder}, and the settings give {name} disk "
-                        f"{member.holder}: let `pulumi up` finish"
+                        f"this machine has disk {storage_id}, and the settings give {name} disk "
+                        f"{member.storage_id}: let `pulumi up` finish"
                     )
                 return dataclasses.replace(member, id=machine.id)
-        return dataclasses.replace(machine, name=name, holder=holder, host=machine.address)
+        return dataclasses.replace(machine, name=name, storage_id=storage_id, host=machine.address)
 
     def machines(self, settings: Settings) -> list[Machine]:
         zones = settings.options[options.ZONES].split(",")
@@ -84,9 +84,13 @@ class Gcp(Platform):
             if machine.name in declared
         ]
 
-    def look_up(self, settings: Settings, holders: Collection[str]) -> dict[str, Existence]:
+    def look_up(self, settings: Settings, storage_ids: Collection[str]) -> dict[str, Existence]:
         collection = "disks" if settings.topology is Topology.STABLE else "instances"
-        return {h: self._compute.existence(collection, h) for h in holders if _HOLDER.fullmatch(h)}
+        return {
+            h: self._compute.existence(collection, h)
+            for h in storage_ids
+            if _STORAGE_ID.fullmatch(h)
+        }
 
     def prepare(self, settings: Settings) -> None:
         fence.keep_etcd_from(self._metadata.url)
@@ -136,7 +140,9 @@ class Gcp(Platform):
         """A member that comes from the settings or the record lacks its instance's ID."""
         if machine.id and machine.zone:
             return machine
-        return next((m for m in self.machines(settings) if m.holder == machine.holder), None)
+        return next(
+            (m for m in self.machines(settings) if m.storage_id == machine.storage_id), None
+        )
 
     def bundle(self, sha256: str) -> Iterator[bytes]:
         if self.store is None:

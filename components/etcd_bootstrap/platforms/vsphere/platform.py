@@ -54,9 +54,11 @@ class VSphere(SelfHosted):
         last = self._me or Machine(name, "")
         declared = next((one for one in settings.members if one.name == name), last)
         if settings.topology is Topology.STABLE:
-            me = dataclasses.replace(declared, holder=self.boot.options[options.DISK], id=identity)
+            me = dataclasses.replace(
+                declared, storage_id=self.boot.options[options.DISK], id=identity
+            )
         else:
-            me = dataclasses.replace(declared, holder=identity, id=identity)
+            me = dataclasses.replace(declared, storage_id=identity, id=identity)
             if not me.host and self._me and is_local(self._me.address):
                 me = self._me
             elif not me.host:
@@ -77,17 +79,23 @@ class VSphere(SelfHosted):
         hosts = {member.name: member.host for member in settings.members}
         return [dataclasses.replace(one, host=hosts.get(one.name) or one.host) for one in found]
 
-    def look_up(self, settings: Settings, holders: Collection[str]) -> dict[str, Existence]:
+    def look_up(self, settings: Settings, storage_ids: Collection[str]) -> dict[str, Existence]:
         if settings.topology is Topology.STABLE:
             retired = self._kept(guestinfo.RETIRED).decode().split()
-            return {holder: Existence.DESTROYED for holder in holders if holder in retired}
+            return {
+                storage_id: Existence.DESTROYED
+                for storage_id in storage_ids
+                if storage_id in retired
+            }
         existing = discovery.identities(self._vcenter(), self.boot.options[options.FOLDER])
         self._require_self(existing)
         # A VM on a host that vCenter has lost may show no ID, and could be any of them.
-        judged = [holder for holder in holders if holder in existing or all(existing)]
+        judged = [
+            storage_id for storage_id in storage_ids if storage_id in existing or all(existing)
+        ]
         return {
-            holder: Existence.EXISTS if holder in existing else Existence.NOT_FOUND
-            for holder in judged
+            storage_id: Existence.EXISTS if storage_id in existing else Existence.NOT_FOUND
+            for storage_id in judged
         }
 
     def prepare(self, settings: Settings) -> None:

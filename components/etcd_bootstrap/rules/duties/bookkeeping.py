@@ -16,13 +16,13 @@ def advance_counter(view: View) -> AdvanceCounter | None:
 
 
 def store_counters(view: View) -> StoreCounters | None:
-    return StoreCounters() if quorum.is_steward(view) else None
+    return StoreCounters() if quorum.is_coordinator(view) else None
 
 
 def forget_former_members(view: View) -> ForgetFormerMembers | None:
     """Once after each change of members, when the cluster is whole again."""
-    if not (view.record and quorum.is_steward(view) and quorum.whole(view)):
+    if not (view.record and quorum.is_coordinator(view) and quorum.whole(view)):
         return None
-    names = frozenset(seat.name for seat in view.record.seats)
+    names = frozenset(member.name for member in view.record.members)
     wanted, job = ForgetFormerMembers(names, _FORMER_MEMBERS_KEPT), view.job(ForgetFormerMembers)
-    return wanted if (job.duty != wanted or job.error) and job.rested else None
+    return wanted if (job.duty != wanted or job.error) and job.may_run_again else None

@@ -19,14 +19,14 @@ _REST = 1.0
 def compact_early(view: View) -> CompactEarly | None:
     """etcd compacts by the clock, and a burst of writes can fill the quota before it does."""
     me, job = view.me, view.job(CompactEarly)
-    if not (quorum.is_steward(view) and _etcd_compacts(view)) or view.orders.paused:
+    if not (quorum.is_coordinator(view) and _etcd_compacts(view)) or view.orders.paused:
         return None
     quota = space.quota(me)
     left = job.result or 0
-    if me.db_in_use < left - _REGROWN * quota and job.rested:
+    if me.db_in_use < left - _REGROWN * quota and job.may_run_again:
         return CompactEarly(revision=None)  # Keys have been deleted, so growth counts from here.
     crowded = me.db_in_use >= max(_CROWDED * quota, left + _REGROWN * quota)
-    if crowded and job.rested and view.revision > _KEPT and not view.alarms:
+    if crowded and job.may_run_again and view.revision > _KEPT and not view.alarms:
         return CompactEarly(view.revision - _KEPT)
     return None
 
@@ -51,5 +51,5 @@ def _grown(view: View) -> bool:
 
 
 def _etcd_compacts(view: View) -> bool:
-    claim = view.me.claim
-    return claim is not None and "auto-compaction-retention" in claim.config.flags
+    identity = view.me.identity
+    return identity is not None and "auto-compaction-retention" in identity.config.flags

@@ -12,10 +12,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.formats.agreement import Case, Position, Sample
+from etcd_bootstrap.formats.agreement import Disagreement, Position, Sample
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.model import quorum
-from etcd_bootstrap.rules.model.jobs import Agreement, CompareHashes, Comparison, KeepCases
+from etcd_bootstrap.rules.model.jobs import Agreement, CompareHashes, Comparison, KeepDisagreements
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.upkeep import agreement
 
@@ -27,11 +27,11 @@ Positions = Mapping[int, tuple[versions.Minor, Position]]
 
 def compare(view: View) -> CompareHashes | None:
     job = view.job(CompareHashes)
-    due = quorum.is_steward(view) and job.idle_for(rest(view))
+    due = quorum.is_coordinator(view) and job.idle_for(interval(view))
     return CompareHashes(_occasions(view), view.contradictions) if due else None
 
 
-def rest(view: View) -> float:
+def interval(view: View) -> float:
     """Seconds from the end of one round to the next."""
     job = view.job(CompareHashes)
     if not (isinstance(job.duty, CompareHashes) and job.result):
@@ -41,24 +41,30 @@ def rest(view: View) -> float:
     if unanswered or _occasions(view) - job.duty.occasions:
         return SOON
     if agreement.comparison(view) is None:  # Another steward may have found or mended something.
-        unmended = any(set(case.members) <= set(voters(view)) for case in view.me.cases)
+        unmended = any(
+            set(disagreement.members) <= set(voters(view)) for disagreement in view.me.disagreements
+        )
         return SOON if unmended or job.result.open_rounds else _ROUTINE
     if job.result.open_rounds:
         return min(SOON * 2.0 ** min(job.result.open_rounds - 1, 10), _SELDOM)
     return SOON if job.duty.contradictions != view.contradictions else _ROUTINE
 
 
-def keep_cases(view: View) -> KeepCases | None:
-    wanted, job = KeepCases(view.me.cases), view.job(KeepCases)
-    return wanted if wanted.cases and (job.duty != wanted or job.error) and job.rested else None
+def keep_disagreements(view: View) -> KeepDisagreements | None:
+    wanted, job = KeepDisagreements(view.me.disagreements), view.job(KeepDisagreements)
+    return (
+        wanted
+        if wanted.disagreements and (job.duty != wanted or job.error) and job.may_run_again
+        else None
+    )
 
 
-def disagreement(view: View) -> Case | None:
+def own_finding(view: View) -> Disagreement | None:
     """For this agent's report. It ends when one of its members is removed."""
     comparison = agreement.comparison(view)
-    case = comparison.case if comparison else None
-    mended = case and view.me.serving and not set(case.members) <= set(voters(view))
-    return None if mended else case
+    disagreement = comparison.disagreement if comparison else None
+    mended = disagreement and view.me.serving and not set(disagreement.members) <= set(voters(view))
+    return None if mended else disagreement
 
 
 def judge(view: View, samples: Sequence[Sample]) -> Agreement:
@@ -69,37 +75,39 @@ def judge(view: View, samples: Sequence[Sample]) -> Agreement:
     return replace(found, complete=found.complete and len(samples) == asked)
 
 
-def new_case(view: View, found: Agreement) -> Case | None:
+def new_disagreement(view: View, found: Agreement) -> Disagreement | None:
     """A difference is a case once two complete rounds in a row have shown it."""
-    earlier, case = agreement.comparison(view), view.me.disagreement
+    earlier, disagreement = agreement.comparison(view), view.me.disagreement
     # A member that is away does not undo what a majority has shown.
-    weaker = case and case.majority and not found.agreed
+    weaker = disagreement and disagreement.majority and not found.agreed
     if not (found.complete and found.odd and earlier and earlier.agreement == found) or weaker:
         return None
     names = tuple(sorted(member.name for member in view.me.members if member.id in found.odd))
-    return Case(view.now, tuple(sorted(found.odd)), names, bool(found.agreed), voters(view))
+    return Disagreement(view.now, tuple(sorted(found.odd)), names, bool(found.agreed), voters(view))
 
 
-def conclude(view: View, found: Agreement, new: Case | None) -> Comparison:
-    earlier, case = agreement.comparison(view) or Comparison(), new or view.me.disagreement
-    if case and set(case.members) <= found.agreed:
-        case = None
-    settled = found.complete and not found.odd and case is None
+def conclude(view: View, found: Agreement, new: Disagreement | None) -> Comparison:
+    earlier, disagreement = agreement.comparison(view) or Comparison(), new or view.me.disagreement
+    if disagreement and set(disagreement.members) <= found.agreed:
+        disagreement = None
+    settled = found.complete and not found.odd and disagreement is None
     last = found if found.complete else earlier.agreement
-    return Comparison(last, case, 0 if settled else earlier.open_rounds + 1)
+    return Comparison(last, disagreement, 0 if settled else earlier.open_rounds + 1)
 
 
 def contradicts_me(view: View, found: Agreement) -> bool:
     """If so, this member takes no snapshot. A round that shows nothing does not stop it."""
-    me, case = view.me.member_id, agreement.standing(view)
-    return me in found.odd or bool(case and me in case.members and me not in found.agreed)
+    me, disagreement = view.me.member_id, agreement.current_disagreement(view)
+    return me in found.odd or bool(
+        disagreement and me in disagreement.members and me not in found.agreed
+    )
 
 
 def positions(view: View) -> Positions:
     return {
-        report.member_id: (versions.minor(report.ledger.config.version), report.position)
+        report.member_id: (versions.minor(report.disk_state.config.version), report.position)
         for report in comparable(view)
-        if report.position and report.ledger and report.ledger.config
+        if report.position and report.disk_state and report.disk_state.config
     }
 
 

@@ -25,7 +25,7 @@ _BRIEF = 1.0
 _ALWAYS = (
     divergence.watch,
     comparing.compare,
-    comparing.keep_cases,
+    comparing.keep_disagreements,
     compacting.compact_early,
     compacting.check,
     set_aside.prune,
@@ -35,7 +35,7 @@ _ALWAYS = (
     bookkeeping.advance_counter,
 )
 _WITH_A_STORE = (
-    reconciling.mark_store,
+    reconciling.keep_record_copy,
     shipping.ship,
     inspecting.inspect,
     inspecting.audit,
@@ -59,5 +59,5 @@ def duties(view: View) -> list[Duty[Any]]:
 
 def longest_pause(view: View) -> float:
     """The most seconds until the next view. A comparison or an agent's trial needs one soon."""
-    compares = quorum.is_steward(view) and comparing.rest(view) == comparing.SOON
+    compares = quorum.is_coordinator(view) and comparing.interval(view) == comparing.SOON
     return min(view.timeouts.checkpoint, _BRIEF if compares or view.me.agent_on_trial else math.inf)

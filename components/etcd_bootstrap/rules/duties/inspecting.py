@@ -23,7 +23,7 @@ from etcd_bootstrap.rules.upkeep import agreement
 def inspect(view: View) -> Inspect | None:
     """Never during a merge, since a listing can miss chunks that are being joined."""
     wanted, job = _wanted(view), view.job(Inspect)
-    if wanted is None or view.job(Merge).running or not job.rested:
+    if wanted is None or view.job(Merge).running or not job.may_run_again:
         return None
     due = job.duty != wanted or job.error or job.idle_for(view.timeouts.inspect)
     return wanted if due else None
@@ -56,9 +56,9 @@ def conclude(
 
 def protection(view: View) -> Protection | None:
     """For this agent's report."""
-    job, claim = view.job(Inspect), view.me.claim
+    job, identity = view.job(Inspect), view.me.identity
     inspection, wanted = job.result, _wanted(view)
-    if not (inspection and claim and wanted and isinstance(job.duty, Inspect)):
+    if not (inspection and identity and wanted and isinstance(job.duty, Inspect)):
         return None
     if job.duty.occasion[0] != wanted.occasion[0]:  # It is from an earlier generation or term.
         return None
@@ -66,7 +66,7 @@ def protection(view: View) -> Protection | None:
     last = catalog.last_backup
     return Protection(
         last,
-        begun=bool(inspection.plan or (last and last.generation == claim.generation)),
+        begun=bool(inspection.plan or (last and last.generation == identity.generation)),
         shortfall=shortfall(view, inspection),
         damaged=tuple(sorted(catalog.damaged)),
         proof=inspection.proof if view.settings.backups.continuous else None,
@@ -100,12 +100,14 @@ def _holds_as_much(backup: Backup | None, other: Backup) -> bool:
 
 
 def _wanted(view: View) -> Inspect | None:
-    claim, record = view.me.claim, view.record
-    if not (claim and record and record.token == claim.token and agreement.takes_backups(view)):
+    identity, record = view.me.identity, view.record
+    if not (
+        identity and record and record.token == identity.token and agreement.takes_backups(view)
+    ):
         return None
     last, shipment = view.job(Inspect).result, view.job(Ship).result
     occasion = (
-        (claim.token, view.me.term),
+        (identity.token, view.me.term),
         view.orders.backup,
         view.job(TakeSnapshot).runs,
         view.job(Drill).runs,

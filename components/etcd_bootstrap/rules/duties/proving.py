@@ -6,7 +6,7 @@ from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model.jobs import Drill, RecordCheckpoint
-from etcd_bootstrap.rules.model.view import Clock, View
+from etcd_bootstrap.rules.model.view import Timer, View
 from etcd_bootstrap.rules.upkeep import agreement, new_agent
 
 _DAY = 86400.0
@@ -18,13 +18,13 @@ def record_checkpoint(view: View) -> RecordCheckpoint | None:
     """A wrong checkpoint would condemn a good log, so a second member must agree with it."""
     me, job, protection = view.me, view.job(RecordCheckpoint), inspecting.reported(view)
     followers_first = _followers_first(view)
-    if not (_is_mine(view) and me.claim and me.position):
+    if not (_is_mine(view) and me.identity and me.position):
         return None
     witness = next((report.machine for report in followers_first if report is not me), None)
     if witness is None and sum(not member.learner for member in me.members) > 1:
         return None
     snapshot = protection.last_backup.key if protection and protection.last_backup else ""
-    wanted = RecordCheckpoint(me.claim.token, me.position.applied, snapshot, witness)
+    wanted = RecordCheckpoint(me.identity.token, me.position.applied, snapshot, witness)
     last, every = job.duty, view.timeouts.checkpoint
     if isinstance(last, RecordCheckpoint) and last.after_snapshot == snapshot:
         every *= max(1.0, me.db_in_use / _HASHED_PER_INTERVAL)
@@ -39,7 +39,7 @@ def drill(view: View) -> Drill | None:
         return None
     recent = not proof.failed and 0 <= view.now - proof.proved < _DAY
     # By then some log follows the snapshot, and the member is past the work of its start.
-    settled = view.longer(Clock.READY, wait) and view.job(RecordCheckpoint).runs
+    settled = view.has_lasted(Timer.READY, wait) and view.job(RecordCheckpoint).runs
     return Drill() if settled and not recent and view.job(Drill).idle_for(3 * wait) else None
 
 
@@ -51,6 +51,10 @@ def _is_mine(view: View) -> bool:
 
 def _followers_first(view: View) -> list[Report]:
     """The members that serve, and whose data is not in dispute."""
-    case = agreement.standing(view)
-    sound = (r for r in view.reports if r.serving and not (case and r.member_id in case.members))
+    disagreement = agreement.current_disagreement(view)
+    sound = (
+        r
+        for r in view.reports
+        if r.serving and not (disagreement and r.member_id in disagreement.members)
+    )
     return sorted(sound, key=lambda report: (report.leader, report.name))

@@ -8,16 +8,16 @@ from typing import Any
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.jobs import (
     Duty,
-    MarkStore,
+    KeepRecordCopy,
     PublishInventory,
     ReconcileAuth,
     Register,
 )
-from etcd_bootstrap.rules.model.view import Clock, StoreState, View
+from etcd_bootstrap.rules.model.view import StoreState, Timer, View
 from etcd_bootstrap.rules.upkeep import agreement
 
 _NAMES: dict[type[Duty[Any]], str] = {
-    MarkStore: "marking the store",
+    KeepRecordCopy: "marking the store",
     ReconcileAuth: "auth",
     Register: "registration",
     PublishInventory: "the inventory",
@@ -32,8 +32,8 @@ _BLIP = 10.0
 """A restart or an election is over sooner than DNS or a load balancer could follow it."""
 
 
-def mark_store(view: View) -> Duty[None] | None:
-    return _if_due(view, MarkStore)
+def keep_record_copy(view: View) -> Duty[None] | None:
+    return _if_due(view, KeepRecordCopy)
 
 
 def auth(view: View) -> Duty[None] | None:
@@ -68,7 +68,7 @@ def _rest(view: View, duty: Duty[None]) -> float:
     job = view.job(type(duty))
     if job.error:
         return _RETRY
-    if job.duty != duty or not view.longer(Clock.STEWARD, job.age):
+    if job.duty != duty or not view.has_lasted(Timer.COORDINATOR, job.age):
         return 0.0
     first = _SOON_TO_REGISTER if isinstance(duty, Register) else _SOON
     return min(first * 4.0 ** min(job.repeats - 1, 3), _SELDOM)
@@ -76,16 +76,22 @@ def _rest(view: View, duty: Duty[None]) -> float:
 
 def _wanted(view: View) -> Iterator[Duty[None]]:
     record, settings = view.record, view.settings
-    if not (record and record.live and quorum.is_steward(view)) or view.orders.paused:
+    if not (record and record.live and quorum.is_coordinator(view)) or view.orders.paused:
         return
     if view.store is not StoreState.NONE:
-        yield MarkStore(record.token)
+        yield KeepRecordCopy(record.token)
     yield ReconcileAuth(record.token, settings.auth)
-    live = [seat for seat in record.voters if not view.longer(Clock.UNWELL, _BLIP, seat.member_id)]
+    live = [
+        member
+        for member in record.voters
+        if not view.has_lasted(Timer.UNWELL, _BLIP, member.member_id)
+    ]
     # If most look down while this member serves, it is their agents that are. Leave DNS alone.
     if quorum.majority(len(live), len(record.voters)):
-        sound = (seat.machine for seat in live if seat.member_id not in agreement.known_wrong(view))
+        sound = (
+            member.machine for member in live if member.member_id not in agreement.known_wrong(view)
+        )
         yield Register(record.token, tuple(sound), settings.options)
     if settings.inventory:
-        machines = tuple(seat.machine for seat in record.voters)
+        machines = tuple(member.machine for member in record.voters)
         yield PublishInventory(record.token, settings.inventory, machines)

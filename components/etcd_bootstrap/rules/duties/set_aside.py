@@ -14,8 +14,8 @@ _NOTICE = 600.0
 
 def prune(view: View) -> PruneSetAside | None:
     job = view.job(PruneSetAside)
-    rested = job.idle_for(min(2.0 ** min(job.failures, 11), _LONGEST_REST))
-    if view.disk and _lacks_room(view) and view.store is not StoreState.NONE and rested:
+    may_run_again = job.idle_for(min(2.0 ** min(job.failures, 11), _LONGEST_REST))
+    if view.disk and _lacks_room(view) and view.store is not StoreState.NONE and may_run_again:
         return PruneSetAside(_needed(view, view.disk.database))
     return None
 
@@ -36,7 +36,7 @@ def notice(view: View) -> str:
 
 def _lacks_room(view: View) -> bool:
     disk = view.disk
-    if disk is None or disk.used is None or view.me.ledger is None or view.orders.paused:
+    if disk is None or disk.used is None or view.me.disk_state is None or view.orders.paused:
         return False
     return disk.free + disk.used < _needed(view, disk.database)
 
@@ -46,8 +46,10 @@ def _needed(view: View, database: int) -> int:
 
     `database` is the size of the member's own. An empty member is about to get another's.
     """
-    charter, backups = view.record.charter if view.record else None, view.backups or ()
-    named = [b for b in backups if charter and charter.source and charter.source.key == b.key]
+    start_plan, backups = view.record.start_plan if view.record else None, view.backups or ()
+    named = [
+        b for b in backups if start_plan and start_plan.source and start_plan.source.key == b.key
+    ]
     others = [*(peer.db_size for peer in view.peers), *(b.size for b in named or backups[-1:])]
     size = max([database, *others])
     return max(space.quota(view.me), size) + 2 * size + WAL_RESERVE

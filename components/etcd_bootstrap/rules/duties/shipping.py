@@ -20,13 +20,13 @@ def ship(view: View) -> Ship | None:
     Every member has the duty, so that a new leader begins without waiting for a view.
     """
     me = view.me
-    if not (view.settings.backups.continuous and me.claim and me.running):
+    if not (view.settings.backups.continuous and me.identity and me.running):
         return None
     if not (me.ready or view.job(Ship).duty):
         return None
     unable = new_agent.unable_to_read(view, levels.LOG)
     obstacle = unable and f"{unable} must first change to an agent that can replay a log"
-    return Ship(me.member_id, quorum.is_steward(view) and not me.leader, obstacle)
+    return Ship(me.member_id, quorum.is_coordinator(view) and not me.leader, obstacle)
 
 
 def log_lag(view: View) -> Lag | None:
@@ -55,7 +55,7 @@ def merge(view: View) -> Merge | None:
 def copy(view: View) -> CopyToSecondStore | None:
     """Soon after any news, and otherwise as often as the first store is inspected."""
     wanted, job, every = _copy_wanted(view), view.job(CopyToSecondStore), view.timeouts.inspect
-    if wanted is None or not job.rested:
+    if wanted is None or not job.may_run_again:
         return None
     if job.duty != wanted or job.error:
         every = min(every, _COPY_EVERY)
@@ -75,9 +75,9 @@ def copy_lag(view: View) -> Lag | None:
 
 
 def _copy_wanted(view: View) -> CopyToSecondStore | None:
-    url, claim, protection = view.settings.backups.copy_to, view.me.claim, view.me.protection
-    if not (url and claim and agreement.takes_backups(view)):
+    url, identity, protection = view.settings.backups.copy_to, view.me.identity, view.me.protection
+    if not (url and identity and agreement.takes_backups(view)):
         return None
     shipment = view.job(Ship).result
-    news = claim.token, shipment and shipment.stored, protection and protection.last_backup
+    news = identity.token, shipment and shipment.stored, protection and protection.last_backup
     return CopyToSecondStore(url, news, may_prune=not (view.time.doubt or view.orders.paused))

@@ -23,7 +23,7 @@ _WITHOUT_A_SOUND_LOG = 900.0
 
 def take(view: View) -> TakeSnapshot | None:
     inspection, job, record = inspecting.latest(view), view.job(TakeSnapshot), view.record
-    if not (inspection and record and job.rested) or view.orders.paused:
+    if not (inspection and record and job.may_run_again) or view.orders.paused:
         return None
     if _is_ordered(view, record) and not _has_manual(view, inspection):
         return TakeSnapshot(_manual_label(view))
@@ -33,8 +33,8 @@ def take(view: View) -> TakeSnapshot | None:
     if inspecting.shortfall(view, inspection):
         # Gaps that keep coming must not keep a member taking snapshots.
         just_mended = job.duty == TakeSnapshot(label, mends=True) and not job.error
-        rested = not just_mended or job.idle_for(view.timeouts.inspect)
-        return TakeSnapshot(label, mends=True) if rested else None
+        may_run_again = not just_mended or job.idle_for(view.timeouts.inspect)
+        return TakeSnapshot(label, mends=True) if may_run_again else None
     newest = _newest(view, record, inspection)
     due = newest is None or view.now - newest.time >= _interval(view, inspection)
     if due or (newest and view.settings.backups.continuous and _log_cannot_follow(view, newest)):
@@ -45,7 +45,7 @@ def take(view: View) -> TakeSnapshot | None:
 def prune(view: View) -> Prune | None:
     """Once after each snapshot, and only while the clocks agree on how old things are."""
     inspection, good, job = inspecting.latest(view), view.job(TakeSnapshot).result, view.job(Prune)
-    if not (inspection and good and job.rested) or view.orders.paused or view.time.doubt:
+    if not (inspection and good and job.may_run_again) or view.orders.paused or view.time.doubt:
         return None
     wanted = Prune(good, inspection.catalog)
     return wanted if job.duty != wanted or job.error else None
@@ -104,7 +104,9 @@ def _interval(view: View, inspection: Inspection) -> float:
 
 def _log_cannot_follow(view: View, backup: Backup) -> bool:
     """A log is replayed by the version that wrote it, so a move to another ends with a snapshot."""
-    configs = [report.claim.config for report in view.reports if report.serving and report.claim]
+    configs = [
+        report.identity.config for report in view.reports if report.serving and report.identity
+    ]
     minors = {versions.minor(config.version) for config in (view.desired, *configs)}
     moved = len(minors) == 1 and versions.minor(backup.version) not in minors
     return not backup.index or (moved and not view.downgrade_to)

@@ -8,10 +8,10 @@ from etcd_bootstrap.archive.plans import Plan
 from etcd_bootstrap.formats.agreement import Divergence
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.checkpoint import Checkpoint
-from etcd_bootstrap.formats.ledger import Ledger
+from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
-from etcd_bootstrap.formats.record import Charter, Record
+from etcd_bootstrap.formats.record import Record, StartPlan
 from etcd_bootstrap.formats.settings import EtcdConfig
 
 
@@ -20,14 +20,14 @@ class Action:
 
 
 @dataclass(frozen=True)
-class Write(Action):
+class WriteRecord(Action):
     """Swap the record that was read for this one."""
 
     record: Record
 
 
 @dataclass(frozen=True)
-class Learn(Action):
+class AdoptCopies(Action):
     """Keep a peer's newer copies."""
 
     record: Record | None
@@ -35,8 +35,8 @@ class Learn(Action):
 
 
 @dataclass(frozen=True)
-class Note(Action):
-    ledger: Ledger
+class SaveDiskState(Action):
+    disk_state: DiskState
 
 
 @dataclass(frozen=True)
@@ -106,14 +106,14 @@ class CheckOwnData(Action):
 
 
 @dataclass(frozen=True)
-class StepAside(Action):
+class StopDiverged(Action):
     """Stop etcd, and note in the ledger that it must never run on this data again."""
 
     divergence: Divergence
 
 
 @dataclass(frozen=True)
-class KeepCopy(Action):
+class StoreDivergedData(Action):
     """Store the database of a member that has stepped aside under this key, and note that."""
 
     key: str
@@ -123,8 +123,8 @@ class KeepCopy(Action):
 class Prepare(Action):
     """Stage a data directory with this ledger, beside the current one."""
 
-    charter: Charter
-    ledger: Ledger
+    start_plan: StartPlan
+    disk_state: DiskState
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ class Install(Action):
 
 
 @dataclass(frozen=True)
-class Try(Action):
+class StartTrial(Action):
     """Stop etcd, and note this config as its trial."""
 
     config: EtcdConfig
@@ -184,7 +184,7 @@ class BackUp(Action):
 
 
 @dataclass(frozen=True)
-class CopyOut(Action):
+class StoreOwnData(Action):
     """Store what this stopped member offers as that backup. A time of 0 means now."""
 
     backup: Backup

@@ -13,7 +13,7 @@ from typing import ClassVar, Generic, Optional, TypeVar
 
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.plans import Plan
-from etcd_bootstrap.formats.agreement import Case, Divergence
+from etcd_bootstrap.formats.agreement import Disagreement, Divergence
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.machine import Machine
@@ -58,7 +58,7 @@ class Job(Generic[R]):
         return not self.running and self.age >= seconds
 
     @property
-    def rested(self) -> bool:
+    def may_run_again(self) -> bool:
         """It may run again: at once after a success, and within a minute after failures."""
         return self.idle_for(min(2.0 ** min(self.failures, 6) - 1, 60.0))
 
@@ -197,7 +197,7 @@ class Comparison:
 
     agreement: Agreement | None = None
     """Of the last round that was complete."""
-    case: Case | None = None
+    disagreement: Disagreement | None = None
     open_rounds: int = 0
     """Rounds in a row that were incomplete, or found a difference."""
 
@@ -212,14 +212,14 @@ class CompareHashes(Duty[Comparison]):
 
 
 @dataclass(frozen=True)
-class KeepCases(Duty[None]):
+class KeepDisagreements(Duty[None]):
     """Store the disagreements that the agents have told each other of."""
 
-    cases: tuple[Case, ...]
+    disagreements: tuple[Disagreement, ...]
 
 
 @dataclass(frozen=True)
-class MarkStore(Duty[None]):
+class KeepRecordCopy(Duty[None]):
     """Keep a second copy of the record, which shows that this generation has served."""
 
     token: str

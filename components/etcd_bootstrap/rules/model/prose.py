@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import NOTHING
-from etcd_bootstrap.formats.record import Seat
+from etcd_bootstrap.formats.record import RecordedMember
 from etcd_bootstrap.formats.status import Restored
 from etcd_bootstrap.formats.store_keys import BACKUPS
 from etcd_bootstrap.formats.words import count as count
@@ -21,7 +21,7 @@ def about_machine(view: View, machine: Machine) -> str:
     if report is None:
         why = view.errors.peers.get(machine.name, machine.phase.value)
         return f"{machine.name} does not answer ({why})"
-    if report.ledger is None:
+    if report.disk_state is None:
         return f"{machine.name} does not have its disk yet"
     if report.empty:
         return f"{machine.name} is empty"
@@ -30,11 +30,11 @@ def about_machine(view: View, machine: Machine) -> str:
     return f"{machine.name} holds data" + ("" if report.serving else " but does not serve")
 
 
-def about_seats(view: View, seats: Iterable[Seat]) -> str:
+def about_members(view: View, members: Iterable[RecordedMember]) -> str:
     clauses = []
-    for seat in seats:
-        loss = quorum.disabled(view, seat)
-        clauses.append(f"{seat.name}: {loss}" if loss else about_machine(view, seat.machine))
+    for member in members:
+        loss = quorum.why_disabled(view, member)
+        clauses.append(f"{member.name}: {loss}" if loss else about_machine(view, member.machine))
     return "; ".join(clauses)
 
 
@@ -95,8 +95,8 @@ def ask(view: View, order: str = "restore") -> str:
     return f"run `pulumi-etcd {order}`"
 
 
-def names(seats: Iterable[Seat]) -> str:
-    return ", ".join(seat.name for seat in seats)
+def names(members: Iterable[RecordedMember]) -> str:
+    return ", ".join(member.name for member in members)
 
 
 def short(member_id: int) -> str:

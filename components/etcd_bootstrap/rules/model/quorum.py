@@ -9,54 +9,56 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from etcd_bootstrap.formats.machine import Phase
-from etcd_bootstrap.formats.record import Record, Role, Seat
-from etcd_bootstrap.rules.model.view import Clock, View
+from etcd_bootstrap.formats.record import Record, RecordedMember, Role
+from etcd_bootstrap.rules.model.view import Timer, View
 
 
 def majority(count: int, of: int) -> bool:
     return 2 * count > of
 
 
-def lost(view: View, seat: Seat) -> str:
+def why_lost(view: View, member: RecordedMember) -> str:
     """Why the seat's data can never vote again, or nothing."""
-    if view.report_of(seat) or not seat.machine.holder:
+    if view.report_of(member) or not member.machine.storage_id:
         return ""
-    if seat.machine.holder in view.gone:
+    if member.machine.storage_id in view.gone:
         return "its machine is gone" if view.elastic else "its disk is gone"
     for report in view.reports:
-        if report.ledger is None or report.name != seat.name:
+        if report.disk_state is None or report.name != member.name:
             continue
         # Data with no ledger may be the seat's own: only its ledger is known to be lost.
-        if report.machine.holder == seat.machine.holder and (report.empty or report.claim):
+        if report.machine.storage_id == member.machine.storage_id and (
+            report.empty or report.identity
+        ):
             return "its disk was wiped"
     return ""
 
 
-def disabled(view: View, seat: Seat) -> str:
+def why_disabled(view: View, member: RecordedMember) -> str:
     """Why its etcd will never run again, or nothing. Damaged files may still hold the data."""
-    report = view.report_of(seat)
+    report = view.report_of(member)
     # A survivor keeps its nonce through a restore, and its report may be from before that.
-    if report and report.member_id == seat.member_id:
+    if report and report.member_id == member.member_id:
         if report.damaged:
             return "its data is damaged"
         if view.record and view.record.live and report.has_fenced(view.record.generation):
             return "it stopped for a restore that the record no longer shows"
-    return lost(view, seat)
+    return why_lost(view, member)
 
 
-def dead(view: View, seat: Seat) -> str:
+def why_dead(view: View, member: RecordedMember) -> str:
     """Why a cluster that has a quorum should remove the seat, or nothing.
 
-    This asks less than `lost`: once a quorum has removed a member, its data cannot matter.
+    This asks less than `why_lost`: once a quorum has removed a member, its data cannot matter.
     """
-    reason = disabled(view, seat)
+    reason = why_disabled(view, member)
     if reason:
         return reason
-    report = view.report_of(seat)
+    report = view.report_of(member)
     for machine in view.machines or ():
-        if machine.holder == seat.machine.holder and machine.phase is Phase.TERMINATING:
+        if machine.storage_id == member.machine.storage_id and machine.phase is Phase.TERMINATING:
             return "its machine is terminating" if view.elastic else ""
-    if report is None and any(r.ledger and r.name == seat.name for r in view.reports):
+    if report is None and any(r.disk_state and r.name == member.name for r in view.reports):
         return "another disk has taken its name"
     return ""
 
@@ -66,28 +68,28 @@ def beyond_repair(view: View, record: Record) -> bool:
     voted = {m.id for report in view.reports for m in report.members if not m.learner}
     # The best case for the old cluster: each change under way went whichever way helps it.
     hopeful = [
-        seat
-        for seat in record.seats
-        if seat.role is Role.VOTER
-        or (seat.role is Role.PROMOTING and seat.member_id in voted)
-        or (seat.role in (Role.PROMOTING, Role.REMOVING) and not disabled(view, seat))
+        member
+        for member in record.members
+        if member.role is Role.VOTER
+        or (member.role is Role.PROMOTING and member.member_id in voted)
+        or (member.role in (Role.PROMOTING, Role.REMOVING) and not why_disabled(view, member))
     ]
     return not _can_reach_quorum(view, hopeful) or _every_survivor_is_stranded(view, record)
 
 
-def _can_reach_quorum(view: View, voters: Sequence[Seat]) -> bool:
-    return majority(sum(not disabled(view, seat) for seat in voters), len(voters))
+def _can_reach_quorum(view: View, voters: Sequence[RecordedMember]) -> bool:
+    return majority(sum(not why_disabled(view, member) for member in voters), len(voters))
 
 
 def _every_survivor_is_stranded(view: View, record: Record) -> bool:
     """A recorded change that never reached etcd leaves hope in the record, and none in etcd."""
-    if not view.longer(Clock.NO_QUORUM, view.timeouts.gather):
+    if not view.has_lasted(Timer.NO_QUORUM, view.timeouts.gather):
         return False
-    gone = {seat.member_id for seat in record.seats if disabled(view, seat)}
-    for seat in record.seats:
-        if seat.member_id in gone or seat.role in (Role.LEARNER, Role.DISCARDING):
+    gone = {recorded.member_id for recorded in record.members if why_disabled(view, recorded)}
+    for recorded in record.members:
+        if recorded.member_id in gone or recorded.role in (Role.LEARNER, Role.DISCARDING):
             continue
-        report = view.report_of(seat)
+        report = view.report_of(recorded)
         if report is None or not report.members:
             return False
         voters = {member.id for member in report.members if not member.learner}
@@ -96,29 +98,29 @@ def _every_survivor_is_stranded(view: View, record: Record) -> bool:
     return bool(gone)
 
 
-def others_serve(view: View, record: Record, *without: Seat) -> bool:
+def others_serve(view: View, record: Record, *without: RecordedMember) -> bool:
     """Whether every voter but these serves, and none is about to be taken away."""
     doomed = {m.name for m in view.machines or () if m.phase is Phase.TERMINATING}
     return all(
-        view.serves(seat) and seat.name not in doomed
-        for seat in record.voters
-        if seat not in without
+        view.serves(member) and member.name not in doomed
+        for member in record.voters
+        if member not in without
     )
 
 
 def whole(view: View) -> bool:
     """Whether the cluster has its size, every member serves, and it is nobody's turn."""
     record = view.record
-    seats = record.seats if record and record.live and not record.turn else ()
-    return len(seats) == view.settings.size and all(map(view.serves, seats))
+    members = record.members if record and record.live and not record.turn else ()
+    return len(members) == view.settings.size and all(map(view.serves, members))
 
 
-def agreed(view: View) -> bool:
+def same_settings(view: View) -> bool:
     """Whether the members have read the same settings. One with older ones could undo a change."""
     return all(report.settings == view.me.settings for report in view.peers if report.serving)
 
 
-def is_steward(view: View) -> bool:
+def is_coordinator(view: View) -> bool:
     """The leader's agent looks after the cluster, or the first by name if that one is silent.
 
     Two stewards are safe, only wasteful.

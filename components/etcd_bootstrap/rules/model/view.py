@@ -14,11 +14,11 @@ from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders, RestoreOrder
-from etcd_bootstrap.formats.record import Record, Seat
+from etcd_bootstrap.formats.record import Record, RecordedMember
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.formats.settings import EtcdConfig, Settings, Timeouts, Topology
 from etcd_bootstrap.formats.status import Status
-from etcd_bootstrap.rules.model.actions import Action, Write
+from etcd_bootstrap.rules.model.actions import Action, WriteRecord
 from etcd_bootstrap.rules.model.jobs import Duty, Job, R
 from etcd_bootstrap.rules.model.timekeeping import TimeOfDay
 
@@ -37,10 +37,10 @@ class StoreState(enum.Enum):
     """There is no store: the agents' copies are all there is."""
 
 
-class Clock(enum.Enum):
-    """The conditions whose duration matters. `clocks.running` says when each is true.
+class Timer(enum.Enum):
+    """The conditions whose duration matters. `timers.running` says when each is true.
 
-    Some start again whenever a member makes progress: see `clocks.Stopwatch`.
+    Some start again whenever a member makes progress: see `timers.Stopwatch`.
     """
 
     NO_QUORUM = enum.auto()
@@ -51,7 +51,7 @@ class Clock(enum.Enum):
     """`DOWN`, with no progress."""
     FROZEN = enum.auto()
     """etcd runs, and answers neither clients nor peers, and makes no progress."""
-    STEWARD = enum.auto()
+    COORDINATOR = enum.auto()
     """This agent is the steward, or no member serves and so nobody is."""
     ANNOUNCED = enum.auto()
     TRIAL = enum.auto()
@@ -86,7 +86,7 @@ class Errors:
 
 
 @dataclass(frozen=True)
-class Disk:
+class DiskSpace:
     """The member's disk, in bytes."""
 
     free: int
@@ -96,12 +96,12 @@ class Disk:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class FailedAction:
     """An action that has failed, or an etcd that has exited, `count` times running."""
 
     count: int
     reason: str
-    resting: bool = False
+    backing_off: bool = False
     """It is too soon to try again."""
 
 
@@ -143,7 +143,7 @@ class View:
     """Seconds that etcd has just taken to answer, or its disk to sync if that was longer."""
     contradictions: int = 0
     """How often this agent has seen a sign that members differ, other than in `CompareHashes`."""
-    disk: Disk | None = None
+    disk: DiskSpace | None = None
     storage_version: str = ""
     downgrade_to: str = ""
     wiped: bool = False
@@ -159,9 +159,9 @@ class View:
     can_replace: bool = False
     done: frozenset[Action] = frozenset()
     """Recent actions whose effect takes time to show."""
-    troubles: Mapping[type[Action], Trouble] = field(default_factory=dict)
-    held: Mapping[tuple[Clock, object], float] = field(default_factory=dict)
-    """For how many seconds each of `clocks.running` has been true."""
+    troubles: Mapping[type[Action], FailedAction] = field(default_factory=dict)
+    held: Mapping[tuple[Timer, object], float] = field(default_factory=dict)
+    """For how many seconds each of `timers.running` has been true."""
     time: TimeOfDay = field(default_factory=TimeOfDay)
     jobs: Mapping[type[Duty[Any]], Job[Any]] = field(default_factory=dict)
 
@@ -179,7 +179,7 @@ class View:
 
     @property
     def timeouts(self) -> Timeouts:
-        return self.settings.patience
+        return self.settings.timeouts
 
     @property
     def reports(self) -> tuple[Report, ...]:
@@ -199,7 +199,7 @@ class View:
         order, record = self.orders.restore, self.record
         if order and order.generation == (record.generation if record else 0):
             return order
-        cited = record.ending.word if record and record.ending else None
+        cited = record.ending.order if record and record.ending else None
         # Members can write the record, so it only claims that there was an order.
         ordered = cited is not None and cited == order and not cited.generation
         return cited if ordered or self.store is StoreState.NONE else None
@@ -212,22 +212,29 @@ class View:
     def writable(self) -> bool:
         return self.store in (StoreState.CURRENT, StoreState.NONE)
 
-    def report_of(self, seat: Seat) -> Report | None:
+    def report_of(self, member: RecordedMember) -> Report | None:
         """From the very data directory that the seat is bound to."""
         for report in self.reports:
-            if report.nonce == seat.nonce if seat.nonce else report.member_id == seat.member_id:
+            if (
+                report.data_id == member.data_id
+                if member.data_id
+                else report.member_id == member.member_id
+            ):
                 return report
         return None
 
     def report_from(self, machine: Machine) -> Report | None:
         for report in self.reports:
-            if report.name == machine.name and machine.holder in ("", report.machine.holder):
+            if report.name == machine.name and machine.storage_id in (
+                "",
+                report.machine.storage_id,
+            ):
                 return report
         return None
 
-    def serves(self, seat: Seat) -> bool:
-        report = self.report_of(seat)
-        return report is not None and report.serving and report.member_id == seat.member_id
+    def serves(self, member: RecordedMember) -> bool:
+        report = self.report_of(member)
+        return report is not None and report.serving and report.member_id == member.member_id
 
     def job(self, kind: type[Duty[R]]) -> Job[R]:
         return self.jobs.get(kind, _NEVER_RUN)
@@ -235,8 +242,10 @@ class View:
     def failures(self, kind: type[Action]) -> int:
         return self.troubles[kind].count if kind in self.troubles else 0
 
-    def longer(self, clock: Clock, seconds: float, about: object = None) -> bool:
+    def has_lasted(self, clock: Timer, seconds: float, about: object = None) -> bool:
         return self.held.get((clock, about), -1.0) >= seconds
 
-    def amend(self, record: Record, **changes: Any) -> Write:
-        return Write(replace(record, serial=record.serial + 1, writer=self.me.name, **changes))
+    def amend(self, record: Record, **changes: Any) -> WriteRecord:
+        return WriteRecord(
+            replace(record, serial=record.serial + 1, writer=self.me.name, **changes)
+        )

@@ -6,7 +6,7 @@ from etcd_bootstrap.formats.record import Record, Source
 from etcd_bootstrap.rules.model import prose, roster
 from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.view import StoreState, View
-from etcd_bootstrap.rules.recovery import charters, lost_record
+from etcd_bootstrap.rules.recovery import lost_record, start_plans
 
 
 def found(view: View) -> Step | None:
@@ -24,18 +24,18 @@ def found(view: View) -> Step | None:
     if len(present) < size or (absent and record is None):
         clauses = [prose.about_listing(view), *(prose.about_machine(view, m) for m in absent)]
         return wait(f"a new cluster needs {size} empty machines: " + "; ".join(clauses))
-    unheard = charters.unheard(view)
+    unheard = start_plans.why_not_unanimous(view)
     if unheard:
         return wait(unheard)
     seed = view.settings.recovery.seed
     if any(seed in report.damaged_sources for report in present):
         fix = "give another, or mend it in the store and run `pulumi-etcd resume`"
         return wait(f"the seed {seed} is damaged, or too new for this etcd: {fix}", stuck=True)
-    return charters.advance(
+    return start_plans.advance(
         view,
         record or Record(view.token, view.desired),
         present[:size],
         view.desired,
         Source(0, 0, view.now, key=seed) if seed else None,
-        charters.REVISION_STEP if seed else 0,
+        start_plans.REVISION_STEP if seed else 0,
     )

@@ -6,7 +6,7 @@ from etcd_bootstrap.formats.machine import Phase
 from etcd_bootstrap.formats.record import Record, Source
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.model import roster
-from etcd_bootstrap.rules.model.view import Clock, View
+from etcd_bootstrap.rules.model.view import Timer, View
 
 BOOTING = 9
 """A machine that may be on its way is given this many times `Timeouts.gather`: three minutes."""
@@ -21,11 +21,11 @@ def able(view: View) -> list[Report]:
 
 def founders(view: View, record: Record, source: Source | None) -> list[Report]:
     """Those that have begun to stage the right data go on, and latecomers join afterwards."""
-    here, charter = able(view), record.charter
-    if charter and (charter.source and charter.source.id) == (source and source.id):
-        nonces = {seat.nonce for seat in charter.seats}
-        drawn = [report for report in here if report.nonce in nonces]
-        if len(drawn) == len(nonces) <= view.settings.size:
+    here, start_plan = able(view), record.start_plan
+    if start_plan and (start_plan.source and start_plan.source.id) == (source and source.id):
+        data_ids = {member.data_id for member in start_plan.members}
+        drawn = [report for report in here if report.data_id in data_ids]
+        if len(drawn) == len(data_ids) <= view.settings.size:
             return drawn
     chosen = sorted(here, key=lambda report: not report.has_data)[: view.settings.size]
     return chosen if len(chosen) == view.settings.size or _none_will_come(view) else []
@@ -38,8 +38,8 @@ def _none_will_come(view: View) -> bool:
     booting = len(listed) < view.settings.size or any(m.phase is not Phase.STOPPED for m in absent)
     vouched = view.restore_order is not None and view.restore_order.force
     patience = timeouts.gather * (BOOTING if booting and not vouched else 1)
-    flapping = view.longer(Clock.ENDING, view.settings.size * patience)
-    return flapping or view.longer(Clock.GATHERING, patience, arrivals(view))
+    flapping = view.has_lasted(Timer.ENDING, view.settings.size * patience)
+    return flapping or view.has_lasted(Timer.GATHERING, patience, arrivals(view))
 
 
 def arrivals(view: View) -> frozenset[str]:

@@ -7,11 +7,18 @@ from dataclasses import replace
 from etcd_bootstrap.archive import ownership
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING
-from etcd_bootstrap.formats.record import Ending, Record, Role, Seat, Source
+from etcd_bootstrap.formats.record import Ending, Record, RecordedMember, Role, Source
 from etcd_bootstrap.rules.model import prose, quorum
 from etcd_bootstrap.rules.model.actions import Step, wait
-from etcd_bootstrap.rules.model.view import Clock, StoreState, View
-from etcd_bootstrap.rules.recovery import charters, gathering, loss, reports, sources, tails
+from etcd_bootstrap.rules.model.view import StoreState, Timer, View
+from etcd_bootstrap.rules.recovery import (
+    gathering,
+    loss,
+    reports,
+    sources,
+    start_plans,
+    survivor_logs,
+)
 
 FORGED_ORDER = "the record cited an order to restore that nobody gave, and is ignored"
 
@@ -24,31 +31,35 @@ def recover(view: View) -> Step | None:
         return _restore(view, record, record.ending)
     if view.restore_order and view.writable:
         return _obey(view, record, view.restore_order.source)
-    if view.forged_order and view.store is StoreState.CURRENT and quorum.is_steward(view):
+    if view.forged_order and view.store is StoreState.CURRENT and quorum.is_coordinator(view):
         return Step(view.amend(record), "repairing", FORGED_ORDER)
     if any(report.serving for report in view.reports):
         return None
-    state = prose.about_seats(view, (s for s in record.seats if s.nonce != view.me.nonce))
+    state = prose.about_members(view, (s for s in record.members if s.data_id != view.me.data_id))
     if not quorum.beyond_repair(view, record):
         if blocked := _blocked_by_strangers(view, record):
             return wait(blocked, stuck=True)
         reason = f"there is no quorum yet{': ' if state else ''}{state}"
-        heard = all(view.report_of(seat) or quorum.lost(view, seat) for seat in record.seats)
-        if heard and view.longer(Clock.NO_QUORUM, view.timeouts.trial):
+        heard = all(
+            view.report_of(member) or quorum.why_lost(view, member) for member in record.members
+        )
+        if heard and view.has_lasted(Timer.NO_QUORUM, view.timeouts.trial):
             reason += f"; if most have moved, {prose.ask(view)}"
         return wait(reason)
     if view.store is StoreState.DOWN:
         return wait(f"the voters that I know of are lost, but {prose.about_store(view)}")
     if not _may_act_alone(view):
         return wait(f"the quorum is lost for good ({state}): {prose.ask(view)}", stuck=True)
-    lost = prose.names(seat for seat in record.seats if quorum.disabled(view, seat))
+    lost = prose.names(member for member in record.members if quorum.why_disabled(view, member))
     ending = Ending(f"no quorum can come back without the data of {lost}")
     return Step(view.amend(record, ending=ending), "restoring", ending.reason)
 
 
 def _blocked_by_strangers(view: View, record: Record) -> str:
     """Voters that somebody added by hand, and never started, count towards the quorum."""
-    ours = {seat.member_id for seat in record.seats if seat.nonce} | set(record.removed)
+    ours = {recorded.member_id for recorded in record.members if recorded.data_id} | set(
+        record.removed
+    )
     voters = [member for member in view.me.members if not member.learner]
     absent = [member for member in voters if member.id not in ours and not member.name]
     if not absent or quorum.majority(len(voters) - len(absent), len(voters)):
@@ -77,14 +88,14 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
     if not view.writable or unread:
         return wait(f"{ending.reason}, and {prose.about_store(view)}")
     unfenced = _unfenced(view, record)
-    offer = tails.offer(view, record, unfenced)
+    offer = survivor_logs.offer(view, record, unfenced)
     if offer:
         return offer
     if unfenced:
         return wait(
-            f"each survivor must stop before a restore: {prose.about_seats(view, unfenced)}"
+            f"each survivor must stop before a restore: {prose.about_members(view, unfenced)}"
         )
-    unheard = charters.unheard(view)
+    unheard = start_plans.why_not_unanimous(view)
     if unheard:
         return wait(unheard)
     choice = sources.choose(view, record)
@@ -109,25 +120,27 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
         here = f"{len(gathering.able(view))} of {view.settings.size} machines are here"
         return wait(f"{here} to restore {source or 'nothing'}")
     # A rebuilt record has forgotten its floor, but every restore has raised it by a step.
-    reached = max(record.floor, (record.generation - 1) * charters.REVISION_STEP)
+    reached = max(record.floor, (record.generation - 1) * start_plans.REVISION_STEP)
     revisions = [sign.revision for sign in loss.signs(view, record, known)]
-    floor = charters.floor_above(max(reached, source.revision if source else 0, *revisions))
+    floor = start_plans.floor_above(max(reached, source.revision if source else 0, *revisions))
     report = reports.draft(view, record, replace(choice, source=source), given_up)
-    return charters.advance(view, record, founders, record.config, source, floor, report)
+    return start_plans.advance(view, record, founders, record.config, source, floor, report)
 
 
-def _unfenced(view: View, record: Record) -> list[Seat]:
+def _unfenced(view: View, record: Record) -> list[RecordedMember]:
     """The seats that might still run, or hold newer data than any that we know."""
     forced = view.restore_order is not None and view.restore_order.force
     waiting = []
-    for seat in record.seats:
-        report = view.report_of(seat)
+    for member in record.members:
+        report = view.report_of(member)
         if report:
             settled = report.has_fenced(record.generation)
         else:
-            settled = forced or seat.role is Role.DISCARDING or bool(quorum.lost(view, seat))
+            settled = (
+                forced or member.role is Role.DISCARDING or bool(quorum.why_lost(view, member))
+            )
         if not settled:
-            waiting.append(seat)
+            waiting.append(member)
     return waiting
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from etcd_bootstrap.formats.orders import NEWEST
-from etcd_bootstrap.formats.record import Ending, Record, Seat
+from etcd_bootstrap.formats.record import Ending, Record, RecordedMember
 from etcd_bootstrap.rules.model import prose, roster
-from etcd_bootstrap.rules.model.actions import Step, Write, wait
+from etcd_bootstrap.rules.model.actions import Step, WriteRecord, wait
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.upkeep import membership
 
@@ -13,19 +13,19 @@ _LOST = "the cluster record is lost"
 
 
 def rewrite(view: View) -> Step | None:
-    record, claim = view.record, view.me.claim
+    record, identity = view.record, view.me.identity
     if record and not record.generation and view.store is StoreState.NONE and history(view):
         record = None  # A draft that was drawn while the members with data were not declared.
     if view.store is StoreState.DOWN or (record and view.store is not StoreState.BEHIND):
         return None
-    if view.me.serving and claim:
+    if view.me.serving and identity:
         record = record or Record(
-            claim.lineage, claim.config, generation=claim.generation, token=claim.token
+            identity.lineage, identity.config, generation=identity.generation, token=identity.token
         )
         # An old list of voters, once in the store, would be trusted.
-        while record.token == claim.token:
-            step = membership.mirror(view, record)
-            if not (step and isinstance(step.action, Write)):
+        while record.token == identity.token:
+            step = membership.follow_etcd(view, record)
+            if not (step and isinstance(step.action, WriteRecord)):
                 break
             record = step.action.record
         return Step(view.amend(record), "repairing", _LOST)
@@ -58,7 +58,7 @@ def history(view: View) -> str:
 
 def _doubt(view: View) -> str:
     """With no record to judge it by, a stray backup's name would outbid the survivors' data."""
-    traces = (view.founded, *(report.claim for report in view.reports))
+    traces = (view.founded, *(report.identity for report in view.reports))
     shown = max((trace.generation for trace in traces if trace), default=0)
     last = max(view.backups or (), default=None)
     if not shown or last is None or last.generation <= shown:
@@ -71,17 +71,19 @@ def _doubt(view: View) -> str:
 
 def _from_traces(view: View) -> Record:
     """A record of the latest generation that anything shows, which is to end."""
-    claims = [report.claim for report in view.reports if report.claim]
-    latest = max(claims, key=lambda claim: claim.generation, default=None)
+    claims = [report.identity for report in view.reports if report.identity]
+    latest = max(claims, key=lambda identity: identity.generation, default=None)
     generations = [backup.generation for backup in view.backups or ()]
     generations += [trace.generation for trace in (latest, view.founded) if trace]
-    seats = [Seat(r.machine, r.nonce, r.member_id) for r in view.reports if r.claim]
+    members = [
+        RecordedMember(r.machine, r.data_id, r.member_id) for r in view.reports if r.identity
+    ]
     return Record(
         latest.lineage if latest else (view.founded and view.founded.lineage) or view.token,
         latest.config if latest else view.desired,
         generation=max([1, *generations]),
         token=latest.token if latest else "",
-        seats=tuple(seats),
+        members=tuple(members),
         floor=view.founded.floor if view.founded else 0,
         ending=Ending("an operator ordered a restore", view.restore_order),
     )

@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING
-from etcd_bootstrap.formats.record import Record, Seat
+from etcd_bootstrap.formats.record import Record, RecordedMember
 from etcd_bootstrap.formats.status import Restored
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.recovery import tails
+from etcd_bootstrap.rules.recovery import survivor_logs
 from etcd_bootstrap.rules.recovery.loss import Loss
 from etcd_bootstrap.rules.recovery.sources import Choice
 
 
 def draft(view: View, record: Record, choice: Choice, loss: Loss | None) -> Restored:
     """All but its `start`, which the charter settles."""
-    source, log = choice.source, tails.log_of(view, choice.source)
+    source, log = choice.source, survivor_logs.log_of(view, choice.source)
     report = Restored(
         view.now,
         str(source or NOTHING),
@@ -29,8 +29,8 @@ def draft(view: View, record: Record, choice: Choice, loss: Loss | None) -> Rest
     if loss is None:
         return report
     newest = view.restore_order is None or view.restore_order.source == NEWEST
-    whole_logs = sum(_gave_all(view, seat) for seat in record.voters)
-    witnessed = record.voters == record.seats and quorum.majority(whole_logs, len(record.voters))
+    whole_logs = sum(_gave_all(view, member) for member in record.voters)
+    witnessed = record.voters == record.members and quorum.majority(whole_logs, len(record.voters))
     return replace(
         report,
         lost_revisions=loss.revisions,
@@ -43,13 +43,13 @@ def draft(view: View, record: Record, choice: Choice, loss: Loss | None) -> Rest
     )
 
 
-def _gave_all(view: View, seat: Seat) -> bool:
+def _gave_all(view: View, member: RecordedMember) -> bool:
     """Every acknowledged write is in the log of one of any majority."""
-    report = view.report_of(seat)
-    log = report.ledger.log if report and report.ledger and not report.put_back else None
+    report = view.report_of(member)
+    log = report.disk_state.log if report and report.disk_state and not report.rolled_back else None
     return (
         log is not None
         and not log.omission
         and report is not None
-        and report.member_id == seat.member_id
+        and report.member_id == member.member_id
     )

@@ -20,7 +20,7 @@ from etcd_bootstrap.formats.record import Record, Source
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.model.actions import CheckOwnData, Replay, Step
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.recovery import gathering, tails
+from etcd_bootstrap.rules.recovery import gathering, survivor_logs
 
 _RESULTS = 3
 """A replay whose result the store keeps damaging is made so often, and then given up."""
@@ -99,10 +99,17 @@ def _stored(key: str) -> Source:
 def _survivors(view: View, record: Record) -> list[tuple[Source, Report]]:
     found = []
     for report in view.reports:
-        ledger, claim = report.ledger, report.claim
-        if ledger and claim and claim.lineage == record.lineage and ledger.revision is not None:
-            source = Source(claim.generation, ledger.revision, report.served_at)
-            found.append((replace(source, survivor=report.name, nonce=ledger.nonce), report))
+        disk_state, identity = report.disk_state, report.identity
+        if (
+            disk_state
+            and identity
+            and identity.lineage == record.lineage
+            and disk_state.revision is not None
+        ):
+            source = Source(identity.generation, disk_state.revision, report.served_at)
+            found.append(
+                (replace(source, survivor=report.name, data_id=disk_state.data_id), report)
+            )
     return found
 
 
@@ -125,14 +132,19 @@ def _best_survivor(view: View, record: Record, archive: Catalog) -> tuple[Source
 
 
 def _known_to_differ(view: View, report: Report) -> str:
-    cases = (case for one in view.reports for case in one.cases if case.majority)
-    outvoted = any(report.member_id in case.members for case in cases)
-    differs = outvoted or (report.ledger and report.ledger.diverged)
+    disagreements = (
+        disagreement
+        for one in view.reports
+        for disagreement in one.disagreements
+        if disagreement.majority
+    )
+    outvoted = any(report.member_id in disagreement.members for disagreement in disagreements)
+    differs = outvoted or (report.disk_state and report.disk_state.diverged)
     return f"the data of {report.name} differed from the majority's" if differs else ""
 
 
 def _point(view: View, survivor: Source) -> Point:
-    index = tails.log_of(view, survivor).index
+    index = survivor_logs.log_of(view, survivor).index
     return Point(survivor.generation, index, survivor.revision, survivor.time)
 
 
@@ -150,7 +162,7 @@ def _has_all_of(survivor: Point, plan: Plan) -> bool:
 
 
 def _check(view: View, survivor: Source, archive: Catalog) -> Step | None:
-    report = next(report for report in view.reports if report.nonce == survivor.nonce)
+    report = next(report for report in view.reports if report.data_id == survivor.data_id)
     checkpoints = tuple(c for c in archive.checkpoints if c.generation == survivor.generation)
     if not (report.needs_check and checkpoints):
         return None

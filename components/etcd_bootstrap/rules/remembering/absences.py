@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from etcd_bootstrap.formats.machine import Existence
-from etcd_bootstrap.formats.record import Seat
+from etcd_bootstrap.formats.record import RecordedMember
 from etcd_bootstrap.rules.model.view import StoreState, View
 
 LOOKS = 3
@@ -35,44 +35,48 @@ class Absences:
         self._absences: dict[str, _Absence] = {}
         self._listened_at: float | None = None
 
-    def looked_up(self, existences: Mapping[str, Existence], own_holder: str, now: float) -> None:
+    def looked_up(
+        self, existences: Mapping[str, Existence], own_storage_id: str, now: float
+    ) -> None:
         """A platform that cannot find this machine's own holder is not to be believed."""
-        credible = existences.get(own_holder) is Existence.EXISTS
-        for holder, existence in existences.items():
-            absence = self._absences.pop(holder, None) or _Absence(now, now)
+        credible = existences.get(own_storage_id) is Existence.EXISTS
+        for storage_id, existence in existences.items():
+            absence = self._absences.pop(storage_id, None) or _Absence(now, now)
             absence.destroyed |= existence is Existence.DESTROYED
             if existence is not Existence.EXISTS and (credible or absence.destroyed):
                 absence.looks, absence.looked_at = absence.looks + 1, now
-                self._absences[holder] = absence
+                self._absences[storage_id] = absence
 
-    def unexplained(self, holders: Collection[str]) -> set[str]:
+    def unexplained(self, storage_ids: Collection[str]) -> set[str]:
         """Those to look up."""
-        settled = {holder for holder, absence in self._absences.items() if absence.destroyed}
-        return set(filter(None, holders)) - settled
+        settled = {
+            storage_id for storage_id, absence in self._absences.items() if absence.destroyed
+        }
+        return set(filter(None, storage_ids)) - settled
 
     def any(self, view: View | None) -> bool:
         """Whether the platform misses a member, so that the statuses are worth reading."""
-        seats = view.record.seats if view and view.record else ()
-        return any(seat.machine.holder in self._absences for seat in seats)
+        members = view.record.members if view and view.record else ()
+        return any(member.machine.storage_id in self._absences for member in members)
 
     def gone(self, view: View, now: float) -> frozenset[str]:
         self._listen(view, now)
         return frozenset(
-            holder
-            for holder, absence in self._absences.items()
-            if _is_gone(absence, _timeout(view, holder, absence), now)
+            storage_id
+            for storage_id, absence in self._absences.items()
+            if _is_gone(absence, _timeout(view, storage_id, absence), now)
         )
 
     def _listen(self, view: View, now: float) -> None:
         can_hear = view.statuses is not None or view.store is StoreState.NONE
         last, self._listened_at = self._listened_at, now if can_hear else None
-        for seat in view.record.seats if view.record else ():
-            absence = self._absences.get(seat.machine.holder)
-            if absence and view.report_of(seat):
-                del self._absences[seat.machine.holder]
+        for member in view.record.members if view.record else ():
+            absence = self._absences.get(member.machine.storage_id)
+            if absence and view.report_of(member):
+                del self._absences[member.machine.storage_id]
             # An earlier reading may lack the last status that a member wrote before it died.
             elif absence and can_hear and view.statuses_at >= absence.since:
-                stamp = _stamp(view, seat)
+                stamp = _stamp(view, member)
                 if absence.stamp is not None and stamp and stamp != absence.stamp:
                     absence.alive, absence.silence = True, 0.0
                 elif absence.stamp is not None and last is not None:
@@ -80,20 +84,21 @@ class Absences:
                 absence.stamp = stamp
 
 
-def _stamp(view: View, seat: Seat) -> float:
+def _stamp(view: View, member: RecordedMember) -> float:
     """A successor publishes under the same name, so the status must be the seat's own."""
     for status in view.statuses or ():
-        same_machine = view.elastic and status.machine_id and status.machine_id == seat.machine.id
-        if status.member_id == seat.member_id or same_machine:
+        same_machine = view.elastic and status.machine_id and status.machine_id == member.machine.id
+        if status.member_id == member.member_id or same_machine:
             return status.heartbeat or status.time
     return 0.0
 
 
-def _timeout(view: View, holder: str, absence: _Absence) -> float:
-    seats = view.record.seats if view.record else ()
-    names = {seat.name for seat in seats if seat.machine.holder == holder}
+def _timeout(view: View, storage_id: str, absence: _Absence) -> float:
+    members = view.record.members if view.record else ()
+    names = {member.name for member in members if member.machine.storage_id == storage_id}
     succeeded = any(
-        r.ledger and r.name in names and r.machine.holder != holder for r in view.reports
+        r.disk_state and r.name in names and r.machine.storage_id != storage_id
+        for r in view.reports
     )
     return view.timeouts.not_found / (_WITH_A_SUCCESSOR if succeeded and not absence.alive else 1)
 

@@ -29,20 +29,20 @@ from etcd_bootstrap.rules.model.actions import (
     Restart,
     SetAside,
     Start,
-    StepAside,
+    StartTrial,
     Stop,
+    StopDiverged,
     StopFrozen,
-    Try,
-    Write,
+    WriteRecord,
 )
 from etcd_bootstrap.rules.model.jobs import RecordCheckpoint
-from etcd_bootstrap.rules.model.view import Clock, Trouble, View
-from etcd_bootstrap.rules.remembering import clocks
+from etcd_bootstrap.rules.model.view import FailedAction, Timer, View
+from etcd_bootstrap.rules.remembering import timers
 from etcd_bootstrap.rules.remembering.absences import Absences
 from etcd_bootstrap.rules.remembering.latencies import Latencies
 from etcd_bootstrap.rules.upkeep import space, turns
 
-_LONGEST_REST = {AddLearner: 0.2, Promote: 0.2, Write: 2.0, Start: 10.0, Replay: 5.0}
+_LONGEST_REST = {AddLearner: 0.2, Promote: 0.2, WriteRecord: 2.0, Start: 10.0, Replay: 5.0}
 """etcd refuses changes for some seconds after each one: asking again is how to learn when."""
 _SHORTEST_REST: dict[type[Action], float] = {Defragment: 600.0}
 _STEADY = 5.0
@@ -56,7 +56,7 @@ _FORGERY_NOTICE = 3600.0
 
 class Memory:
     def __init__(self) -> None:
-        self._watch = clocks.Stopwatch()
+        self._watch = timers.Stopwatch()
         self._exits: tuple[Exit, ...] = ()
         self._config: EtcdConfig | None = None
         self._done: dict[Action, float] = {}
@@ -73,13 +73,13 @@ class Memory:
     def succeeded(self, action: Action, now: float) -> None:
         if isinstance(action, Start):
             self.etcd_should_run, self._expelled = True, False
-            self._watch.reset(Clock.TRIAL)  # Each run has all of its time. The exits are counted.
+            self._watch.reset(Timer.TRIAL)  # Each run has all of its time. The exits are counted.
             return
         self._failed.pop(type(action), None)
-        stops = isinstance(action, (Stop, StopFrozen, Restart, Try, Fence, StepAside))
+        stops = isinstance(action, (Stop, StopFrozen, Restart, StartTrial, Fence, StopDiverged))
         if stops or action == Defragment(online=False):
             self.etcd_should_run = False
-        if isinstance(action, (Try, SetAside, Activate)):
+        if isinstance(action, (StartTrial, SetAside, Activate)):
             self._failed.pop(Start, None)
             self._exits = ()
             self._damaged = self._expelled = self._version_too_old = False
@@ -108,7 +108,7 @@ class Memory:
         """The count of progress that this agent reports to its peers."""
         failed = self._failed
         counts = (failed.get(kind, (0,))[0] for kind in (Start, Install, Prepare, Defragment))
-        return min(measured, clocks.STILL) if max(counts) >= _FUTILE else measured
+        return min(measured, timers.STILL) if max(counts) >= _FUTILE else measured
 
     def next_try(self, now: float) -> float:
         """Seconds until an action that failed may be tried again."""
@@ -117,11 +117,11 @@ class Memory:
     def complete(self, view: View, now: float) -> View:
         """Add what is remembered, and what follows from it, to what has just been seen."""
         self.etcd_should_run |= view.me.running
-        if view.me.ready and self._watch.held(Clock.READY, now) >= _STEADY:
+        if view.me.ready and self._watch.held(Timer.READY, now) >= _STEADY:
             self._failed.pop(Start, None)
             self._damaged, self._exits = False, ()
-        if view.me.ledger and view.me.ledger.config != self._config:
-            self._config, self._exits = view.me.ledger.config, ()
+        if view.me.disk_state and view.me.disk_state.config != self._config:
+            self._config, self._exits = view.me.disk_state.config, ()
         grace = view.timeouts.broken
         self._done = {
             action: at
@@ -144,14 +144,14 @@ class Memory:
             recently_forged=now - self._forged_at < _FORGERY_NOTICE,
             gone=self.absences.gone(view, now),
             done=frozenset(self._done),
-            troubles={k: Trouble(n, why, now < t) for k, (n, why, t) in self._failed.items()},
+            troubles={k: FailedAction(n, why, now < t) for k, (n, why, t) in self._failed.items()},
             expelled=self._expelled,
             version_too_old=self._version_too_old,
             exits=self._exits,
         )
         view = replace(view, held=self._watch.read(view, now))
-        if case := comparing.disagreement(view):
-            view = replace(view, me=replace(view.me, disagreement=case))
+        if disagreement := comparing.own_finding(view):
+            view = replace(view, me=replace(view.me, disagreement=disagreement))
         replay_failures, replay_error, _ = self._failed.get(Replay, (0, "", 0.0))
         me = replace(
             view.me,

@@ -25,7 +25,7 @@ _HOPELESS = 6
 
 def describe(view: View, step: Step) -> Status:
     me, record, protection = view.me, view.record, inspecting.reported(view)
-    config = me.ledger.config if me.ledger else None
+    config = me.disk_state.config if me.disk_state else None
     settled = (
         me.serving
         and bool(record and record.live and record.turn != me.member_id)
@@ -33,13 +33,16 @@ def describe(view: View, step: Step) -> Status:
         and not any(member.learner for member in me.members)
         and step.state != "shrinking"
     )
-    seats = record.seats if record else ()
-    names = {seat.member_id: seat.name for seat in seats}
+    members = record.members if record else ()
+    names = {recorded.member_id: recorded.name for recorded in members}
     voters = (names.get(m.id, m.name) for m in me.members if me.serving and not m.learner)
     held_up_by_pause = view.orders.paused and not (
         settled and len(me.members) == view.settings.size
     )
-    case, heard = agreement.standing(view), {report.name for report in view.reports}
+    disagreement, heard = (
+        agreement.current_disagreement(view),
+        {report.name for report in view.reports},
+    )
     return Status(
         me.name,
         view.now,
@@ -53,14 +56,14 @@ def describe(view: View, step: Step) -> Status:
         serving=me.serving,
         leader=me.leader,
         voters=tuple(sorted(voters)),
-        silent=tuple(seat.name for seat in seats if seat.name not in heard),
+        silent=tuple(recorded.name for recorded in members if recorded.name not in heard),
         version=config.version if config else "",
         revision=view.revision,
         term=me.term,
         db_size=me.db_size,
         db_in_use=me.db_in_use,
         alarms=tuple(sorted({alarm for _, alarm in view.alarms})),
-        disagreeing=case.names if case else (),
+        disagreeing=disagreement.names if disagreement else (),
         settings=me.settings,
         serial=view.settings.serial,
         current=settled and not _awaits_protection(view) and not reconciling.pending(view),
@@ -78,7 +81,7 @@ def describe(view: View, step: Step) -> Status:
         copy=shipping.copy_lag(view),
         proof=protection.proof if protection else None,
         size=view.settings.size,
-        has_disk=me.ledger is not None,
+        has_disk=me.disk_state is not None,
         store_error=view.errors.store,
         has_etcd=bool(view.installed),
         store_clock=view.time.store,

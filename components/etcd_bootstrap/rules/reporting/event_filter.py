@@ -20,11 +20,11 @@ class EventFilter:
         self._started = False
 
     def new_events(self, view: View, status: Status) -> Iterator[Event]:
-        if view.me.ledger and not self._started:
+        if view.me.disk_state and not self._started:
             self._started = True
             yield from events.at_start(view)
         before, self._since = self._since, {}
-        for event in events.standing(view, status):
+        for event in events.holding_now(view, status):
             since = before.get((event.topic, event.ends), view.now)
             may_pass = event.kind == "health" and not event.ends
             if since is not None and not (may_pass and view.now - since < _BLIP):

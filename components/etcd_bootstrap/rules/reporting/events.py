@@ -29,7 +29,7 @@ _OVER = {
 """The conditions that the history tells of, and how it says that each has ended."""
 
 
-def standing(view: View, status: Status) -> Iterator[Event]:
+def holding_now(view: View, status: Status) -> Iterator[Event]:
     """What holds now. The agent adds each when it first holds."""
     me, record, now = view.me, view.record, view.now
     yield from _of_conditions(status)
@@ -69,7 +69,7 @@ def _about_data(view: View) -> Iterator[Event]:
         yield Event(now, "backup", text, "protection")
     elif me.protection and me.protection.begun:
         yield Event(now, "backup", "A new snapshot has made the store whole", "protection", True)
-    parted = me.ledger.diverged if me.ledger else None
+    parted = me.disk_state.diverged if me.disk_state else None
     if parted and not divergence.is_to_be_copied(view, parted):
         kept = f"the store, as {parted.copy}" if parted.copy else "set-aside/ on its disk"
         first = parted.agreed + 1
@@ -85,21 +85,21 @@ def _about_data(view: View) -> Iterator[Event]:
 def _as_leader(view: View, record: Record) -> Iterator[Event]:
     now, settings, raised = view.now, view.settings, {alarm for _, alarm in view.alarms}
     yield Event(now, "health", "A quorum serves again", "quorum", True)
-    for seat in record.voters:
-        well = view.serves(seat)
-        text = f"{seat.name} serves again" if well else prose.about_seats(view, [seat])
-        yield Event(now, "health", text, f"health {seat.name}", well)
+    for member in record.voters:
+        well = view.serves(member)
+        text = f"{member.name} serves again" if well else prose.about_members(view, [member])
+        yield Event(now, "health", text, f"health {member.name}", well)
     for alarm, meaning in _ALARMS.items():
         text = f"is on: {meaning}" if alarm in raised else "is off"
         yield Event(now, "alarm", f"etcd's {alarm} alarm {text}", alarm, alarm not in raised)
     wanted = f"{prose.count(settings.size, 'member')} on etcd {settings.etcd.version}"
     yield Event(now, "roll", f"New settings ask for {wanted}", f"settings {view.me.settings}")
     taken = all(
-        r.want is Want.NOTHING and r.claim and r.claim.config == view.desired
+        r.want is Want.NOTHING and r.identity and r.identity.config == view.desired
         for r in view.reports
         if r.serving
     )
-    if taken and quorum.whole(view) and quorum.agreed(view):
+    if taken and quorum.whole(view) and quorum.same_settings(view):
         text = "Every member serves with the new settings"
         yield Event(now, "roll", text, f"settled {view.me.settings}")
 
@@ -112,17 +112,17 @@ def of_step(view: View, step: a.Step) -> Iterator[Event]:
 
 def _done(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
     action, me, record = step.action, view.me.name, view.record
-    names = {seat.member_id: seat.name for seat in (record.seats if record else ())}
-    if isinstance(action, a.Write) and record:
-        if action.record.generation == 1 > record.generation and record.charter:
-            seed = f", from {record.charter.source}" if record.charter.source else ""
-            yield "member", f"{prose.names(action.record.seats)} formed the cluster{seed}"
-        if sum(s.leaving for s in action.record.seats) > sum(s.leaving for s in record.seats):
+    names = {member.member_id: member.name for member in (record.members if record else ())}
+    if isinstance(action, a.WriteRecord) and record:
+        if action.record.generation == 1 > record.generation and record.start_plan:
+            seed = f", from {record.start_plan.source}" if record.start_plan.source else ""
+            yield "member", f"{prose.names(action.record.members)} formed the cluster{seed}"
+        if sum(s.leaving for s in action.record.members) > sum(s.leaving for s in record.members):
             yield "member", step.reason
         # The record follows etcd's own list, so this is told only of a promotion that happened.
-        joining = {seat.member_id for seat in record.seats if seat.joining}
-        for seat in (seat for seat in action.record.voters if seat.member_id in joining):
-            yield "member", f"{seat.name} became a voting member"
+        joining = {member.member_id for member in record.members if member.joining}
+        for member in (member for member in action.record.voters if member.member_id in joining):
+            yield "member", f"{member.name} became a voting member"
     elif isinstance(action, a.Remove):
         yield "member", f"{names.get(action.member_id, 'A member')} was removed"
     elif isinstance(action, a.AddLearner):
@@ -136,9 +136,9 @@ def _done(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
         yield "member", f"{me} set its old data aside, on its own disk"
     elif isinstance(action, a.Replace):
         yield "member", f"{action.machine.name} gets a new machine ({me}: {step.reason})"
-    elif isinstance(action, a.Try):
+    elif isinstance(action, a.StartTrial):
         yield "roll", f"{me} restarts with new settings, on etcd {action.config.version}"
-    elif isinstance(action, a.Note) and step.state == "reverting":
+    elif isinstance(action, a.SaveDiskState) and step.state == "reverting":
         yield "roll", f"{me} went back to its old settings: {step.reason}"
     elif isinstance(action, a.Defragment):
         yield "alarm", f"{me} was defragmented"

@@ -10,13 +10,13 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.formats.agreement import Case, Position, Sample
+from etcd_bootstrap.formats.agreement import Disagreement, Position, Sample
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.jobs import Agreement, CompareHashes, Comparison
-from etcd_bootstrap.rules.model.view import Clock, View
+from etcd_bootstrap.rules.model.view import Timer, View
 from etcd_bootstrap.rules.upkeep import membership
 
 DAY = 86400.0
@@ -61,10 +61,10 @@ def _same(a: Sample, b: Sample) -> bool | None:
 
 def outvoted(view: View, report: Report) -> bool:
     """Whether a majority is against that member, by its agent's check or etcd's as it starts."""
-    if report.ledger and report.ledger.diverged:
+    if report.disk_state and report.disk_state.diverged:
         return True
-    seats = view.record.seats if view.record else ()
-    return quorum.majority(report.contradicted_by, sum(not seat.joining for seat in seats))
+    members = view.record.members if view.record else ()
+    return quorum.majority(report.contradicted_by, sum(not member.joining for member in members))
 
 
 def checks_at_start(view: View) -> bool:
@@ -82,64 +82,80 @@ def checks_at_start(view: View) -> bool:
 def comparison(view: View) -> Comparison | None:
     """This agent's, unless another has been the steward since."""
     job = view.job(CompareHashes)
-    return job.result if view.longer(Clock.STEWARD, job.age) else None
+    return job.result if view.has_lasted(Timer.COORDINATOR, job.age) else None
 
 
 def compared_since(view: View, alarm: tuple[int, str]) -> bool:
     """Whether this agent's last round of hashes began after etcd raised that alarm."""
     job = view.job(CompareHashes)
     answered = isinstance(job.duty, CompareHashes) and alarm in job.duty.occasions
-    return answered and view.longer(Clock.ALARM, job.age, alarm)
+    return answered and view.has_lasted(Timer.ALARM, job.age, alarm)
 
 
 def known_wrong(view: View) -> tuple[int, ...]:
     """The members whose data differs from an agreeing majority's."""
-    case = standing(view)
-    return case.members if case and case.majority else ()
+    disagreement = current_disagreement(view)
+    return disagreement.members if disagreement and disagreement.majority else ()
 
 
-def standing(view: View) -> Case | None:
+def current_disagreement(view: View) -> Disagreement | None:
     """The disagreement that any agent now reports."""
     return next((report.disagreement for report in view.reports if report.disagreement), None)
 
 
 def takes_backups(view: View) -> bool:
     """The steward does, unless its own data is in dispute."""
-    case = standing(view)
-    sound = [r for r in view.reports if r.serving and not (case and r.member_id in case.members)]
-    if case is None or not sound:
-        return quorum.is_steward(view)
+    disagreement = current_disagreement(view)
+    sound = [
+        r
+        for r in view.reports
+        if r.serving and not (disagreement and r.member_id in disagreement.members)
+    ]
+    if disagreement is None or not sound:
+        return quorum.is_coordinator(view)
     return view.me is min(sound, key=lambda report: (not report.leader, report.name))
 
 
-def mend(view: View, record: Record) -> Step | None:
-    case = view.me.disagreement
-    seats = [seat for seat in record.voters if case and seat.member_id in case.members]
-    if case is None or not seats:
+def remove_wrong_member(view: View, record: Record) -> Step | None:
+    disagreement = view.me.disagreement
+    members = [
+        member
+        for member in record.voters
+        if disagreement and member.member_id in disagreement.members
+    ]
+    if disagreement is None or not members:
         return None
-    names = " and ".join(case.names)
-    if not case.majority:
+    names = " and ".join(disagreement.names)
+    if not disagreement.majority:
         return _ask(f"{names} hold different data, and no majority agrees")
     differs = f"the data of {names} differs from the majority's"
-    doubt = "that is more than one member" if len(case.members) > 1 else _doubt(view, case)
+    doubt = (
+        "that is more than one member"
+        if len(disagreement.members) > 1
+        else _doubt(view, disagreement)
+    )
     if doubt:
         return _ask(f"{differs}, but {doubt}, so the majority may be the wrong one")
-    (seat,) = seats
-    calm = record.voters == record.seats and record.turn in (0, seat.member_id)
-    if not (calm and quorum.others_serve(view, record, seat)):
+    (member,) = members
+    calm = record.voters == record.members and record.turn in (0, member.member_id)
+    if not (calm and quorum.others_serve(view, record, member)):
         return wait(f"{differs}: it is set aside once every other member serves")
-    return membership.mark(view, record, seat, "repairing", "its data differs from the majority's")
+    return membership.begin_removal(
+        view, record, member, "repairing", "its data differs from the majority's"
+    )
 
 
-def _doubt(view: View, case: Case) -> str:
-    for earlier in view.me.cases:
+def _doubt(view: View, disagreement: Disagreement) -> str:
+    for earlier in view.me.disagreements:
         names = " and ".join(earlier.names)
         if not earlier.majority:
             # Whoever has joined since then holds a copy of one side's data.
-            newcomers = set(case.voters) - set(earlier.voters)
-            if newcomers and len(set(case.voters) & set(earlier.members)) > 1:
+            newcomers = set(disagreement.voters) - set(earlier.voters)
+            if newcomers and len(set(disagreement.voters) & set(earlier.members)) > 1:
                 return f"{names} differed before the last member joined"
-        elif earlier.members != case.members and abs(case.time - earlier.time) < DAY:
+        elif (
+            earlier.members != disagreement.members and abs(disagreement.time - earlier.time) < DAY
+        ):
             return f"so did the data of {names} within a day"
     return ""
 

@@ -13,7 +13,14 @@ from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.agreement import Divergence, Sample
 from etcd_bootstrap.formats.store_keys import SET_ASIDE
 from etcd_bootstrap.rules.model import prose, quorum
-from etcd_bootstrap.rules.model.actions import Fence, KeepCopy, Start, Step, StepAside, wait
+from etcd_bootstrap.rules.model.actions import (
+    Fence,
+    Start,
+    Step,
+    StopDiverged,
+    StoreDivergedData,
+    wait,
+)
 from etcd_bootstrap.rules.model.jobs import CompareRevisions
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.upkeep import agreement
@@ -24,9 +31,9 @@ _TRIES = 3
 
 def watch(view: View) -> CompareRevisions | None:
     me, record = view.me, view.record
-    if not (me.serving and me.claim and record and len(record.voters) > 2):
+    if not (me.serving and me.identity and record and len(record.voters) > 2):
         return None
-    if not versions.can_diverge(me.claim.config.version):
+    if not versions.can_diverge(me.identity.config.version):
         return None
     peers = tuple((s.member_id, s.machine) for s in record.voters if s.member_id != me.member_id)
     return CompareRevisions(me.member_id, len(record.voters), peers)
@@ -46,31 +53,37 @@ def stands_alone(differing: Sequence[Sample], voters: int) -> bool:
 
 def step_aside(view: View) -> Step | None:
     me, record, found = view.me, view.record, view.job(CompareRevisions).result
-    noted = me.ledger.diverged if me.ledger else None
+    noted = me.disk_state.diverged if me.disk_state else None
     if noted and is_to_be_copied(view, noted):
         key = f"{SET_ASIDE}{me.name}_{noted.member_id:016x}.db"
-        return Step(KeepCopy(key), "rejoining", f"{_CAUSE}, so I copy it to the store")
+        return Step(StoreDivergedData(key), "rejoining", f"{_CAUSE}, so I copy it to the store")
     if not (found and found.member_id == me.member_id and me.running and record):
         return None
-    others = sum(view.serves(seat) for seat in record.voters if seat.member_id != me.member_id)
+    others = sum(
+        view.serves(member) for member in record.voters if member.member_id != me.member_id
+    )
     if quorum.majority(others, len(record.voters)):
-        return Step(StepAside(found), "stopping", _CAUSE)
+        return Step(StopDiverged(found), "stopping", _CAUSE)
     return None
 
 
 def is_to_be_copied(view: View, noted: Divergence) -> bool:
-    return view.store is not StoreState.NONE and not noted.copy and view.failures(KeepCopy) < _TRIES
+    return (
+        view.store is not StoreState.NONE
+        and not noted.copy
+        and view.failures(StoreDivergedData) < _TRIES
+    )
 
 
 def instead_of_starting(view: View, step: Step | None) -> Step | None:
     """`step`, unless it would start etcd on such data, or set it aside before it is copied."""
-    ledger, claim = view.me.ledger, view.me.claim
-    if not (step and ledger and ledger.diverged and claim):
+    disk_state, identity = view.me.disk_state, view.me.identity
+    if not (step and disk_state and disk_state.diverged and identity):
         return step
     if view.record and view.record.ending:
-        fence = Step(Fence(claim.generation), "stopping", view.record.ending.reason)
+        fence = Step(Fence(identity.generation), "stopping", view.record.ending.reason)
         return fence if isinstance(step.action, Start) else step
-    if isinstance(step.action, Start) or is_to_be_copied(view, ledger.diverged):
+    if isinstance(step.action, Start) or is_to_be_copied(view, disk_state.diverged):
         rejoin = (
             f"I rejoin once the others have removed my member; if they cannot, {prose.ask(view)}"
         )

@@ -17,9 +17,13 @@ def hand_over_if_slow(view: View, record: Record) -> Step | None:
     me = view.me
     if not (me.leader and me.latency > SLOW) or any(report.yielded for report in view.reports):
         return None
-    if record.turn or agreement.standing(view):  # A member in dispute must not come to lead.
+    if record.turn or agreement.current_disagreement(
+        view
+    ):  # A member in dispute must not come to lead.
         return None
-    others = filter(None, (view.report_of(seat) for seat in record.voters if view.serves(seat)))
+    others = filter(
+        None, (view.report_of(member) for member in record.voters if view.serves(member))
+    )
     quick = [report for report in others if 0 < report.latency < me.latency / _QUICKER]
     if not quick:
         return None

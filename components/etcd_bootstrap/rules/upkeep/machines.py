@@ -9,7 +9,7 @@ from etcd_bootstrap.formats.record import Record, Replaced, Source
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.model import prose, quorum, roster
 from etcd_bootstrap.rules.model.actions import Release, Replace, Step, wait
-from etcd_bootstrap.rules.model.view import Clock, View
+from etcd_bootstrap.rules.model.view import Timer, View
 
 _TRIES = 3
 """New machines in a row that may fail to serve. The next would do no better."""
@@ -20,16 +20,18 @@ def broken(view: View) -> list[Machine]:
     found = []
     for machine in roster.listed(view):
         report = view.report_from(machine)
-        learning = report is not None and learns(report) and _is_learner(view, report.member_id)
+        learning = (
+            report is not None and has_caught_up(report) and _is_learner(view, report.member_id)
+        )
         useful = report is not None and (report.serving or report.empty or learning)
-        if not useful and machine.id and machine.holder not in view.gone:
+        if not useful and machine.id and machine.storage_id not in view.gone:
             found.append(machine)
     return found
 
 
-def learns(report: Report) -> bool:
-    """A learner that needs no watching. An agent that measures no progress is taken on trust."""
-    return report.running and (report.ready or not report.progress)
+def has_caught_up(report: Report) -> bool:
+    """Whether a learner has caught up, and so needs no watching."""
+    return report.running and report.ready
 
 
 def _is_learner(view: View, member_id: int) -> bool:
@@ -43,16 +45,18 @@ def replace(view: View, record: Record) -> Step | None:
 
 def _replacements(view: View, record: Record) -> Iterator[Step]:
     for machine in view.machines or ():
-        seated = any(seat.name == machine.name for seat in record.seats)
-        fresh = machine.phase is not Phase.TERMINATING and not asked(view, machine)
-        if roster.condemned(view, machine) and fresh and not seated:
+        in_record = any(member.name == machine.name for member in record.members)
+        fresh = machine.phase is not Phase.TERMINATING and not replacement_requested(view, machine)
+        if roster.replacement_ordered(view, machine) and fresh and not in_record:
             reason = f"an operator asked for a new machine for {machine.name}"
-            yield spared(view, record, machine) or Step(Replace(machine), "replacing", reason)
+            yield must_stay(view, record, machine) or Step(Replace(machine), "replacing", reason)
     if len(roster.listed(view)) < view.settings.size:
         for machine in _retired(view, record):
-            if not asked(view, machine):
+            if not replacement_requested(view, machine):
                 reason = f"{machine.name} has left, and the cluster needs a machine again"
-                yield spared(view, record, machine) or Step(Replace(machine), "replacing", reason)
+                yield must_stay(view, record, machine) or Step(
+                    Replace(machine), "replacing", reason
+                )
     waiting = tuple(entry for entry in record.replaced if not _succeeded(view, record, entry))
     if waiting != record.replaced:
         yield Step(view.amend(record, replaced=waiting), "replacing", "no new machine is awaited")
@@ -60,9 +64,9 @@ def _replacements(view: View, record: Record) -> Iterator[Step]:
     if busy or any(isinstance(action, Replace) for action in view.done):
         return
     for machine in broken(view):
-        due = view.longer(Clock.BROKEN, view.timeouts.broken, machine.id)
+        due = view.has_lasted(Timer.BROKEN, view.timeouts.broken, machine.id)
         if due and _quorum_without(view, record, machine):
-            yield spared(view, record, machine) or _give_up(view, record, machine)
+            yield must_stay(view, record, machine) or _give_up(view, record, machine)
 
 
 def _give_up(view: View, record: Record, machine: Machine) -> Step:
@@ -78,7 +82,7 @@ def _give_up(view: View, record: Record, machine: Machine) -> Step:
             "served: read its log, mend the cause, and run `pulumi-etcd resume`",
             stuck=True,
         )
-    if not view.longer(Clock.BROKEN, grace, machine.id):
+    if not view.has_lasted(Timer.BROKEN, grace, machine.id):
         return wait(f"{state}: it follows one that was replaced, so it has {prose.duration(grace)}")
     action = (
         Replace(machine) if entry in counted else view.amend(record, replaced=(*counted, entry))
@@ -87,13 +91,13 @@ def _give_up(view: View, record: Record, machine: Machine) -> Step:
 
 
 def _succeeded(view: View, record: Record, entry: Replaced) -> bool:
-    serving = [seat.name for seat in record.voters if view.serves(seat)]
+    serving = [member.name for member in record.voters if view.serves(member)]
     if view.elastic:
         return len(serving) >= view.settings.size and not broken(view)
     return entry.name in serving
 
 
-def spared(view: View, record: Record, machine: Machine) -> Step | None:
+def must_stay(view: View, record: Record, machine: Machine) -> Step | None:
     """Why a machine must stay for the sake of its disk, which in `elastic` would go with it."""
     if not view.elastic:
         return None
@@ -102,11 +106,13 @@ def spared(view: View, record: Record, machine: Machine) -> Step | None:
         return wait(f"{machine.name} stays until I can read the record: {prose.about_store(view)}")
     order = view.orders.replace
     # An order from before the restore was given without knowing this.
-    ordered = order and roster.condemned(view, machine) and order.member_id in record.removed
-    if machine.holder not in record.kept or ordered:
+    ordered = (
+        order and roster.replacement_ordered(view, machine) and order.member_id in record.removed
+    )
+    if machine.storage_id not in record.kept or ordered:
         return None
-    seated = any(view.serves(seat) for seat in record.voters if seat.name == machine.name)
-    how = f"run `pulumi-etcd replace {machine.name}`" if seated else "terminate it yourself"
+    in_record = any(view.serves(member) for member in record.voters if member.name == machine.name)
+    how = f"run `pulumi-etcd replace {machine.name}`" if in_record else "terminate it yourself"
     return wait(
         f"{machine.name} stays, as its disk may hold writes that a restore left out: "
         f"copy what you need from it, then {how}",
@@ -123,49 +129,51 @@ def worth_keeping(view: View, record: Record, source: Source | None) -> tuple[st
     places = [(s.generation, s.revision) for s in good if s.generation <= record.generation]
     saved = max(places, default=(0, 0))
     kept = list(record.kept)
-    for seat in record.seats:
-        report = view.report_of(seat)
+    for member in record.members:
+        report = view.report_of(member)
         if report is None:
-            ahead = not quorum.lost(view, seat)
-        elif report.ledger and report.claim and report.has_log:
-            revision = report.ledger.revision  # None for files that only a person can read.
-            ahead = revision is None or (report.claim.generation, revision) > saved
+            ahead = not quorum.why_lost(view, member)
+        elif report.disk_state and report.identity and report.has_log:
+            revision = report.disk_state.revision  # None for files that only a person can read.
+            ahead = revision is None or (report.identity.generation, revision) > saved
         else:
             ahead = False
         if ahead:
-            kept.append(seat.machine.holder)
-    if not (source and source.nonce):
-        kept += [machine.holder for machine in _retired(view, record)]
+            kept.append(member.machine.storage_id)
+    if not (source and source.data_id):
+        kept += [machine.storage_id for machine in _retired(view, record)]
     return tuple(sorted(set(kept) - view.gone - {""}))
 
 
-def asked(view: View, machine: Machine) -> bool:
+def replacement_requested(view: View, machine: Machine) -> bool:
     return any(isinstance(done, Replace) and done.machine.id == machine.id for done in view.done)
 
 
 def _quorum_without(view: View, record: Record, machine: Machine) -> bool:
     """Its agent may be broken while its etcd is a part of the quorum."""
     serving = [s for s in record.voters if view.serves(s) and s.name != machine.name]
-    staying = [seat for seat in serving if seat.member_id != record.turn]
+    staying = [recorded for recorded in serving if recorded.member_id != record.turn]
     return quorum.majority(len(staying), sum(not member.learner for member in view.me.members))
 
 
 def spare(view: View, record: Record) -> list[Machine]:
     """Machines of an `elastic` group for which a full cluster has no seat."""
-    if not view.elastic or roster.vacancies(view, record) > 0 or record.voters != record.seats:
+    if not view.elastic or roster.vacancies(view, record) > 0 or record.voters != record.members:
         return []
-    seated = {seat.machine.holder for seat in record.seats}
-    unseated = [machine for machine in roster.listed(view) if machine.holder not in seated]
-    return unseated if quorum.others_serve(view, record) else []
+    in_record = {member.machine.storage_id for member in record.members}
+    not_in_record = [
+        machine for machine in roster.listed(view) if machine.storage_id not in in_record
+    ]
+    return not_in_record if quorum.others_serve(view, record) else []
 
 
 def release(view: View, record: Record) -> Step | None:
     # A group may grow some minutes before the settings do, so a spare is given time.
     grace = view.timeouts.broken
-    surplus = [m for m in spare(view, record) if view.longer(Clock.SPARE, grace, m.id)]
+    surplus = [m for m in spare(view, record) if view.has_lasted(Timer.SPARE, grace, m.id)]
     stays = None
     for machine in (*_retired(view, record), *surplus):
-        step = spared(view, record, machine)
+        step = must_stay(view, record, machine)
         if not step and Release(machine) not in view.done:
             return Step(Release(machine), "shrinking", f"{machine.name} is not a member and can go")
         stays = stays or step
@@ -173,5 +181,7 @@ def release(view: View, record: Record) -> Step | None:
 
 
 def _retired(view: View, record: Record) -> list[Machine]:
-    left = set(record.retired) - {seat.machine.holder for seat in record.seats}
-    return [m for m in view.machines or () if m.holder in left and m.phase is not Phase.TERMINATING]
+    left = set(record.retired) - {member.machine.storage_id for member in record.members}
+    return [
+        m for m in view.machines or () if m.storage_id in left and m.phase is not Phase.TERMINATING
+    ]

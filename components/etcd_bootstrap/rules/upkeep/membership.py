@@ -6,94 +6,102 @@ from dataclasses import replace
 from typing import Any
 
 from etcd_bootstrap.formats.machine import Machine
-from etcd_bootstrap.formats.record import Record, Role, Seat
+from etcd_bootstrap.formats.record import Record, RecordedMember, Role
 from etcd_bootstrap.formats.report import Member
 from etcd_bootstrap.rules.model import prose, quorum, roster
 from etcd_bootstrap.rules.model.actions import AddLearner, Promote, Readdress, Remove, Step, wait
-from etcd_bootstrap.rules.model.view import Clock, View
+from etcd_bootstrap.rules.model.view import Timer, View
 from etcd_bootstrap.rules.upkeep import turns
 
 _REMEMBERED = 64
 
 
-def mirror(view: View, record: Record) -> Step | None:
+def follow_etcd(view: View, record: Record) -> Step | None:
     """Make the record say what etcd has done, whoever asked for it."""
     members = {member.id: member for member in view.me.members}
-    for seat in record.seats:
-        member, report = members.pop(seat.member_id, None), view.report_of(seat)
+    for recorded in record.members:
+        member, report = members.pop(recorded.member_id, None), view.report_of(recorded)
         if member is None:
             write = view.amend(
                 record,
-                seats=tuple(other for other in record.seats if other is not seat),
-                removed=(*record.removed, seat.member_id)[-_REMEMBERED:],
-                turn=0 if record.turn == seat.member_id else record.turn,
+                members=tuple(other for other in record.members if other is not recorded),
+                removed=(*record.removed, recorded.member_id)[-_REMEMBERED:],
+                turn=0 if record.turn == recorded.member_id else record.turn,
             )
-            return Step(write, "repairing", f"{_label(seat)} is removed")
-        if seat.joining and not member.learner:
-            return _reseat(view, record, seat, "growing", "is a voter", role=Role.VOTER)
-        if seat.role is Role.VOTER and member.learner:
-            return _reseat(view, record, seat, "growing", "is a learner", role=Role.PROMOTING)
-        if report and not seat.nonce:
-            return _reseat(view, record, seat, "repairing", "has answered", nonce=report.nonce)
-        if report and report.machine != seat.machine:
+            return Step(write, "repairing", f"{_label(recorded)} is removed")
+        if recorded.joining and not member.learner:
+            return _update_member(view, record, recorded, "growing", "is a voter", role=Role.VOTER)
+        if recorded.role is Role.VOTER and member.learner:
+            return _update_member(
+                view, record, recorded, "growing", "is a learner", role=Role.PROMOTING
+            )
+        if report and not recorded.data_id:
+            return _update_member(
+                view, record, recorded, "repairing", "has answered", data_id=report.data_id
+            )
+        if report and report.machine != recorded.machine:
             why = "is on another machine or address"
-            return _reseat(view, record, seat, "repairing", why, machine=report.machine)
+            return _update_member(view, record, recorded, "repairing", why, machine=report.machine)
     for member in members.values():
-        seat = _seat_for(view, record, member)
-        write = view.amend(record, seats=(*record.seats, seat))
+        recorded = _new_entry(view, record, member)
+        write = view.amend(record, members=(*record.members, recorded))
         return Step(
             write,
             "growing",
-            f"{_label(seat)} is now a {'learner' if seat.joining else 'voting member'}",
+            f"{_label(recorded)} is now a {'learner' if recorded.joining else 'voting member'}",
         )
     return None
 
 
-def _seat_for(view: View, record: Record, member: Member) -> Seat:
+def _new_entry(view: View, record: Record, member: Member) -> RecordedMember:
     role = Role.LEARNER if member.learner else Role.VOTER
     for report in view.reports:
         if report.member_id == member.id:
-            return Seat(report.machine, report.nonce, member.id, role)
+            return RecordedMember(report.machine, report.data_id, member.id, role)
     for report in roster.candidates(view, record):
         if member.learner and not member.name and member.peer_url == report.machine.peer_url:
-            return Seat(report.machine, report.nonce, member.id, role)
+            return RecordedMember(report.machine, report.data_id, member.id, role)
     known = [*view.settings.members, *(view.machines or ())]
     stranger = Machine(member.name or f"{member.id:x}", host="")
     machine = next((m for m in known if m.peer_url == member.peer_url), stranger)
-    return Seat(machine, "", member.id, Role.DISCARDING if member.learner else role)
+    return RecordedMember(machine, "", member.id, Role.DISCARDING if member.learner else role)
 
 
-def condemn(view: View, record: Record) -> Step | None:
+def give_up_dead(view: View, record: Record) -> Step | None:
     """Mark the seats that will never serve again."""
-    for seat in record.seats:
+    for member in record.members:
         # Members that were about to leave may be all that has the data, and they leave last.
-        alone = record.voters == (seat,) and not any(map(view.serves, set(record.seats) - {seat}))
-        if seat.leaving or alone:
+        alone = record.voters == (member,) and not any(
+            map(view.serves, set(record.members) - {member})
+        )
+        if member.leaving or alone:
             continue
-        reason = quorum.dead(view, seat) or (_useless(view, record, seat) if seat.joining else "")
+        reason = quorum.why_dead(view, member) or (
+            _useless(view, record, member) if member.joining else ""
+        )
         if reason:
-            return mark(view, record, seat, "repairing", reason)
+            return begin_removal(view, record, member, "repairing", reason)
     return None
 
 
-def _useless(view: View, record: Record, learner: Seat) -> str:
+def _useless(view: View, record: Record, learner: RecordedMember) -> str:
     names = roster.declared(view)
     unwanted = roster.vacancies(view, record) <= 0 or (names and learner.name not in names)
-    if unwanted and quorum.agreed(view):
+    if unwanted and quorum.same_settings(view):
         return "the cluster no longer needs it"
     # Before 3.5.31, updating a learner's address promotes it.
     if _moved(view, learner):
         return "its address changed while it was a learner"
-    idle = view.longer(Clock.IDLE, view.timeouts.learner, learner.member_id)
+    idle = view.has_lasted(Timer.IDLE, view.timeouts.learner, learner.member_id)
     if idle and roster.candidates(view, record):
         return "it does not run, and another machine waits to join"
     return ""
 
 
-def recall(view: View, record: Record) -> Step | None:
+def readmit_retired(view: View, record: Record) -> Step | None:
     """Let leavers join again if all who were to stay are lost: a full group launches no other."""
-    held = {seat.machine.holder for seat in record.seats if seat.leaving}
-    retired = tuple(holder for holder in record.retired if holder not in held)
+    held = {member.machine.storage_id for member in record.members if member.leaving}
+    retired = tuple(storage_id for storage_id in record.retired if storage_id not in held)
     if record.voters or retired == record.retired:
         return None
     reason = "no member is left to stay, so those that leave may join again"
@@ -102,60 +110,64 @@ def recall(view: View, record: Record) -> Step | None:
 
 def remove(view: View, record: Record) -> Step | None:
     step = None
-    leaving = [seat for seat in record.seats if seat.leaving]
+    leaving = [member for member in record.members if member.leaving]
     # Where nobody can take over, the steward must not hold up the others.
-    for seat in sorted(leaving, key=lambda s: (view.serves(s), s.member_id == view.me.member_id)):
-        if not _can_spare(view, record, seat):
-            step = wait(f"{seat.name} is to leave, once every other member serves")
-        elif seat.member_id == view.me.member_id and view.me.leader:
+    for member in sorted(leaving, key=lambda s: (view.serves(s), s.member_id == view.me.member_id)):
+        if not _can_spare(view, record, member):
+            step = wait(f"{member.name} is to leave, once every other member serves")
+        elif member.member_id == view.me.member_id and view.me.leader:
             return turns.hand_over(view, record)
         else:
-            return Step(Remove(seat.member_id), "repairing", f"removing {_label(seat)}")
+            return Step(Remove(member.member_id), "repairing", f"removing {_label(member)}")
     return step
 
 
-def _can_spare(view: View, record: Record, seat: Seat) -> bool:
-    if seat.role is Role.DISCARDING or quorum.lost(view, seat):
+def _can_spare(view: View, record: Record, member: RecordedMember) -> bool:
+    if member.role is Role.DISCARDING or quorum.why_lost(view, member):
         return True
-    if view.serves(seat) and (record.turn or not quorum.others_serve(view, record, seat)):
+    if view.serves(member) and (record.turn or not quorum.others_serve(view, record, member)):
         return False
     # Its agent may be silent while its etcd is a part of the quorum.
-    left = {m.id for m in view.me.members if not m.learner} - {seat.member_id}
-    serving = [other for other in record.seats if other.member_id in left and view.serves(other)]
+    left = {m.id for m in view.me.members if not m.learner} - {member.member_id}
+    serving = [other for other in record.members if other.member_id in left and view.serves(other)]
     return quorum.majority(len(serving), len(left))
 
 
 def readdress(view: View, record: Record) -> Step | None:
-    for seat in record.voters:
-        if _moved(view, seat):
-            action = Readdress(seat.member_id, seat.machine.peer_url)
-            return Step(action, "repairing", f"{seat.name} has moved to {seat.machine.host}")
+    for member in record.voters:
+        if _moved(view, member):
+            action = Readdress(member.member_id, member.machine.peer_url)
+            return Step(action, "repairing", f"{member.name} has moved to {member.machine.host}")
     return None
 
 
-def _moved(view: View, seat: Seat) -> bool:
-    report = view.report_of(seat)
+def _moved(view: View, recorded: RecordedMember) -> bool:
+    report = view.report_of(recorded)
     return report is not None and any(
-        member.id == seat.member_id and member.peer_url != report.machine.peer_url
+        member.id == recorded.member_id and member.peer_url != report.machine.peer_url
         for member in view.me.members
     )
 
 
 def grow(view: View, record: Record) -> Step | None:
-    for seat in record.seats:
-        if not seat.joining:
+    for recorded in record.members:
+        if not recorded.joining:
             continue
-        report = view.report_of(seat)
+        report = view.report_of(recorded)
         if not (report and report.ready):
-            return Step(None, "growing", f"{_label(seat)} must catch up before it votes")
-        if seat.role is Role.LEARNER:
-            return _reseat(view, record, seat, "growing", "has caught up", role=Role.PROMOTING)
-        return Step(Promote(seat.member_id), "growing", f"promoting {_label(seat)}")
+            return Step(None, "growing", f"{_label(recorded)} must catch up before it votes")
+        if recorded.role is Role.LEARNER:
+            return _update_member(
+                view, record, recorded, "growing", "has caught up", role=Role.PROMOTING
+            )
+        return Step(Promote(recorded.member_id), "growing", f"promoting {_label(recorded)}")
     if roster.vacancies(view, record) <= 0 or any(m.learner for m in view.me.members):
         return None
     # etcd adds nobody while a voter is down, and trying would keep the order to remove it waiting.
     ordered = view.orders.replace and view.orders.replace.member_id
-    if any(seat.member_id == ordered and not view.serves(seat) for seat in record.voters):
+    if any(
+        recorded.member_id == ordered and not view.serves(recorded) for recorded in record.voters
+    ):
         return None
     short = f"the cluster has {len(record.voters)} of {view.settings.size} voters"
     taken = {member.peer_url for member in view.me.members}
@@ -163,8 +175,8 @@ def grow(view: View, record: Record) -> Step | None:
         if report.machine.peer_url not in taken and view.writable:
             action = AddLearner(report.machine.peer_url)
             return Step(action, "growing", f"adding {report.name} as a learner, as {short}")
-    seated = {seat.name for seat in record.seats}
-    others = [prose.about_machine(view, m) for m in roster.listed(view) if m.name not in seated]
+    in_record = {recorded.name for recorded in record.members}
+    others = [prose.about_machine(view, m) for m in roster.listed(view) if m.name not in in_record]
     if not view.writable:
         others = [prose.about_store(view)]
     return wait(f"{short}: {'; '.join(others) or prose.about_listing(view)}")
@@ -181,34 +193,40 @@ def shrink(view: View, record: Record) -> Step | None:
         reason = "an operator asked for its replacement"
     if not leavers:
         return None
-    seat = leavers[0]
+    member = leavers[0]
     if len(leavers) == len(record.voters):
-        return wait(f"{seat.name} is to leave, but no other member holds the data")
+        return wait(f"{member.name} is to leave, but no other member holds the data")
     if not _calm(view, record, leavers):
-        return wait(f"{seat.name} is to leave, once all who stay serve with the same settings")
+        return wait(f"{member.name} is to leave, once all who stay serve with the same settings")
     if retire:
-        record = replace(record, retired=(*record.retired, seat.machine.holder)[-_REMEMBERED:])
-    return mark(view, record, seat, "shrinking", reason)
+        record = replace(
+            record, retired=(*record.retired, member.machine.storage_id)[-_REMEMBERED:]
+        )
+    return begin_removal(view, record, member, "shrinking", reason)
 
 
-def _calm(view: View, record: Record, leavers: list[Seat]) -> bool:
-    if not (quorum.agreed(view) and quorum.others_serve(view, record, *leavers)):
+def _calm(view: View, record: Record, leavers: list[RecordedMember]) -> bool:
+    if not (quorum.same_settings(view) and quorum.others_serve(view, record, *leavers)):
         return False
     if not view.serves(leavers[0]):
         return True
-    whole = roster.vacancies(view, record) <= 0 and record.voters == record.seats
+    whole = roster.vacancies(view, record) <= 0 and record.voters == record.members
     return whole and not record.turn
 
 
-def mark(view: View, record: Record, seat: Seat, state: str, reason: str) -> Step:
-    role = Role.DISCARDING if seat.role is Role.LEARNER else Role.REMOVING
-    return _reseat(view, record, seat, state, f"is to be removed: {reason}", role=role)
+def begin_removal(
+    view: View, record: Record, member: RecordedMember, state: str, reason: str
+) -> Step:
+    role = Role.DISCARDING if member.role is Role.LEARNER else Role.REMOVING
+    return _update_member(view, record, member, state, f"is to be removed: {reason}", role=role)
 
 
-def _reseat(view: View, record: Record, seat: Seat, state: str, news: str, **changes: Any) -> Step:
-    seats = tuple(replace(s, **changes) if s is seat else s for s in record.seats)
-    return Step(view.amend(record, seats=seats), state, f"{_label(seat)} {news}")
+def _update_member(
+    view: View, record: Record, member: RecordedMember, state: str, news: str, **changes: Any
+) -> Step:
+    members = tuple(replace(s, **changes) if s is member else s for s in record.members)
+    return Step(view.amend(record, members=members), state, f"{_label(member)} {news}")
 
 
-def _label(seat: Seat) -> str:
-    return f"{seat.name} ({prose.short(seat.member_id)})"
+def _label(member: RecordedMember) -> str:
+    return f"{member.name} ({prose.short(member.member_id)})"

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Step, UpgradeAgent, wait
-from etcd_bootstrap.rules.model.view import Clock, View
+from etcd_bootstrap.rules.model.view import Timer, View
 
 HUNG = 30.0
 """Seconds within which a new agent must have shown that it runs, or its predecessor takes over."""
@@ -67,11 +67,11 @@ def _why_not_first(view: View) -> str:
     )
     if first is not view.me:
         return f"{first.name} tries it first"
-    if not quorum.agreed(view):
+    if not quorum.same_settings(view):
         return "the others must first have the same settings"
     # A member that has only just fallen silent may be the one that is trying it.
-    for seat in view.record.seats if view.record else ():
-        unheard = view.longer(Clock.UNHEARD, 0.0, seat.member_id)
-        if unheard and not view.longer(Clock.UNHEARD, 2 * HUNG, seat.member_id):
-            return f"{seat.name} may be trying it"
+    for member in view.record.members if view.record else ():
+        unheard = view.has_lasted(Timer.UNHEARD, 0.0, member.member_id)
+        if unheard and not view.has_lasted(Timer.UNHEARD, 2 * HUNG, member.member_id):
+            return f"{member.name} may be trying it"
     return ""

@@ -17,7 +17,7 @@ _FULL = 0.95
 
 
 def quota(report: Report) -> int:
-    flags = report.claim.config.flags if report.claim else {}
+    flags = report.identity.config.flags if report.identity else {}
     return int(flags.get("quota-backend-bytes", 0)) or _DEFAULT_QUOTA
 
 
@@ -44,7 +44,7 @@ def lacks_room(view: View) -> bool:
 
 def _defragmenting_pays(view: View) -> bool:
     me, trouble = view.me, view.troubles.get(Defragment)
-    if not me.db_in_use or (trouble and trouble.resting):
+    if not me.db_in_use or (trouble and trouble.backing_off):
         return False
     limit, free = quota(me), me.db_size - me.db_in_use
     if full(view):
@@ -58,15 +58,15 @@ def _defragmenting_pays(view: View) -> bool:
 def clear_alarm(view: View, record: Record) -> Step | None:
     if not full(view):
         return None
-    reports = [view.report_of(seat) for seat in record.voters]
+    reports = [view.report_of(member) for member in record.voters]
     answered = [report for report in reports if report and report.serving]
     crowded = [report for report in answered if _at_quota(report)]
     if not crowded:
         member_id = next(member_id for member_id, alarm in view.alarms if alarm == NOSPACE)
         return Step(Disarm(member_id, NOSPACE), "reclaiming", "the database is under its quota")
     if len(answered) < len(reports):
-        unwell = (seat for seat in record.voters if not view.serves(seat))
-        return wait(f"defragmenting needs every member: {prose.about_seats(view, unwell)}")
+        unwell = (member for member in record.voters if not view.serves(member))
+        return wait(f"defragmenting needs every member: {prose.about_members(view, unwell)}")
     live, busy = min(r.db_in_use for r in crowded), any(r.want is not Want.NOTHING for r in crowded)
     if busy or live <= (2 * _FULL - 1) * quota(view.me):
         return Step(None, "reclaiming", "the members defragment, one at a time")

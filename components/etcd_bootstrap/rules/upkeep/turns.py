@@ -25,40 +25,40 @@ from etcd_bootstrap.rules.upkeep import machines, new_agent, space
 _FRESH_BACKUP = 3600.0
 
 
-def stale(view: View) -> Want:
+def outdated_part(view: View) -> Want:
     """The first thing that differs from the settings and takes a turn. A new agent comes first."""
     if new_agent.pending(view):
         return Want.NOTHING
     if view.stale_machine and view.can_replace:
         return Want.MACHINE
-    claim = view.me.claim
-    return Want.RESTART if claim and claim.config != view.desired else Want.NOTHING
+    identity = view.me.identity
+    return Want.RESTART if identity and identity.config != view.desired else Want.NOTHING
 
 
 def up_to_date(view: View) -> bool:
     """Whether this member's agent, machine and etcd are all as the settings ask."""
-    return stale(view) is Want.NOTHING and not new_agent.pending(view)
+    return outdated_part(view) is Want.NOTHING and not new_agent.pending(view)
 
 
 def halted(view: View) -> str:
     """Why the roll must not go on, or nothing."""
     for report in view.reports:
-        failure = report.ledger.failure if report.ledger else None
+        failure = report.disk_state.failure if report.disk_state else None
         # Until it serves again, nothing shows that the old settings do better.
         if failure and failure.halts and failure.attempt == view.attempt and report.serving:
             return f"{report.name} went back to its old settings: {failure.reason}"
-    if stale(view) is Want.MACHINE and view.elastic and view.settings.size == 1:
+    if outdated_part(view) is Want.MACHINE and view.elastic and view.settings.size == 1:
         return "a new machine would lose the only copy of the data: set size to 3 first"
-    if stale(view) is Want.MACHINE and view.record:
-        stays = machines.spared(view, view.record, view.me.machine)
+    if outdated_part(view) is Want.MACHINE and view.record:
+        stays = machines.must_stay(view, view.record, view.me.machine)
         if stays and stays.stuck:
             return stays.reason
     return minor_steps.refusal(view)
 
 
 def want(view: View) -> Want:
-    if stale(view) is not Want.NOTHING and not halted(view):
-        return stale(view)
+    if outdated_part(view) is not Want.NOTHING and not halted(view):
+        return outdated_part(view)
     return Want.DEFRAGMENT if space.defragments(view) else Want.NOTHING
 
 
@@ -76,9 +76,9 @@ def take(view: View, record: Record) -> Step | None:
         and peer.want is not Want.NOTHING
         and (peer.leader, peer.name) < (me.leader, me.name)
     ]
-    holder = [seat.name for seat in record.seats if seat.member_id == record.turn]
-    if holder or ahead:
-        return wait(f"{need}, and {min(holder or ahead)} goes first")
+    storage_id = [member.name for member in record.members if member.member_id == record.turn]
+    if storage_id or ahead:
+        return wait(f"{need}, and {min(storage_id or ahead)} goes first")
     if not _whole(view, record):
         return wait(f"{need}, once all {view.settings.size} members serve with the same settings")
     return Step(view.amend(record, turn=me.member_id), "rolling", f"my turn, as {need}")
@@ -86,21 +86,23 @@ def take(view: View, record: Record) -> Step | None:
 
 def _whole(view: View, record: Record) -> bool:
     return (
-        record.voters == record.seats
-        and len(record.seats) == len(view.me.members) == view.settings.size
+        record.voters == record.members
+        and len(record.members) == len(view.me.members) == view.settings.size
         and not roster.leavers(view, record)
         and quorum.others_serve(view, record)
-        and quorum.agreed(view)
+        and quorum.same_settings(view)
     )
 
 
 def _use(view: View, record: Record, wanted: Want) -> Step:
     me = view.me
     mine = [machine for machine in view.machines or () if machine.id == me.machine.id]
-    if machines.asked(view, me.machine) or any(m.phase is Phase.TERMINATING for m in mine):
+    if machines.replacement_requested(view, me.machine) or any(
+        m.phase is Phase.TERMINATING for m in mine
+    ):
         return Step(None, "rolling", "my machine is about to be replaced")
     if wanted is Want.NOTHING or not _whole(view, record):
-        proven = me.claim.config if me.claim and up_to_date(view) else record.config
+        proven = me.identity.config if me.identity and up_to_date(view) else record.config
         return Step(view.amend(record, turn=0, config=proven), "rolling", "my turn is over")
     if view.store is StoreState.NONE and any(p.record != record for p in view.peers if p.serving):
         return wait("every member must first know that it is my turn")
@@ -117,13 +119,13 @@ def _use(view: View, record: Record, wanted: Want) -> Step:
 def _disrupt(view: View, wanted: Want) -> Step:
     if wanted is Want.MACHINE:
         step = Step(Replace(view.me.machine), "rolling", "my machine's template has changed")
-        return (view.record and machines.spared(view, view.record, view.me.machine)) or step
-    assert view.me.claim
+        return (view.record and machines.must_stay(view, view.record, view.me.machine)) or step
+    assert view.me.identity
     if wanted is Want.RESTART:
-        return trial.restart(view, minor_steps.first_try(view.me.claim.config, view.desired))
+        return trial.restart(view, minor_steps.first_try(view.me.identity.config, view.desired))
     # A member that defragments blocks its clients. Those of a stopped one go to another.
     alone = len(view.me.members) == 1
-    online = alone and versions.safe_online_defrag(view.me.claim.config.version)
+    online = alone and versions.safe_online_defrag(view.me.identity.config.version)
     free = (view.me.db_size - view.me.db_in_use) >> 20
     return Step(Defragment(online), "defragmenting", f"{free} MiB of my database is unused")
 
@@ -131,8 +133,8 @@ def _disrupt(view: View, wanted: Want) -> Step:
 def _backed_up(view: View, record: Record) -> Step | None:
     """A backup comes before the first member changes version."""
     version = view.desired.version
-    claims = [report.claim for report in view.reports if report.serving]
-    first = all(claim.config.version != version for claim in claims if claim)
+    claims = [report.identity for report in view.reports if report.serving]
+    first = all(identity.config.version != version for identity in claims if identity)
     if not first or view.store is StoreState.NONE or not view.settings.backups.interval:
         return None
     label = f"before-{version}"
@@ -154,8 +156,8 @@ def hand_over(view: View, record: Record) -> Step:
     """Move the leadership to a member that stays, and has had its turn if any has."""
     leaving = roster.leavers(view, record)
     heirs = [
-        (seat in leaving, report.want is not Want.NOTHING, seat.name, seat.member_id)
-        for seat, report in ((seat, view.report_of(seat)) for seat in record.voters)
+        (member in leaving, report.want is not Want.NOTHING, member.name, member.member_id)
+        for member, report in ((member, view.report_of(member)) for member in record.voters)
         if report and report.serving and report is not view.me
     ]
     if not heirs:
@@ -166,9 +168,9 @@ def hand_over(view: View, record: Record) -> Step:
 
 def note_proven(view: View, record: Record) -> Step | None:
     """Give joiners the settings that the steward serves with, also where no turn brought them."""
-    claim = view.me.claim
-    if claim is None or claim.config != view.desired or not quorum.agreed(view):
+    identity = view.me.identity
+    if identity is None or identity.config != view.desired or not quorum.same_settings(view):
         return None
-    if record.config.same_but_for_trust(claim.config):
+    if record.config.same_but_for_trust(identity.config):
         return None
-    return Step(view.amend(record, config=claim.config), "rolling", "the new settings work")
+    return Step(view.amend(record, config=identity.config), "rolling", "the new settings work")

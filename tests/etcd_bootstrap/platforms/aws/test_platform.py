@@ -121,7 +121,7 @@ def test_a_reboot_needs_no_api_and_a_leaver_still_knows_itself(host):
     host.show_interface()
     host.show_volume(host.volume)
     me = agent.me(settings)
-    assert (me.holder, me.id) == (host.volume, host.ids[0])
+    assert (me.storage_id, me.id) == (host.volume, host.ids[0])
     rebooted, shrunk = connect(host.boot), dataclasses.replace(settings, members=())
     rebooted.prepare(shrunk)
     assert (rebooted.me(shrunk), rebooted.disk_ready(), host.gateway.calls) == (me, True, [])
@@ -172,7 +172,7 @@ def test_an_elastic_machine_mounts_its_own_volume_also_while_the_api_is_down(hos
     agent = host.elastic(size=1)
     instance = host.account.instance(host.ids[0])
     me = agent.me(ELASTIC)
-    assert (me.name, me.holder, me.host) == (*host.ids * 2, instance["PrivateDnsName"])
+    assert (me.name, me.storage_id, me.host) == (*host.ids * 2, instance["PrivateDnsName"])
     (data,) = [one for one in instance["BlockDeviceMappings"] if one["DeviceName"] == "/dev/sdf"]
     device = host.show_volume(data["Ebs"]["VolumeId"])
     host.aws.break_down()

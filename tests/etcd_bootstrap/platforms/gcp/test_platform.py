@@ -74,11 +74,11 @@ def stable(gcp):
     members = []
     for index, zone in reversed(list(enumerate(ZONES[:3]))):
         made = compute.add(gcp, f"{HOME}/zones/{zone}/disks", {"name": "data", "status": "READY"})
-        name, holder = f"main-{index}", options.holder(zone, made["id"])
+        name, storage_id = f"main-{index}", options.storage_id(zone, made["id"])
         member = Machine(
-            name, f"{name}.etcd.test", holder, address=f"10.0.0.{index + 1}", zone=zone
+            name, f"{name}.etcd.test", storage_id, address=f"10.0.0.{index + 1}", zone=zone
         )
-        items = {options.MEMBER_KEY: name, options.HOLDER_KEY: holder}
+        items = {options.MEMBER_KEY: name, options.STORAGE_ID_KEY: storage_id}
         metadata = {"items": [{"key": key, "value": value} for key, value in items.items()]}
         gcp.caller = compute.add_instance(
             gcp, f"{ID}-{index}", zone, [member.address], labels=LABELS, metadata=metadata
@@ -95,7 +95,7 @@ def test_an_elastic_machine_sees_itself_as_discovery_does(platform, group, gcp):
     me = platform.me(ELASTIC)
     assert me in platform.machines(ELASTIC)
     assert me.host == f"{gcp.caller['name']}.us-central1-a.c.test-project.internal"
-    assert me.holder == f"us-central1-a/{gcp.caller['id']}"
+    assert me.storage_id == f"us-central1-a/{gcp.caller['id']}"
 
 
 def test_a_domain_scoped_project_has_its_name_turned_round_in_dns():
@@ -109,11 +109,11 @@ def test_a_stable_machine_is_its_declared_member(platform, stable, gcp):
 
 def test_a_leaver_still_knows_its_name_and_disk(platform, stable):
     me = platform.me(dataclasses.replace(stable, members=stable.members[1:]))
-    assert (me.name, me.holder) == ("main-0", stable.members[0].holder)
+    assert (me.name, me.storage_id) == ("main-0", stable.members[0].storage_id)
 
 
 def test_a_disk_other_than_the_declared_one_is_not_mounted(platform, stable, mounts):
-    other = dataclasses.replace(stable.members[0], holder="us-central1-a/1")
+    other = dataclasses.replace(stable.members[0], storage_id="us-central1-a/1")
     with pytest.raises(PlatformError, match="settings give main-0 disk us-central1-a/1"):
         platform.prepare(dataclasses.replace(stable, members=(other,)))
     assert mounts == []
@@ -130,7 +130,7 @@ def test_an_instance_that_is_off_may_come_back(platform, group, gcp, status):
     me = platform.me(ELASTIC)
     gcp.caller["status"], gcp.repairs = status, False
     assert dataclasses.replace(me, phase=Phase.STOPPED) in platform.machines(ELASTIC)
-    assert platform.look_up(ELASTIC, [me.holder]) == {me.holder: Existence.EXISTS}
+    assert platform.look_up(ELASTIC, [me.storage_id]) == {me.storage_id: Existence.EXISTS}
 
 
 def test_in_stable_the_disk_has_the_fate_and_not_the_machine(platform, stable, gcp):
@@ -139,28 +139,28 @@ def test_in_stable_the_disk_has_the_fate_and_not_the_machine(platform, stable, g
     gcp.get(f"{HOME}/zones/{ZONES[1]}/disks/data")["status"] = "DELETING"
     del gcp.resources[f"{HOME}/zones/{ZONES[2]}/disks/data"]
     compute.add(gcp, f"{HOME}/zones/{ZONES[2]}/disks", {"name": "data"})
-    holders = [member.holder for member in stable.members]
-    expected = dict(zip(holders, (Existence.EXISTS, Existence.DESTROYED, Existence.NOT_FOUND)))
-    assert platform.look_up(stable, [*holders, "vol-0123"]) == expected
+    storage_ids = [member.storage_id for member in stable.members]
+    expected = dict(zip(storage_ids, (Existence.EXISTS, Existence.DESTROYED, Existence.NOT_FOUND)))
+    assert platform.look_up(stable, [*storage_ids, "vol-0123"]) == expected
 
 
 @pytest.mark.parametrize("fault", [Raw(404, b"<html>Not Found"), Raw(200, b"{}"), Raw(200, b"[]")])
 def test_a_reply_that_is_not_about_the_holder_is_no_fate(platform, stable, gcp, fault):
     gcp.outage = fault
     with pytest.raises(PlatformError):
-        platform.look_up(stable, [stable.members[0].holder])
+        platform.look_up(stable, [stable.members[0].storage_id])
 
 
 def test_a_missing_project_is_no_fate(stable):
     with pytest.raises(PlatformError, match="projects/another"):
-        connect("another").look_up(stable, [stable.members[0].holder])
+        connect("another").look_up(stable, [stable.members[0].storage_id])
 
 
 def test_replacing_twice_spares_the_successor_of_the_same_name(platform, group):
     old = platform.machines(ELASTIC)[1]
     platform.replace(ELASTIC, old)
     [successor] = [m for m in platform.machines(ELASTIC) if m.name == old.name]
-    assert platform.look_up(ELASTIC, [old.holder]) == {old.holder: Existence.NOT_FOUND}
+    assert platform.look_up(ELASTIC, [old.storage_id]) == {old.storage_id: Existence.NOT_FOUND}
     platform.replace(ELASTIC, old)
     platform.release(ELASTIC, old)
     assert successor in platform.machines(ELASTIC)

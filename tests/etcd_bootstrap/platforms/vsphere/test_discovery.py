@@ -29,7 +29,7 @@ def test_the_listing_is_what_pyvmomi_sees(vcenter):
     vcenter.add_vm("c", TAGS, ["10.0.0.3"], on=False)
     seen = sorted(simulator.every(vcenter.content, vim.VirtualMachine), key=lambda vm: vm.name)
     found = listing(vcenter.login)
-    assert [(m.name, m.holder, m.host) for m in found] == [
+    assert [(m.name, m.storage_id, m.host) for m in found] == [
         (vm.name, vm.config.instanceUuid, vm.guest.ipAddress) for vm in seen
     ]
     assert [m.phase for m in found] == [Phase.RUNNING, Phase.RUNNING, Phase.STOPPED]

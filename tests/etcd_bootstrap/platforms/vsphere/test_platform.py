@@ -86,8 +86,8 @@ def test_tools_that_fail_are_not_an_unset_key(vcenter, vm, stable, monkeypatch, 
 
 
 def test_a_stable_member_is_held_by_the_disk_that_it_has_not_the_one_declared(stable, monkeypatch):
-    stale = replace(STABLE, members=(replace(MEMBERS[1], holder="its-old-disk"),))
-    assert stable.me(stale).holder == "disk1"
+    stale = replace(STABLE, members=(replace(MEMBERS[1], storage_id="its-old-disk"),))
+    assert stable.me(stale).storage_id == "disk1"
     asked = []
     monkeypatch.setattr(disk, "mount", lambda devices, target: asked.extend(devices))
     stable.prepare(stale)
@@ -108,10 +108,13 @@ def test_only_a_disk_that_pulumi_has_retired_is_gone(vcenter, vm, stable):
 def test_an_elastic_vm_exists_until_it_is_deleted(vcenter, vm, elastic):
     off = vcenter.add_vm("main-0", TAGS, [], vm.parent, on=False)
     untagged = vcenter.add_vm("main-2", {}, [], vm.parent)
-    holders = [one.config.instanceUuid for one in (off, untagged)]
-    assert list(elastic.look_up(ELASTIC, holders).values()) == [Existence.EXISTS, Existence.EXISTS]
+    storage_ids = [one.config.instanceUuid for one in (off, untagged)]
+    assert list(elastic.look_up(ELASTIC, storage_ids).values()) == [
+        Existence.EXISTS,
+        Existence.EXISTS,
+    ]
     vcenter.destroy(off)
-    assert list(elastic.look_up(ELASTIC, holders).values()) == [
+    assert list(elastic.look_up(ELASTIC, storage_ids).values()) == [
         Existence.NOT_FOUND,
         Existence.EXISTS,
     ]
@@ -128,7 +131,7 @@ def test_a_declared_host_is_used_in_place_of_the_guests_address(vm, elastic):
     named = replace(ELASTIC, members=(Machine("main-1", "main-1.example.test"),))
     assert [m.host for m in elastic.machines(named)] == [elastic.me(named).host]
     assert elastic.me(named).host == "main-1.example.test"
-    assert elastic.me(named).holder == vm.config.instanceUuid
+    assert elastic.me(named).storage_id == vm.config.instanceUuid
 
 
 def test_a_vm_that_still_has_its_address_needs_no_vcenter_to_know_itself(vcenter, vm, elastic):

@@ -33,12 +33,14 @@ class Steward:
             self.view = self.memory.complete(replace(view, jobs=jobs), self.now)
             if duty := comparing.compare(self.view):
                 found = self.found()
-                result = comparing.conclude(self.view, found, comparing.new_case(self.view, found))
+                result = comparing.conclude(
+                    self.view, found, comparing.new_disagreement(self.view, found)
+                )
                 self.job, self.ended = self.job.after(duty, result), self.now
 
 
 @pytest.fixture
-def steward():
+def coordinator():
     return Steward()
 
 
@@ -46,51 +48,51 @@ def with_third(**changes):
     return replace(VIEW, peers=(VIEW.peers[0], replace(VIEW.peers[1], **changes)))
 
 
-def test_members_hash_once_for_a_start_and_not_for_a_pause_in_serving(steward):
+def test_members_hash_once_for_a_start_and_not_for_a_pause_in_serving(coordinator):
     for view in (VIEW, with_third(serving=False), with_me(VIEW, serving=False), VIEW):
-        steward.watch(view)
-    assert steward.job.runs == 1
-    steward.watch(with_third(started=2.0))
-    assert steward.job.runs == 2
+        coordinator.watch(view)
+    assert coordinator.job.runs == 1
+    coordinator.watch(with_third(started=2.0))
+    assert coordinator.job.runs == 2
 
 
-def test_members_hash_every_six_hours_even_with_no_backups(steward):
-    steward.watch(VIEW, 13 * 3600, step=600)
-    assert steward.job.runs == 3
+def test_members_hash_every_six_hours_even_with_no_backups(coordinator):
+    coordinator.watch(VIEW, 13 * 3600, step=600)
+    assert coordinator.job.runs == 3
 
 
-def test_an_alarm_that_is_raised_again_brings_another_round(steward):
+def test_an_alarm_that_is_raised_again_brings_another_round(coordinator):
     alarmed = replace(VIEW, alarms=((2, "CORRUPT"),))
     for view in (alarmed, VIEW, alarmed):
-        steward.watch(view)
-    assert steward.job.runs == 2
+        coordinator.watch(view)
+    assert coordinator.job.runs == 2
 
 
-def test_revisions_that_contradict_each_other_bring_a_comparison(steward):
-    steward.watch(VIEW)
-    steward.hashes[3] = 8
-    steward.watch(with_third(position=Position(4, 9, 9)))
-    assert steward.view.me.disagreement.names == ("m3",)
+def test_revisions_that_contradict_each_other_bring_a_comparison(coordinator):
+    coordinator.watch(VIEW)
+    coordinator.hashes[3] = 8
+    coordinator.watch(with_third(position=Position(4, 9, 9)))
+    assert coordinator.view.me.disagreement.names == ("m3",)
 
 
-def test_differing_once_is_no_case(steward):
-    steward.hashes[3] = 8
-    steward.watch(VIEW, 2)
-    assert (steward.job.runs, steward.view.me.disagreement) == (1, None)
-    steward.hashes[3] = 7
-    steward.watch(VIEW)
-    assert (steward.job.runs, steward.view.me.disagreement) == (2, None)
+def test_differing_once_is_no_case(coordinator):
+    coordinator.hashes[3] = 8
+    coordinator.watch(VIEW, 2)
+    assert (coordinator.job.runs, coordinator.view.me.disagreement) == (1, None)
+    coordinator.hashes[3] = 7
+    coordinator.watch(VIEW)
+    assert (coordinator.job.runs, coordinator.view.me.disagreement) == (2, None)
 
 
-def test_an_agent_that_cannot_compare_is_not_asked_and_stops_no_backup(steward):
-    steward.watch(replace(VIEW, peers=whole(1).peers))
-    assert comparing.comparable(steward.view) == [steward.view.me]
-    assert not comparing.contradicts_me(steward.view, steward.found())
+def test_an_agent_that_cannot_compare_is_not_asked_and_stops_no_backup(coordinator):
+    coordinator.watch(replace(VIEW, peers=whole(1).peers))
+    assert comparing.comparable(coordinator.view) == [coordinator.view.me]
+    assert not comparing.contradicts_me(coordinator.view, coordinator.found())
 
 
-def test_data_that_was_shown_to_be_wrong_stays_so_while_the_peers_are_silent(steward):
-    steward.hashes[1] = 8
-    steward.watch(VIEW)
-    steward.hashes = {1: 8}
-    steward.watch(VIEW)
-    assert comparing.contradicts_me(steward.view, steward.found())
+def test_data_that_was_shown_to_be_wrong_stays_so_while_the_peers_are_silent(coordinator):
+    coordinator.hashes[1] = 8
+    coordinator.watch(VIEW)
+    coordinator.hashes = {1: 8}
+    coordinator.watch(VIEW)
+    assert comparing.contradicts_me(coordinator.view, coordinator.found())

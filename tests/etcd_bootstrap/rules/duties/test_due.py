@@ -27,8 +27,10 @@ def test_nothing_is_pruned_from_the_second_store_in_a_pause():
 def test_early_compaction_follows_growth_and_is_not_put_off_by_data_that_has_gone():
     def due(share, left):
         config = replace(views.CONFIG, flags={"auto-compaction-retention": "1h"})
-        ledger = replace(LEADER.me.ledger, claim=replace(LEADER.me.claim, config=config))
-        view = views.with_me(LEADER, ledger=ledger, db_in_use=int(share * QUOTA))
+        disk_state = replace(
+            LEADER.me.disk_state, identity=replace(LEADER.me.identity, config=config)
+        )
+        view = views.with_me(LEADER, disk_state=disk_state, db_in_use=int(share * QUOTA))
         jobs = {CompactEarly: Job(result=int(left * QUOTA))}
         return compacting.compact_early(replace(view, revision=1100, jobs=jobs))
 

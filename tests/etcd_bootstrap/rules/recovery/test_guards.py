@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.archive import ownership
-from etcd_bootstrap.rules import copies
+from etcd_bootstrap.rules import record_copies
 from etcd_bootstrap.rules.model import quorum
-from etcd_bootstrap.rules.recovery import gathering, loss, tails, way_back
+from etcd_bootstrap.rules.recovery import gathering, loss, survivor_logs, undo_copies
 from etcd_bootstrap.rules.remembering import absences
 from tests.support.simulation.script import TRANSCRIPTS, played
 
@@ -58,7 +58,7 @@ GUARDS = {
         ("idle_cluster_has_an_old_backup", "it never happened"),
     ),
     "an order must exist": (
-        (copies, "vetted", lambda _: lambda stored, *_: stored),
+        (record_copies, "without_forged_order", lambda _: lambda stored, *_: stored),
         ("store_holds_false_claims", "generation 1 should serve"),
     ),
     "a stray backup is passed over": (
@@ -70,19 +70,19 @@ GUARDS = {
         ("successors_boot_a_minute_apart", "generation 0 should serve"),
     ),
     "what is replaced is copied first": (
-        (way_back, "copy_first", always(None)),
+        (undo_copies, "copy_first", always(None)),
         ("wrong_backup_is_restored", "11: a restore cannot be undone"),
     ),
     "a survivor gives its log": (
-        (tails, "_doubts", lambda _: lambda *_: iter(["always"])),
+        (survivor_logs, "_doubts", lambda _: lambda *_: iter(["always"])),
         ("survivor_is_killed_under_a_writer", "5: newer data was passed over"),
     ),
     "a deposed leader does not": (
-        (tails, "_doubts", lambda _: lambda *_: iter([])),
+        (survivor_logs, "_doubts", lambda _: lambda *_: iter([])),
         ("survivor_is_a_deposed_leader", "5: a write that a later leader overruled"),
     ),
     "damage waits on no timer": (
-        (quorum, "disabled", lambda _: quorum.lost),
+        (quorum, "why_disabled", lambda _: quorum.why_lost),
         ("every_database_is_damaged", "generation 2 should serve"),
     ),
 }

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.formats.backup import tag
-from etcd_bootstrap.formats.ledger import Log
+from etcd_bootstrap.formats.disk_state import Log
 from etcd_bootstrap.formats.orders import Orders, RestoreOrder
 from etcd_bootstrap.formats.record import Ending
 from etcd_bootstrap.rules.model.actions import Replay, Salvage
@@ -30,7 +30,9 @@ def ended(revision=None, index=0, backups=(BASE,), damaged=(), order=None, me=1,
             served_at=130,
             orders=Orders(1, restore=order),
             damaged_sources=damaged,
-            ledger=replace(report.ledger, **{"fenced": 1, "revision": revision, "log": log, **own}),
+            disk_state=replace(
+                report.disk_state, **{"fenced": 1, "revision": revision, "log": log, **own}
+            ),
         )
         for report in view.reports
     ]
@@ -45,7 +47,7 @@ def replayed(view):
 
 
 def chosen(view):
-    return str(plan(view).action.record.charter.source)
+    return str(plan(view).action.record.start_plan.source)
 
 
 def test_one_agent_replays_and_the_result_is_then_chosen():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from etcd_bootstrap.formats.agreement import Case, Hash, Position, Sample
+from etcd_bootstrap.formats.agreement import Disagreement, Hash, Position, Sample
 from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.rules import planner
 from etcd_bootstrap.rules.model.actions import MoveLeader
@@ -19,16 +19,16 @@ def sample(id, value=7, revision=50, compacted=10, version="3.6.1"):
     return Sample(id, version, Position(revision, 90, 90), Hash(50, compacted, value))
 
 
-def case(*members, time=10 * DAY, majority=True, voters=VOTERS):
-    return Case(time, members, tuple(f"m{id}" for id in members), majority, voters)
+def disagreement(*members, time=10 * DAY, majority=True, voters=VOTERS):
+    return Disagreement(time, members, tuple(f"m{id}" for id in members), majority, voters)
 
 
 def found(now, *earlier):
-    return with_me(whole(1), disagreement=now, cases=(*earlier, now))
+    return with_me(whole(1), disagreement=now, disagreements=(*earlier, now))
 
 
 def leaving(step):
-    return [seat.name for seat in step.action.record.seats if seat.role is Role.REMOVING]
+    return [member.name for member in step.action.record.members if member.role is Role.REMOVING]
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=30), st.data())
@@ -77,23 +77,26 @@ def test_a_member_that_etcd_refuses_is_odd_only_if_the_others_agree():
     "earlier",
     [
         (),
-        (case(9, time=9 * DAY - 1),),
-        (case(1, 2, majority=False),),
-        (case(2, 9, majority=False, voters=(2, 9)),),
+        (disagreement(9, time=9 * DAY - 1),),
+        (disagreement(1, 2, majority=False),),
+        (disagreement(2, 9, majority=False, voters=(2, 9)),),
     ],
     ids=["the first", "a day after another", "a third has returned", "a split was settled"],
 )
 def test_a_first_case_is_mended(earlier):
-    assert leaving(planner.plan(found(case(2), *earlier))) == ["m2"]
+    assert leaving(planner.plan(found(disagreement(2), *earlier))) == ["m2"]
 
 
 @pytest.mark.parametrize(
     ("view", "words"),
     [
-        (found(case(2), case(9, time=9 * DAY + 1)), "m9 within a day"),
-        (found(case(1, 2, 3, majority=False)), "no majority agrees"),
-        (found(case(2, 3)), "more than one member"),
-        (found(case(2), case(1, 2, majority=False, voters=(1, 2))), "before the last member"),
+        (found(disagreement(2), disagreement(9, time=9 * DAY + 1)), "m9 within a day"),
+        (found(disagreement(1, 2, 3, majority=False)), "no majority agrees"),
+        (found(disagreement(2, 3)), "more than one member"),
+        (
+            found(disagreement(2), disagreement(1, 2, majority=False, voters=(1, 2))),
+            "before the last member",
+        ),
     ],
 )
 def test_anything_more_is_left_to_a_person(view, words):
@@ -102,7 +105,7 @@ def test_anything_more_is_left_to_a_person(view, words):
 
 
 def test_it_waits_for_the_other_members_and_for_a_turn_to_end():
-    view = found(case(2))
+    view = found(disagreement(2))
     down = replace(view, peers=(view.peers[0], replace(view.peers[1], serving=False)))
     for busy in (down, with_me(view, record=replace(view.record, turn=3))):
         step = planner.plan(busy)
@@ -110,13 +113,13 @@ def test_it_waits_for_the_other_members_and_for_a_turn_to_end():
 
 
 def test_a_leader_hands_over_before_it_goes():
-    view = found(case(1))
+    view = found(disagreement(1))
     view = with_me(view, record=planner.plan(view).action.record)
     assert isinstance(planner.plan(view).action, MoveLeader)
 
 
 def test_another_member_takes_the_backups_of_a_leader_in_dispute():
-    takers = [n for n in VOTERS if agreement.takes_backups(whole(n, disagreement=case(1)))]
+    takers = [n for n in VOTERS if agreement.takes_backups(whole(n, disagreement=disagreement(1)))]
     assert takers == [2]
 
 

@@ -128,7 +128,7 @@ def test_a_restore_gives_what_the_cluster_held_or_says_where_it_stops(
     cli, tmp_path, monkeypatch, seed
 ):
     rng = random.Random(seed)
-    with Cluster(tmp_path, size=(3, 1)[seed % 2], backups=SHIPPED, patience=QUICK) as cluster:
+    with Cluster(tmp_path, size=(3, 1)[seed % 2], backups=SHIPPED, timeouts=QUICK) as cluster:
         tools = own_tools.link(cluster)
         monkeypatch.setattr(points, "tools_of", lambda _: lambda _: tools)
         monkeypatch.setattr(points, "HEARTBEAT", 0.0)

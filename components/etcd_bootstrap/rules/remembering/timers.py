@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from etcd_bootstrap.rules.model import quorum
-from etcd_bootstrap.rules.model.view import Clock, View
+from etcd_bootstrap.rules.model.view import Timer, View
 from etcd_bootstrap.rules.recovery import gathering
 from etcd_bootstrap.rules.upkeep import machines
 
@@ -19,17 +19,17 @@ class Stopwatch:
     """Times the clocks. One that waits for a member restarts when the member makes progress."""
 
     def __init__(self) -> None:
-        self._began: dict[tuple[Clock, object], float] = {}
-        self._since: dict[tuple[Clock, object], float] = {}
+        self._began: dict[tuple[Timer, object], float] = {}
+        self._since: dict[tuple[Timer, object], float] = {}
         self._progress: dict[str, int] = {}
 
-    def held(self, clock: Clock, now: float) -> float:
+    def held(self, clock: Timer, now: float) -> float:
         return now - self._since.get((clock, None), now)
 
-    def reset(self, clock: Clock) -> None:
+    def reset(self, clock: Timer) -> None:
         self._since.pop((clock, None), None)
 
-    def read(self, view: View, now: float) -> dict[tuple[Clock, object], float]:
+    def read(self, view: View, now: float) -> dict[tuple[Timer, object], float]:
         moved = self._moved(view)
         self._began = {clock: self._began.get(clock, now) for clock in running(view)}
         self._since = {clock: self._since.get(clock, now) for clock in self._began}
@@ -45,59 +45,59 @@ class Stopwatch:
         return {name for name in changed if now[name] > STILL}
 
 
-def _awaited(view: View, clock: Clock, about: object) -> set[str]:
-    if clock in (Clock.REPLAYING, Clock.STALLED, Clock.FROZEN, Clock.TRIAL):
+def _awaited(view: View, clock: Timer, about: object) -> set[str]:
+    if clock in (Timer.REPLAYING, Timer.STALLED, Timer.FROZEN, Timer.TRIAL):
         return {view.me.name}
-    if clock is Clock.NO_QUORUM:
+    if clock is Timer.NO_QUORUM:
         return {report.name for report in view.reports}
-    if clock is Clock.IDLE and view.record:
-        return {seat.name for seat in view.record.seats if seat.member_id == about}
-    if clock is Clock.BROKEN:
+    if clock is Timer.IDLE and view.record:
+        return {member.name for member in view.record.members if member.member_id == about}
+    if clock is Timer.BROKEN:
         return {machine.name for machine in view.machines or () if machine.id == about}
     return set()
 
 
-def running(view: View) -> Iterator[tuple[Clock, object]]:
+def running(view: View) -> Iterator[tuple[Timer, object]]:
     me, record = view.me, view.record
     others_serve = any(peer.serving for peer in view.peers)
     if not me.serving and not others_serve:
-        yield Clock.NO_QUORUM, None
+        yield Timer.NO_QUORUM, None
     if me.running and me.members:
         yield (
-            Clock.REPLAYING,
+            Timer.REPLAYING,
             None,
         )  # Once it has read its log it lists members, and applies entries.
     if me.ready:
-        yield Clock.READY, None
+        yield Timer.READY, None
     if me.running and not me.serving:
-        yield Clock.DOWN, None
-        yield Clock.STALLED, None
+        yield Timer.DOWN, None
+        yield Timer.STALLED, None
     if me.running and not me.ready and not me.members:
-        yield Clock.FROZEN, None
-    if quorum.is_steward(view) or not (me.serving or others_serve):
-        yield Clock.STEWARD, None
-    yield from ((Clock.ALARM, alarm) for alarm in view.alarms)
+        yield Timer.FROZEN, None
+    if quorum.is_coordinator(view) or not (me.serving or others_serve):
+        yield Timer.COORDINATOR, None
+    yield from ((Timer.ALARM, alarm) for alarm in view.alarms)
     if not me.ready and any(m.id == me.member_id and m.name for m in me.members):
-        yield Clock.ANNOUNCED, None
+        yield Timer.ANNOUNCED, None
     alone = (len(record.voters) if record else view.settings.size) == 1
-    if me.ledger and me.ledger.trial and (others_serve or alone):
-        yield Clock.TRIAL, None
+    if me.disk_state and me.disk_state.trial and (others_serve or alone):
+        yield Timer.TRIAL, None
     if record and record.ending:
-        yield Clock.ENDING, None
-        yield Clock.GATHERING, gathering.arrivals(view)
+        yield Timer.ENDING, None
+        yield Timer.GATHERING, gathering.arrivals(view)
     heard = {report.name for report in view.reports}
-    for seat in record.seats if record else ():
-        if seat.name not in heard:
-            yield Clock.UNHEARD, seat.member_id
+    for member in record.members if record else ():
+        if member.name not in heard:
+            yield Timer.UNHEARD, member.member_id
     # Only a member with a quorum can tell that the fault lies with another.
     if record and me.serving:
-        for seat in record.seats:
-            report = view.report_of(seat)
-            if not view.serves(seat):
-                yield Clock.UNWELL, seat.member_id
-            if seat.joining and not (report and machines.learns(report)):
-                yield Clock.IDLE, seat.member_id
+        for member in record.members:
+            report = view.report_of(member)
+            if not view.serves(member):
+                yield Timer.UNWELL, member.member_id
+            if member.joining and not (report and machines.has_caught_up(report)):
+                yield Timer.IDLE, member.member_id
         for machine in machines.broken(view):
-            yield Clock.BROKEN, machine.id
+            yield Timer.BROKEN, machine.id
         for machine in machines.spare(view, record):
-            yield Clock.SPARE, machine.id
+            yield Timer.SPARE, machine.id

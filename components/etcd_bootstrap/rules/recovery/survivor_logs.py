@@ -14,25 +14,27 @@ from collections.abc import Iterator, Sequence
 
 from etcd_bootstrap.archive import ownership
 from etcd_bootstrap.formats.backup import tag
-from etcd_bootstrap.formats.ledger import Log
-from etcd_bootstrap.formats.record import Record, Seat, Source
+from etcd_bootstrap.formats.disk_state import Log
+from etcd_bootstrap.formats.record import Record, RecordedMember, Source
 from etcd_bootstrap.formats.status import furthest
 from etcd_bootstrap.rules.model.actions import Salvage, Step
 from etcd_bootstrap.rules.model.view import View
 
 
-def offer(view: View, record: Record, unfenced: Sequence[Seat]) -> Step | None:
+def offer(view: View, record: Record, unfenced: Sequence[RecordedMember]) -> Step | None:
     """Once every other survivor has shown its term.
 
     A record that was rebuilt from traces can have a later generation than the member's.
     """
-    me, claim = view.me, view.me.claim
-    log = me.ledger.log if me.ledger and claim and claim.token == record.token else None
-    if claim is None or log is None or me.running or me.has_fenced(claim.generation):
+    me, identity = view.me, view.me.identity
+    log = (
+        me.disk_state.log if me.disk_state and identity and identity.token == record.token else None
+    )
+    if identity is None or log is None or me.running or me.has_fenced(identity.generation):
         return None
-    if not all(r and r.ledger and r.ledger.log for r in map(view.report_of, unfenced)):
+    if not all(r and r.disk_state and r.disk_state.log for r in map(view.report_of, unfenced)):
         return None
-    doubt = next(_doubts(view, record, claim.generation, log), "")
+    doubt = next(_doubts(view, record, identity.generation, log), "")
     reason = f"replaying only what is committed: {doubt}" if doubt else "replaying my log"
     return Step(Salvage(record.generation, doubt), "restoring", reason)
 
@@ -48,12 +50,12 @@ def _doubts(view: View, record: Record, generation: int, log: Log) -> Iterator[s
         if backup.generation == generation
     ]
     for peer in view.peers:
-        ledger = peer.ledger
-        if ledger and ledger.claim and ledger.claim.token == record.token:
-            if ledger.log and ledger.log.term:
-                terms.append((peer.name, ledger.log.term))
+        disk_state = peer.disk_state
+        if disk_state and disk_state.identity and disk_state.identity.token == record.token:
+            if disk_state.log and disk_state.log.term:
+                terms.append((peer.name, disk_state.log.term))
             else:  # Its log could not be read.
-                unknown.append((peer.name, ledger.revision or 0))
+                unknown.append((peer.name, disk_state.revision or 0))
     for name, term in terms:
         if term > log.term:
             yield f"its uncommitted entries are of term {log.term}, and {name} reached term {term}"
@@ -65,8 +67,13 @@ def _doubts(view: View, record: Record, generation: int, log: Log) -> Iterator[s
 def log_of(view: View, source: Source | None) -> Log:
     """Blank unless the source is a survivor whose agent has read its log."""
     for report in view.reports:
-        if source and report.ledger and report.ledger.log and report.nonce == source.nonce:
-            return report.ledger.log
+        if (
+            source
+            and report.disk_state
+            and report.disk_state.log
+            and report.data_id == source.data_id
+        ):
+            return report.disk_state.log
     return Log(0, 0)
 
 

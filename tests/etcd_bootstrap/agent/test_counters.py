@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_bootstrap.agent.observe.marks import MarkKeeper
+from etcd_bootstrap.agent.observe.counters import RollbackCounters
 from etcd_bootstrap.formats.agreement import Position
-from etcd_bootstrap.formats.store_keys import MARKS
+from etcd_bootstrap.formats.store_keys import COUNTERS
 from etcd_bootstrap.stores.directory import DirectoryStore
 from tests.support.views import whole
 
@@ -18,7 +18,7 @@ def boot(tmp_path):
     (tmp_path / "member").mkdir()
 
     def boot():
-        keeper = MarkKeeper(DirectoryStore(tmp_path), tmp_path, 0.0, lambda: None)
+        keeper = RollbackCounters(DirectoryStore(tmp_path), tmp_path, 0.0, lambda: None)
         keeper.recall()
         return keeper
 
@@ -31,7 +31,7 @@ def serve(keeper, applied):
 
 
 def test_an_idle_member_writes_nothing(boot, tmp_path):
-    keeper, files = boot(), [tmp_path / MARKS, tmp_path / "member/mark.json"]
+    keeper, files = boot(), [tmp_path / COUNTERS, tmp_path / "member/mark.json"]
     serve(keeper, 9)
     for file in files:
         file.unlink()
@@ -45,7 +45,7 @@ def test_a_mark_that_the_disk_did_not_take_is_told_to_nobody(boot, tmp_path):
     (tmp_path / "member").rename(tmp_path / "away")
     serve(keeper, 10)
     (tmp_path / "away").rename(tmp_path / "member")
-    assert not boot().complete(STOPPED, ()).put_back
+    assert not boot().complete(STOPPED, ()).rolled_back
 
 
 def test_a_member_that_came_to_serve_on_an_older_disk_is_not_stopped_for_it_later(boot, tmp_path):
@@ -53,20 +53,22 @@ def test_a_member_that_came_to_serve_on_an_older_disk_is_not_stopped_for_it_late
         serve(boot(), applied)
     (tmp_path / "member/mark.json").unlink()
     keeper = boot()
-    assert keeper.complete(STOPPED, ()).put_back
+    assert keeper.complete(STOPPED, ()).rolled_back
     serve(keeper, 3)
-    assert not boot().complete(STOPPED, ()).put_back
+    assert not boot().complete(STOPPED, ()).rolled_back
 
 
-@pytest.mark.parametrize("name", [MARKS, "member/mark.json"])
+@pytest.mark.parametrize("name", [COUNTERS, "member/mark.json"])
 def test_garbage_stops_no_member(boot, tmp_path, name):
     serve(boot(), 9)
     (tmp_path / name).write_text("garbage")
-    assert not boot().complete(STOPPED, ()).put_back
+    assert not boot().complete(STOPPED, ()).rolled_back
 
 
 def test_a_peer_remembers_across_a_power_cut_with_no_store(boot, tmp_path):
-    keeper = MarkKeeper(None, tmp_path, 0.0, lambda: None)
-    keeper.complete(VIEW.me, (replace(VIEW.peers[0], marks={"2": 7}),))
+    keeper = RollbackCounters(None, tmp_path, 0.0, lambda: None)
+    keeper.complete(VIEW.me, (replace(VIEW.peers[0], counters={"2": 7}),))
     serve(keeper, 9)
-    assert MarkKeeper(None, tmp_path, 0.0, lambda: None).complete(STOPPED, ()).marks["2"] == 7
+    assert (
+        RollbackCounters(None, tmp_path, 0.0, lambda: None).complete(STOPPED, ()).counters["2"] == 7
+    )

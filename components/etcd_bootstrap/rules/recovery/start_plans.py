@@ -11,14 +11,14 @@ from dataclasses import replace
 
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats import levels
-from etcd_bootstrap.formats.record import Charter, Record, Source, founding_seat
+from etcd_bootstrap.formats.record import Record, Source, StartPlan, founding_member
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.formats.settings import EtcdConfig
 from etcd_bootstrap.formats.status import Restored, Start
 from etcd_bootstrap.rules.model import prose, roster
 from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.view import StoreState, View
-from etcd_bootstrap.rules.recovery import tails, way_back
+from etcd_bootstrap.rules.recovery import survivor_logs, undo_copies
 from etcd_bootstrap.rules.upkeep import machines, new_agent
 
 REVISION_STEP = 10**12
@@ -30,7 +30,7 @@ def floor_above(revision: int) -> int:
     return -(-(revision + REVISION_STEP // 2) // REVISION_STEP) * REVISION_STEP
 
 
-def unheard(view: View) -> str:
+def why_not_unanimous(view: View) -> str:
     """With no store to arbitrate, a generation begins only with every declared member's assent."""
     if view.store is not StoreState.NONE:
         return ""
@@ -40,7 +40,7 @@ def unheard(view: View) -> str:
     excused = set(view.restore_order.gone) if view.restore_order else set()
     if view.me.name in excused or view.me.name not in names:
         return "the other members decide, since I am not counted among them"
-    silent = sorted(names - excused - {report.name for report in view.reports if report.ledger})
+    silent = sorted(names - excused - {report.name for report in view.reports if report.disk_state})
     return f"with no store, every member must answer: {', '.join(silent)}" if silent else ""
 
 
@@ -55,35 +55,35 @@ def advance(
 ) -> Step:
     """Draw the charter, wait for its seats, or go live."""
     state = "restoring" if record.generation else "founding"
-    charter = record.charter
+    start_plan = record.start_plan
     if view.me.name != min(report.name for report in founders):
         lead = min(report.name for report in founders)
         return Step(None, state, f"{lead} chooses the members")
-    if charter is None or not _stands(charter, founders, config, source):
-        seats = tuple(founding_seat(r.machine, r.nonce, view.token) for r in founders)
-        charter = Charter(view.token, seats, config, source, floor)
+    if start_plan is None or not _stands(start_plan, founders, config, source):
+        members = tuple(founding_member(r.machine, r.data_id, view.token) for r in founders)
+        start_plan = StartPlan(view.token, members, config, source, floor)
         if floor and source is None and not new_agent.unable_to_read(view, levels.CHECKPOINTS):
-            charter = replace(charter, blank=True)
-        origin = f" from {source}{tails.remark(view, source)}" if source else ""
-        reason = f"{prose.names(seats)} will start the cluster{origin}"
-        return Step(view.amend(record, charter=charter), state, reason)
-    late = _unprepared(view, charter)
+            start_plan = replace(start_plan, blank=True)
+        origin = f" from {source}{survivor_logs.remark(view, source)}" if source else ""
+        reason = f"{prose.names(members)} will start the cluster{origin}"
+        return Step(view.amend(record, start_plan=start_plan), state, reason)
+    late = _unprepared(view, start_plan)
     if late:
         return Step(None, state, f"{late} must still prepare")
     if view.store is StoreState.NONE and any(r.record != view.record for r in view.peers):
         return wait("every member must first have the same plan")
     live = Record(
         record.lineage,
-        charter.config,
+        start_plan.config,
         serial=record.serial,
         generation=record.generation + 1,
-        token=charter.token,
-        seats=charter.seats,
-        floor=max(charter.floor, record.floor),
+        token=start_plan.token,
+        members=start_plan.members,
+        floor=max(start_plan.floor, record.floor),
         retired=tuple(
-            h for h in record.retired if all(s.machine.holder != h for s in charter.seats)
+            h for h in record.retired if all(s.machine.storage_id != h for s in start_plan.members)
         ),
-        restored=report and replace(report, start=_start(record, charter)),
+        restored=report and replace(report, start=_start(record, start_plan)),
         backup_taken=record.backup_taken,
         passed_over=record.passed_over,
         kept=machines.worth_keeping(view, record, source),
@@ -91,36 +91,42 @@ def advance(
     return Step(view.amend(live), state, "every member has prepared")
 
 
-def bump(charter: Charter) -> int:
+def bump(start_plan: StartPlan) -> int:
     """Every seat must raise the revision by the same amount, so it does not come from the file."""
-    if not (versions.can_bump(charter.config.version) and (charter.source or charter.blank)):
+    if not (
+        versions.can_bump(start_plan.config.version) and (start_plan.source or start_plan.blank)
+    ):
         return 0
-    return charter.floor - (charter.source.revision if charter.source else 0)
+    return start_plan.floor - (start_plan.source.revision if start_plan.source else 0)
 
 
-def _start(record: Record, charter: Charter) -> Start:
-    source, raised = charter.source, bump(charter)
+def _start(record: Record, start_plan: StartPlan) -> Start:
+    source, raised = start_plan.source, bump(start_plan)
     key = (
-        way_back.survivors_copy(record, charter).key
-        if source and source.nonce
+        undo_copies.survivors_copy(record, start_plan).key
+        if source and source.data_id
         else source.key
         if source
         else ""
     )
-    return Start(key, raised, raised + (source.revision if source else 0), charter.config.version)
+    return Start(
+        key, raised, raised + (source.revision if source else 0), start_plan.config.version
+    )
 
 
-def _unprepared(view: View, charter: Charter) -> str:
-    reports = ((seat, view.report_of(seat)) for seat in charter.seats)
-    return prose.names(seat for seat, r in reports if r is None or r.prepared != charter.token)
+def _unprepared(view: View, start_plan: StartPlan) -> str:
+    reports = ((member, view.report_of(member)) for member in start_plan.members)
+    return prose.names(
+        member for member, r in reports if r is None or r.prepared != start_plan.token
+    )
 
 
 def _stands(
-    charter: Charter, founders: Sequence[Report], config: EtcdConfig, source: Source | None
+    start_plan: StartPlan, founders: Sequence[Report], config: EtcdConfig, source: Source | None
 ) -> bool:
     return (
-        {(seat.nonce, seat.machine) for seat in charter.seats}
-        == {(report.nonce, report.machine) for report in founders}
-        and charter.config.same_but_for_trust(config)
-        and (charter.source and charter.source.id) == (source and source.id)
+        {(member.data_id, member.machine) for member in start_plan.members}
+        == {(report.data_id, report.machine) for report in founders}
+        and start_plan.config.same_but_for_trust(config)
+        and (start_plan.source and start_plan.source.id) == (source and source.id)
     )

@@ -20,7 +20,7 @@ _LINES = 400
 _SOON, _SELDOM = 3.0, 60.0
 
 
-class Journal:
+class LogUploader:
     def __init__(self, store: Store, process: Process, reporter: Reporter) -> None:
         self._store, self._process, self._reporter = store, process, reporter
         self._stored: Logs | None = None

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from etcd_bootstrap.agent.observe.work import Work
+from etcd_bootstrap.agent.observe.progress import ProgressMeter
 from tests.support.etcd import VERSIONS, Etcd, running
 from tests.support.pki import Pki
 from tests.support.waiting import wait_for
@@ -17,7 +17,7 @@ def test_an_etcd_that_only_logs_and_campaigns_makes_none(tmp_path, version):
     """Each rejects the other's certificate, which is as noisy as etcd gets."""
     eager = {"heartbeat-interval": "20", "election-timeout": "100", "pre-vote": "false"}
     first, second = (Etcd(tmp_path, name, version, Pki(), eager) for name in ("first", "second"))
-    log, work = tmp_path / "first/etcd.log", Work()
+    log, work = tmp_path / "first/etcd.log", ProgressMeter()
 
     def after(campaigns):
         def reached():
@@ -39,7 +39,7 @@ def test_an_etcd_that_only_logs_and_campaigns_makes_none(tmp_path, version):
 
 def test_an_etcd_that_stores_or_loads_data_makes_some(tmp_path):
     with running(tmp_path) as (etcd,):
-        work = Work()
+        work = ProgressMeter()
         before = work.steps(etcd.pid, 0)
         for number in range(10):
             etcd.client.put(f"key-{number}", os.urandom(1 << 20))
@@ -54,7 +54,7 @@ def test_an_etcd_that_stores_or_loads_data_makes_some(tmp_path):
 
 @pytest.mark.parametrize(("seconds", "steps"), [(1, 1), (600, 0)], ids=["at work", "a trickle"])
 def test_a_tool_that_the_agent_waits_for_counts_while_it_runs(tmp_path, seconds, steps):
-    work, copy = Work(), tmp_path / "copy"
+    work, copy = ProgressMeter(), tmp_path / "copy"
     before = work.steps(0, 0)
     with subprocess.Popen(["dd", f"of={copy}", "status=none"], stdin=subprocess.PIPE) as tool:
         tool.stdin.write(bytes(9 << 20))

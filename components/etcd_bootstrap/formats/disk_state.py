@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Optional
 
 from etcd_bootstrap.formats.agreement import Divergence
+from etcd_bootstrap.formats.documents import stored_as
 from etcd_bootstrap.formats.settings import EtcdConfig
 
 
 @dataclass(frozen=True)
-class Claim:
+class MemberIdentity:
     """The member that a data directory is."""
 
     lineage: str
@@ -51,10 +52,10 @@ class Log:
 
 
 @dataclass(frozen=True)
-class Ledger:
-    nonce: str
-    claim: Optional[Claim] = None
-    spent: bool = False
+class DiskState:
+    data_id: str = field(metadata=stored_as("nonce"))
+    identity: Optional[MemberIdentity] = field(default=None, metadata=stored_as("claim"))
+    had_log: bool = field(default=False, metadata=stored_as("spent"))
     """etcd has written here. If its log is then missing, the member has lost its memory."""
     fenced: int = 0
     """A promise never again to run this generation, or an earlier one."""
@@ -70,4 +71,4 @@ class Ledger:
 
     @property
     def config(self) -> EtcdConfig | None:
-        return self.trial or (self.claim.config if self.claim else None)
+        return self.trial or (self.identity.config if self.identity else None)

@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.formats.ledger import Log
+from etcd_bootstrap.formats.disk_state import Log
 from etcd_bootstrap.formats.record import Ending
 from etcd_bootstrap.formats.status import Reached, Status
 from etcd_bootstrap.rules.model.actions import Fence, Salvage
-from etcd_bootstrap.rules.model.view import Clock
+from etcd_bootstrap.rules.model.view import Timer
 from etcd_bootstrap.rules.planner import plan
 from tests.support import views
 
@@ -18,7 +18,7 @@ def stopped(peer=None, **changes):
     view = views.whole(1, running=False, ready=False, serving=False)
     record = replace(view.record, ending=Ending("lost"))
     me, other = (
-        replace(report, record=record, ledger=replace(report.ledger, **noted))
+        replace(report, record=record, disk_state=replace(report.disk_state, **noted))
         for report, noted in zip(view.reports, ({"log": Log(2, 50)}, peer or {}))
     )
     peers = () if peer is None else (other,)
@@ -71,8 +71,8 @@ def test_only_what_is_committed_is_given_by_one_that_may_have_been_deposed(view,
 
 def ahead(view, **noted):
     """The record was rebuilt from the name of a backup, which is of generation 7."""
-    record, ledger = replace(view.record, generation=7), replace(view.me.ledger, **noted)
-    return replace(view, me=replace(view.me, record=record, ledger=ledger))
+    record, disk_state = replace(view.record, generation=7), replace(view.me.disk_state, **noted)
+    return replace(view, me=replace(view.me, record=record, disk_state=disk_state))
 
 
 def test_a_record_of_a_later_generation_takes_the_log_once_and_with_the_same_doubts():
@@ -90,6 +90,8 @@ def test_it_stays_stopped_and_chooses_nothing_until_every_survivor_has_shown_its
 @pytest.mark.parametrize(("index", "chosen"), [(69, "m1"), (71, "m2")])
 def test_at_one_revision_the_longer_log_wins_since_it_may_add_a_lease_or_a_user(index, chosen):
     fenced = {"fenced": 1, "revision": 50}
-    view = stopped({**fenced, "log": Log(2, 50, index=index)}, held={(Clock.ENDING, None): 3600})
-    view = views.with_me(view, ledger=replace(view.me.ledger, **fenced, log=Log(2, 50, index=70)))
-    assert plan(view).action.record.charter.source.survivor == chosen
+    view = stopped({**fenced, "log": Log(2, 50, index=index)}, held={(Timer.ENDING, None): 3600})
+    view = views.with_me(
+        view, disk_state=replace(view.me.disk_state, **fenced, log=Log(2, 50, index=70))
+    )
+    assert plan(view).action.record.start_plan.source.survivor == chosen

@@ -29,7 +29,7 @@ class _Counts(NamedTuple):
     """At its peak. It is all that shows of loading a database that is in the cache."""
 
 
-class Work:
+class ProgressMeter:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._last: tuple[float, dict[int, _Counts]] | None = None

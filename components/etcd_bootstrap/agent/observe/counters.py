@@ -17,14 +17,14 @@ from pathlib import Path
 from etcd_bootstrap.agent.observe.probe import Probe
 from etcd_bootstrap.errors import AgentError, FormatError
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.agreement import Marks
+from etcd_bootstrap.formats.agreement import Counters
 from etcd_bootstrap.formats.report import Report
-from etcd_bootstrap.formats.store_keys import MARKS
+from etcd_bootstrap.formats.store_keys import COUNTERS
 from etcd_bootstrap.host import files
 from etcd_bootstrap.stores.base import Store
 
 
-class MarkKeeper:
+class RollbackCounters:
     def __init__(
         self, store: Store | None, data_dir: Path, interval: float, wake: Callable[[], None]
     ) -> None:
@@ -49,16 +49,16 @@ class MarkKeeper:
 
     def complete(self, me: Report, peers: tuple[Report, ...]) -> Report:
         for peer in peers:
-            self._learn(peer.marks)
+            self._learn(peer.counters)
         if me.serving:
             members = {str(member.id) for member in me.members}
             with self._lock:
                 self._known = {key: count for key, count in self._known.items() if key in members}
         # In this order, since the count may rise meanwhile.
         mine = self._known.get(str(me.member_id), 0)
-        on_disk = self._read_disk() if me.claim and not me.running else None
+        on_disk = self._read_disk() if me.identity and not me.running else None
         put_back = on_disk is not None and on_disk.get(str(me.member_id), 0) < mine
-        return replace(me, marks=self._known, put_back=put_back)
+        return replace(me, counters=self._known, rolled_back=put_back)
 
     def advance(self, me: Report) -> None:
         """For a member that runs. Once it serves, whatever it had forgotten no longer matters."""
@@ -70,7 +70,7 @@ class MarkKeeper:
         count = self._known.get(key, 0) + 1
         with contextlib.suppress(OSError):
             began = time.monotonic()
-            files.write(self._file, documents.dump(Marks({**self._known, key: count})))
+            files.write(self._file, documents.dump(Counters({**self._known, key: count})))
             self._synced = time.monotonic() - began, time.monotonic()
             self._learn({key: count})
             self._written = key, me.position.applied, count
@@ -86,28 +86,32 @@ class MarkKeeper:
         if self._store and due:
             self._stored_at = now
             with contextlib.suppress(AgentError, OSError):
-                self._store.write(MARKS, documents.dump(Marks(known)))
+                self._store.write(COUNTERS, documents.dump(Counters(known)))
                 self._stored = known
 
-    def _learn(self, marks: Mapping[str, int]) -> None:
+    def _learn(self, counters: Mapping[str, int]) -> None:
         with self._lock:
-            higher = {key: count for key, count in marks.items() if count > self._known.get(key, 0)}
+            higher = {
+                key: count for key, count in counters.items() if count > self._known.get(key, 0)
+            }
             self._known = {**self._known, **higher}
 
     def _read_store(self) -> None:
         assert self._store
-        stored = self._store.read(MARKS)
-        marks = (documents.load_or_none(Marks, stored.data if stored else None) or Marks()).marks
-        self._learn(marks)
-        self._stored = marks
+        stored = self._store.read(COUNTERS)
+        counters = (
+            documents.load_or_none(Counters, stored.data if stored else None) or Counters()
+        ).counters
+        self._learn(counters)
+        self._stored = counters
 
     def _read_disk(self) -> Mapping[str, int] | None:
         """None if it cannot be read, which shows nothing."""
         try:
-            marks = documents.load(Marks, self._file.read_bytes()).marks
+            counters = documents.load(Counters, self._file.read_bytes()).counters
         except FileNotFoundError:
             return {}
         except (OSError, FormatError):
             return None
-        self._learn(marks)
-        return marks
+        self._learn(counters)
+        return counters

@@ -30,7 +30,7 @@ from pulumi_etcd.store import binaries
 from pulumi_etcd.store.urls import open_store
 
 
-class SowingProvider(Provider):
+class SeedFromStoreProvider(Provider):
     def apply(self, olds: Props, news: Props) -> Props:
         try:
             store: Store = kinds.load(news["reader"]["kind"]).open(news["address"])
@@ -67,7 +67,7 @@ def _sow(props: Props, store: Store) -> str:
     return f"{point}, without the log's end: {made.lacking}" if made.lacking else point
 
 
-class Sowing(Resource):
+class SeedFromStore(Resource):
     remark: pulumi.Output[str | None]
     """What the cluster starts from. Empty if it had been created before."""
 
@@ -92,7 +92,7 @@ class Sowing(Resource):
             **store.inputs,
             "remark": None,
         }
-        super().__init__(SowingProvider(), name, inputs, opts)
+        super().__init__(SeedFromStoreProvider(), name, inputs, opts)
         self.remark.apply(lambda remark: self._tell(spec, remark or ""))
 
     def _tell(self, spec: Spec, remark: str) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record
-from etcd_bootstrap.rules.model.actions import Learn, Step
+from etcd_bootstrap.rules.model.actions import AdoptCopies, Step
 from etcd_bootstrap.rules.model.view import StoreState, View
 
 
@@ -25,22 +25,24 @@ def reconcile(
     return stored, StoreState.CURRENT
 
 
-def vetted(stored: Record | None, copy: Record | None, orders: Orders) -> Record | None:
+def without_forged_order(
+    stored: Record | None, copy: Record | None, orders: Orders
+) -> Record | None:
     """The store's record, without an ending that cites an order which nobody gave.
 
     An ending that any agent has taken in stands, since a member may have stopped for good on it.
     """
-    cited = stored.ending.word if stored and stored.ending else None
+    cited = stored.ending.order if stored and stored.ending else None
     if stored is None or cited is None or (copy and copy.ending):
         return stored
     # An order names generation 0 only where the record is lost, and then nobody has a copy.
     meant = cited.generation == stored.generation or not (cited.generation or copy)
     if cited == orders.restore and meant:
         return stored
-    return replace(stored, ending=None, charter=None)
+    return replace(stored, ending=None, start_plan=None)
 
 
-def with_disks(copy: Record | None, on_disk: Record | None) -> Record | None:
+def newer_of(copy: Record | None, on_disk: Record | None) -> Record | None:
     """What an agent heard before its disk was mounted may be older than what the disk holds."""
     return on_disk if on_disk and (copy is None or supersedes(on_disk, copy)) else copy
 
@@ -63,7 +65,7 @@ def learn(view: View) -> Step | None:
             orders = peer.orders
     if record is view.record and orders is view.orders:
         return None
-    return Step(Learn(record, orders), "reading", "a peer has newer news of the cluster")
+    return Step(AdoptCopies(record, orders), "reading", "a peer has newer news of the cluster")
 
 
 def _left_behind(view: View, serving: Record) -> bool:
@@ -71,4 +73,6 @@ def _left_behind(view: View, serving: Record) -> bool:
     mine = view.record
     if view.store is not StoreState.NONE or mine is None or mine.lineage == serving.lineage:
         return False
-    return view.me.empty and all(not r.claim or r.claim.lineage != mine.lineage for r in view.peers)
+    return view.me.empty and all(
+        not r.identity or r.identity.lineage != mine.lineage for r in view.peers
+    )

@@ -15,17 +15,19 @@ _CAUSE = "my disk was put back to an earlier state"
 
 def instead_of_starting(view: View, step: Step | None) -> Step | None:
     """`step`, unless it would start etcd on such a disk."""
-    record, claim = view.record, view.me.claim
-    if not (step and isinstance(step.action, Start) and view.me.put_back and record and claim):
+    record, identity = view.record, view.me.identity
+    if not (
+        step and isinstance(step.action, Start) and view.me.rolled_back and record and identity
+    ):
         return step
     if record.ending:
-        return Step(Fence(claim.generation), "stopping", record.ending.reason)
-    voters = [seat for seat in record.seats if not seat.joining]
+        return Step(Fence(identity.generation), "stopping", record.ending.reason)
+    voters = [member for member in record.members if not member.joining]
     if quorum.majority(sum(map(view.serves, voters)), len(voters)):
         return Step(SetAside(), "rejoining", f"{_CAUSE}, so its data is set aside")
-    reports = [view.report_of(seat) for seat in voters if not quorum.lost(view, seat)]
-    if quorum.majority(sum(not (r and r.put_back) for r in reports), len(voters)):
-        others = prose.about_seats(view, (s for s in voters if s.nonce != view.me.nonce))
+    reports = [view.report_of(member) for member in voters if not quorum.why_lost(view, member)]
+    if quorum.majority(sum(not (r and r.rolled_back) for r in reports), len(voters)):
+        others = prose.about_members(view, (s for s in voters if s.data_id != view.me.data_id))
         return wait(
             f"{_CAUSE}, so I do not vote, and rejoin once the others serve ({others}); "
             f"if they cannot, {prose.ask(view)}"
