@@ -41,3 +41,22 @@ def test_every_link_to_a_file_leads_to_one():
     ]
     assert links
     assert [(page.name, to) for page, to in links if not (page.parent / to).exists()] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_to_a_section_leads_to_one():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    links = [
+        (page.parent / file if file else page, anchor)
+        for page in pages
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+    ]
+    for file in ROOT.glob("monitoring/*"):
+        found = re.findall(r"(docs/[\w-]+\.md)#([\w-]+)", file.read_text())
+        links += [(ROOT / page, anchor) for page, anchor in found]
+    assert links
+    assert [(page.name, anchor) for page, anchor in links if anchor not in anchors(page)] == []

@@ -433,6 +433,9 @@ class Host:
             disk.directory = None
         elif kind is actions.Activate:
             disk.directory, disk.staged = disk.staged, None
+            if disk.directory and disk.directory.log:
+                generation = disk.directory.disk_state.identity.generation
+                self.world.history.setdefault((generation, 1), disk.directory.log)
         elif kind is actions.Prepare:
             disk.staged = None
             log = self._restored(action.start_plan, view) if action.start_plan.source else None
