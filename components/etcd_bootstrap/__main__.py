@@ -6,7 +6,7 @@ import importlib
 import sys
 
 _COMMANDS = {"agent": "agent.command", "order": "agent.order"}
-"""Anything else is for `oneshot`, whose flags may come before its command."""
+"""Any other command line goes to `oneshot`, whose flags may come before its command."""
 
 
 def main(argv: list[str] | None = None) -> int:

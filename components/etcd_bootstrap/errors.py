@@ -2,7 +2,7 @@
 
 
 class AgentError(Exception):
-    """Something failed in a way that is worth saying and trying again."""
+    """An expected failure, which is worth reporting and trying again."""
 
 
 class FormatError(AgentError):
@@ -10,11 +10,14 @@ class FormatError(AgentError):
 
 
 class NewerFormat(FormatError):
-    """A stored document is whole, but a later release wrote it."""
+    """A stored document is intact, but a later release wrote it."""
 
 
 class PlatformError(AgentError):
-    """A platform, a store or a name server gave no usable answer. It proves nothing."""
+    """A platform, a store or a name server gave no usable answer.
+
+    No conclusion may be drawn from it, such as that a machine or a key does not exist.
+    """
 
 
 class Conflict(PlatformError):
@@ -26,7 +29,7 @@ class EtcdError(AgentError):
 
 
 class ProgramError(EtcdError, PlatformError):
-    """A program failed or could not be run, be it one of etcd's or one of the machine's."""
+    """A program failed or could not be run. It may be one of etcd's tools or of the system's."""
 
 
 class Damaged(AgentError):

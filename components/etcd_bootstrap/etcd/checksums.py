@@ -1,6 +1,6 @@
 """The SHA-256 of etcd's official Linux archives, as Kubespray records them.
 
-Those of 3.7 are the ones on which Pigsty and the Sous Chefs' cookbook agree.
+The checksums for 3.7 are those on which Pigsty and the Sous Chefs' cookbook agree.
 """
 
 from __future__ import annotations
@@ -98,7 +98,7 @@ _TABLE = """\
 
 
 def of(archive: str) -> str:
-    """Empty for an archive that is not in the table."""
+    """Return the SHA-256 of the archive with this file name, or "" if it is not in the table."""
     for version, architecture, sha256 in map(str.split, _TABLE.splitlines()):
         if archive == f"etcd-v{version}-linux-{architecture}.tar.gz":
             return sha256
@@ -106,7 +106,7 @@ def of(archive: str) -> str:
 
 
 def newest_listed() -> list[str]:
-    """The newest release of each minor version in the table, whose rows are in falling order."""
+    """Return the newest release of each minor version in the table, which lists newest first."""
     newest: dict[str, str] = {}
     for version, _, _ in map(str.split, _TABLE.splitlines()):
         newest.setdefault(version.rpartition(".")[0], version)

@@ -1,6 +1,6 @@
 """etcd's v3 API.
 
-It speaks gRPC, because the JSON gateway turns certificates away once auth is on.
+The client speaks gRPC, because etcd's JSON gateway rejects client certificates once auth is on.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from etcd_bootstrap.net.grpc.protobuf import Message, decode, encode
 _ANY_READ = {"key": "health", "count_only": True}
 _COMPACTED = "has been compacted"
 _ALARM = re.compile(r"(?:memberID:\s*(\d+)\s+)?alarm:\s*(\w+)")
-# etcd says these only after it has confirmed the read with a quorum.
+# etcd gives these errors only after a quorum has confirmed the read, so they prove a quorum.
 _AFTER_QUORUM = re.compile("permission denied|user name is empty|corrupt cluster")
 
 
@@ -42,21 +42,24 @@ class EtcdStatus:
     db_in_use: int
     learner: bool
     alarms: tuple[tuple[int, str], ...] = ()
-    """The whole cluster's, as (member ID, name)."""
+    """The alarms of the whole cluster, each as (member ID, name)."""
     storage_version: str = ""
-    """From 3.6: the oldest etcd that can open this member's data. It follows the cluster's."""
+    """From 3.6: the oldest etcd that can open this member's data.
+
+    It follows the cluster version.
+    """
     downgrade_to: str = ""
     term: int = 0
     committed: int = 0
     applied: int = 0
-    """Indexes in raft's log. etcd reads them after the revision."""
+    """`committed` and `applied` are raft log indexes. etcd reads them after it reads `revision`."""
 
 
 @dataclass(frozen=True)
 class Member:
     id: int
     name: str
-    """Empty until it has started."""
+    """Empty until the member has started."""
     peer_urls: tuple[str, ...]
     client_urls: tuple[str, ...]
     learner: bool
@@ -67,12 +70,15 @@ class KeyValue:
     key: bytes
     value: bytes
     revision: int
-    """When it last changed."""
+    """The revision at which the key last changed."""
     lease: int = 0
 
 
 class Client:
-    """Safe to share between threads. Every failure is an `EtcdError`, and nothing is retried."""
+    """A client of one member, which is safe to share between threads.
+
+    Every failure is an `EtcdError`, and nothing is retried.
+    """
 
     def __init__(
         self, host: str, port: int, context: ssl.SSLContext | None, timeout: float = 2.0
@@ -91,15 +97,16 @@ class Client:
         timeout: float | None = None,
         headers: Iterable[Header] = (),
     ) -> Message:
-        asked, answered = messages.CALLS[method]
-        path, body = f"/etcdserverpb.{method}", encode(asked, request)
+        request_table, reply_table = messages.CALLS[method]
+        path, body = f"/etcdserverpb.{method}", encode(request_table, request)
         reply = self._channel.call(path, body, timeout or self._timeout, headers)
         with explained(self._channel.address):
-            return decode(answered, reply)
+            return decode(reply_table, reply)
 
     def status(self, timeout: float | None = None) -> EtcdStatus:
         reply = self.call("Maintenance/Status", {}, timeout)
-        # Asking the Alarm service would put an entry in every member's log.
+        # The status lists alarms as errors. A call to the Alarm service would add an entry to every
+        # member's log.
         alarms = filter(None, map(_ALARM.search, reply.errors))
         return EtcdStatus(
             member_id=reply.header.member_id,
@@ -119,42 +126,45 @@ class Client:
         )
 
     def hash(self, revision: int, timeout: float | None = None) -> Hash:
-        """Of the keys' history up to `revision`, or for 0 up to now. Writes wait meanwhile."""
+        """Return the hash of the keys' history up to `revision`, or up to now if that is 0.
+
+        The member applies no writes while it hashes.
+        """
         reply = self.call("Maintenance/HashKV", {"revision": revision}, timeout)
         return Hash(revision or reply.header.revision, reply.compact_revision, reply.hash)
 
     def has_quorum(self, timeout: float | None = None) -> bool:
-        """Whether it answers a linearizable read. It never raises."""
-        at_once_without_leader = [("hasleader", "true")]
+        """Return whether the member answers a linearizable read. This never raises."""
+        fail_fast_without_leader = [("hasleader", "true")]
         try:
-            self.call("KV/Range", _ANY_READ, timeout, at_once_without_leader)
+            self.call("KV/Range", _ANY_READ, timeout, fail_fast_without_leader)
         except EtcdError as error:
             return isinstance(error, Rejected) and bool(_AFTER_QUORUM.search(str(error)))
         return True
 
     def members(self, timeout: float | None = None) -> list[Member]:
-        """As this member knows them: up to date only after `has_quorum`."""
+        """Return the members that this member knows, which are current only after `has_quorum`."""
         listed = self.call("Cluster/MemberList", {}, timeout).members
         return [Member(m.ID, m.name, m.peerURLs, m.clientURLs, m.isLearner) for m in listed]
 
     def add(self, peer_url: str, learner: bool = True, timeout: float | None = None) -> int:
-        """etcd before 3.4 has no learners, and adds a voter."""
+        """Add a member and return its ID. etcd before 3.4 has no learners, and adds a voter."""
         request = {"peerURLs": [peer_url], "isLearner": learner}
         return int(self.call("Cluster/MemberAdd", request, timeout).member.ID)
 
     def promote(self, id: int, timeout: float | None = None) -> None:
-        """With auth on, only the leader accepts this."""
+        """Make a learner a voter. With auth on, only the leader accepts this."""
         self.call("Cluster/MemberPromote", {"ID": id}, timeout)
 
     def remove(self, id: int, timeout: float | None = None) -> None:
         self.call("Cluster/MemberRemove", {"ID": id}, timeout)
 
     def update(self, id: int, peer_url: str, timeout: float | None = None) -> None:
-        """Before etcd 3.5.31 this also promotes a learner."""
+        """Change a member's peer URL. Before etcd 3.5.31 this also promotes a learner."""
         self.call("Cluster/MemberUpdate", {"ID": id, "peerURLs": [peer_url]}, timeout)
 
     def move_leader(self, id: int, timeout: float | None = None) -> None:
-        """Only the leader accepts this."""
+        """Make that member the leader. Only the current leader accepts this."""
         self.call("Maintenance/MoveLeader", {"targetID": id}, timeout)
 
     def disarm(self, member_id: int, alarm: str, timeout: float | None = None) -> None:
@@ -162,12 +172,15 @@ class Client:
         self.call("Maintenance/Alarm", {"action": messages.ALARM_DEACTIVATE, **which}, timeout)
 
     def downgrade(self, series: str) -> None:
-        """Have the members make their data fit for that minor version. Empty: call that off."""
+        """Have the members prepare their data for the minor version `series`, or cancel for ""."""
         action = messages.DOWNGRADE_ENABLE if series else messages.DOWNGRADE_CANCEL
         self.call("Maintenance/Downgrade", {"action": action, "version": series})
 
     def compact(self, revision: int, timeout: float = 600.0) -> None:
-        """Returns when this member has freed the space. Compacted already is no error."""
+        """Compact up to `revision`, and wait until this member has freed the space.
+
+        A revision that is already compacted is not an error.
+        """
         try:
             self.call("KV/Compact", {"revision": revision, "physical": True}, timeout)
         except Rejected as error:
@@ -187,7 +200,7 @@ class Client:
         self.call("Maintenance/Defragment", {}, timeout)
 
     def snapshot(self, timeout: float = 60.0) -> Iterator[bytes]:
-        """The database, then its SHA-256. `timeout` bounds the wait for each piece."""
+        """Yield the database in pieces, then its SHA-256. `timeout` applies to each piece."""
         for reply in self._channel.stream("/etcdserverpb.Maintenance/Snapshot", b"", timeout):
             with explained(self._channel.address):
                 yield decode(messages.CALLS["Maintenance/Snapshot"][1], reply).blob
@@ -201,14 +214,17 @@ class Client:
         return self._range({"key": start, "range_end": end}, timeout)
 
     def put(self, key: str, value: bytes, timeout: float | None = None) -> int:
-        """The revision that the write made."""
+        """Write the key, and return the revision of the write."""
         return int(self.call("KV/Put", {"key": key, "value": value}, timeout).header.revision)
 
     def delete(self, key: str, timeout: float | None = None) -> None:
         self.call("KV/DeleteRange", {"key": key}, timeout)
 
     def swap(self, key: str, value: bytes, revision: int, timeout: float | None = None) -> bool:
-        """Write if the key last changed at `revision` (0: it does not exist)."""
+        """Write the key only if it last changed at `revision`, and return whether it was written.
+
+        A `revision` of 0 means that the key must not exist.
+        """
         unchanged = {"target": messages.COMPARE_MOD, "key": key, "mod_revision": revision}
         txn = {"compare": [unchanged], "success": [{"request_put": {"key": key, "value": value}}]}
         return bool(self.call("KV/Txn", txn, timeout).succeeded)
@@ -219,16 +235,16 @@ class Client:
 
 
 def prefix_range(prefix: str) -> tuple[bytes, bytes]:
-    """The key and range end that cover a prefix."""
+    """Return the key and the range end that cover a prefix."""
     start = prefix.encode()
-    # UTF-8 has no byte 0xff, so the last byte can always be raised.
+    # UTF-8 has no byte 0xff, so the last byte can always be incremented.
     return (start, start[:-1] + bytes([start[-1] + 1])) if start else (b"\0", b"\0")
 
 
 def peer_members(
     host: str, port: int, context: ssl.SSLContext | None, timeout: float = 2.0
 ) -> list[Member]:
-    """The members that a peer port lists. It answers without a quorum, and may be behind."""
+    """Return the members that a peer port lists. It needs no quorum, so the list may be stale."""
     connection = (
         http.client.HTTPSConnection(host, port, timeout=timeout, context=context)
         if context

@@ -44,7 +44,10 @@ def arguments(
     new: bool,
     check_at_start: bool = True,
 ) -> list[str]:
-    """With `check_at_start`, etcd compares its data with its peers' before it serves."""
+    """Return etcd's flags.
+
+    With `check_at_start`, etcd compares its data with its peers' before it serves.
+    """
 
     def urls(hosts: Sequence[str], port: int, scheme: str = "https") -> str:
         return ",".join(url(host, port, scheme) for host in dict.fromkeys(hosts))
@@ -77,21 +80,23 @@ def arguments(
         "log-outputs": "stderr",
     }
     chosen = {name: value for name, value in config.flags.items() if name not in OWNED}
-    usual = defaults(version, chosen, check_at_start)
-    flags = {**usual, **chosen, **{name: value for name, value in owned.items() if value}}
-    if "feature-gates" in usual and chosen.get("feature-gates"):
-        flags["feature-gates"] += f",{usual['feature-gates']}"
+    default_flags = defaults(version, chosen, check_at_start)
+    flags = {**default_flags, **chosen, **{name: value for name, value in owned.items() if value}}
+    if "feature-gates" in default_flags and chosen.get("feature-gates"):
+        flags["feature-gates"] += f",{default_flags['feature-gates']}"
     return [f"--{name}={value}" for name, value in flags.items()]
 
 
 def defaults(
     version: versions.Version, chosen: Mapping[str, str], check_at_start: bool
 ) -> dict[str, str]:
-    """etcd's checks by the clock and after a compaction stay off, as it has them by default.
+    """Return the agent's default flags, which the user's `chosen` flags override.
 
-    They make several members hash at once, and the agents compare the same hashes one at a time.
+    etcd's periodic and post-compaction corruption checks stay off, as they are by default. They
+    make several members hash at once, and the agents compare the same hashes one member at a time.
     """
-    flags, at_start = {"pre-vote": "true"}, str(check_at_start).lower()
+    flags = {"pre-vote": "true"}
+    at_start = str(check_at_start).lower()
     old_name, gate = "experimental-initial-corrupt-check", "InitialCorruptCheck"
     if version.minor < (3, 6):
         flags[old_name] = at_start

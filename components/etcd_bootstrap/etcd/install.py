@@ -1,6 +1,7 @@
 """Fetching an etcd release.
 
-Most agents never do, so what only a download needs is imported then: it is a megabyte.
+Most agents never download one, so the modules that only a download needs are imported on first
+use. They take a megabyte of memory.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ def archive_name(version: str) -> str:
     parsed, architecture = versions.parse(version), programs.architecture()
     if not sys.platform.startswith("darwin"):
         return f"etcd-v{parsed}-linux-{architecture}.tar.gz"
-    # 3.4 has no build for Apple's processors, which run the other one.
+    # 3.4 has no build for Apple's arm64 processors, but they can run the amd64 build.
     return f"etcd-v{parsed}-darwin-{'amd64' if parsed.minor < (3, 5) else architecture}.zip"
 
 
@@ -47,9 +48,10 @@ def install(
     fetch: Fetch,
     nearest: str = "",
 ) -> Path:
-    """The folder that holds this version's executables. `fetch` reads what is not https.
+    """Install this version unless it is there already, and return its folder of executables.
 
-    `nearest` is the official source to try first.
+    `fetch` downloads from a mirror whose URL is not https. `nearest` is the official source to try
+    first.
     """
     version = str(versions.parse(str(version)))
     folder = binaries / version
@@ -61,7 +63,8 @@ def install(
     binaries.mkdir(mode=0o755, parents=True, exist_ok=True)
     with open(binaries / ".lock", "ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Members on one machine share the folder.
-        failures, official = [], sorted(OFFICIAL, key=lambda source: source != nearest)
+        failures = []
+        official = sorted(OFFICIAL, key=lambda source: source != nearest)
         for mirror in [downloads.mirror.rstrip("/")] if downloads.mirror else official:
             try:
                 if not (folder / "etcd").exists():
@@ -101,7 +104,7 @@ def _install(release: str, folder: Path, downloads: Downloads, fetch: Fetch) -> 
 
 
 def listed(release: str, name: str, read: Fetch) -> str:
-    """The archive's checksum, from the SHA256SUMS in the folder `release`."""
+    """Return the checksum of the archive `name`, from the SHA256SUMS under the URL `release`."""
     for line in b"".join(read(f"{release}/SHA256SUMS")).decode(errors="replace").splitlines():
         words = line.split()
         if len(words) == 2 and words[1].lstrip("*./") == name:

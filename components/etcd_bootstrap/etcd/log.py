@@ -12,7 +12,7 @@ ENVIRONMENT = re.compile(
     "|too many open files|cannot allocate memory|out of memory|read-only file system"
     "|input/output error|already in use|already locked|resource temporarily unavailable"
 )
-"""Failures that say nothing about the data, however they are reported."""
+"""Failures of the machine. They never count as damage, even in a message that suggests it."""
 _DISK = re.compile("no space left|disk quota exceeded|input/output error")
 _DAMAGE = re.compile(
     r"\bwal(pb)?: |\bsnap: |(read|open|repair) WAL|crc mismatch|proto:\s"
@@ -25,7 +25,7 @@ _DAMAGE = re.compile(
 _V2_ENTRY = re.compile(
     r"disallowed v2 WAL|legacy v2 request|MustUnmarshal.*\n.*\n.*/apply\.Apply\n"
 )
-"""A sound entry that this etcd is too new to read."""
+"""Matches a failure on a valid v2 log entry that this etcd is too new to read."""
 _V2_KEYS = "custom content in v2store"
 _CRASH = re.compile(r"panic: |fatal error: |unexpected fault address")
 _REMOVED = "the member has been permanently removed from the cluster"
@@ -51,17 +51,19 @@ _HINTS = {
 
 @dataclass(frozen=True)
 class Exit:
+    """Why etcd exited, as far as its log says."""
+
     reason: str
     removed: bool = False
     """The cluster has removed this member."""
     damaged: bool = False
-    """Its data cannot be used, so starting it again will not help."""
+    """The member's data cannot be used, so starting etcd again will not help."""
     version_too_old: bool = False
-    """The cluster's version has risen above its own."""
+    """The cluster's version is newer than this etcd."""
     killed: bool = field(default=False, compare=False)
-    """Something else ended it."""
+    """etcd was stopped or killed from outside, or logged no reason."""
     contradicted_by: int = 0
-    """The peers whose hash differs from its own, if that is why it did not start."""
+    """If etcd's corruption check stopped it from starting: how many peers had a different hash."""
 
     @property
     def disk_failed(self) -> bool:
@@ -69,7 +71,10 @@ class Exit:
 
 
 def exit_of(lines: Sequence[str]) -> Exit:
-    """Judge the end of one run's log. What is not known to be damage is not called damage."""
+    """Work out why etcd exited from the last lines of one run's log.
+
+    Only a failure that is known to mean damaged data is reported as damage.
+    """
     entries = [_entry(line) for line in lines]
     if any(e.get("msg") == "server error" and e.get("error") == _REMOVED for e in entries):
         return Exit("its member was removed from the cluster", removed=True)
@@ -86,7 +91,7 @@ def exit_of(lines: Sequence[str]) -> Exit:
             if _V2_ENTRY.search(reason + stack):
                 return Exit(reason[:300])
             if "inconsistency with peers" in reason:
-                return Exit(reason[:300], contradicted_by=_differing(entries))
+                return Exit(reason[:300], contradicted_by=_count_differing_peers(entries))
             return _failure(reason, _crashed_in_database(stack.splitlines()))
         if _CRASH.match(line):
             return _failure(line, _crashed_in_database(lines[at:]))
@@ -101,8 +106,9 @@ def exit_of(lines: Sequence[str]) -> Exit:
 
 
 def hint_of(lines: Sequence[str]) -> str:
+    """Return advice on the latest known problem with a peer in these lines, or "" if none."""
     for entry in map(_entry, reversed(lines)):
-        # Anyone can knock on the client port with a bad certificate.
+        # Anyone can connect to the client port with a bad certificate, so those errors are skipped.
         if entry.get("level") not in ("warn", "error") or "on client endpoint" in str(entry):
             continue
         text = f"{entry.get('msg')} {entry.get('error')}"
@@ -113,7 +119,7 @@ def hint_of(lines: Sequence[str]) -> str:
 
 
 def last_message(lines: Sequence[str]) -> str:
-    """Only etcd's fixed words, never the fields that can hold a key."""
+    """Return the last entry's fixed message, without its other fields, which can hold a key."""
     messages = (entry["msg"] for entry in map(_entry, reversed(lines)) if "msg" in entry)
     return str(next(messages, ""))[:120]
 
@@ -126,17 +132,21 @@ def _entry(line: str) -> dict[str, object]:
     return entry if isinstance(entry, dict) else {}
 
 
-def _failure(reason: str, suspect: bool) -> Exit:
-    damaged = (suspect or bool(_DAMAGE.search(reason))) and not ENVIRONMENT.search(reason)
+def _failure(reason: str, in_database: bool) -> Exit:
+    damaged = (in_database or bool(_DAMAGE.search(reason))) and not ENVIRONMENT.search(reason)
     return Exit(reason[:300], damaged=damaged, version_too_old="server version is lower" in reason)
 
 
-def _differing(entries: Sequence[dict[str, object]]) -> int:
-    """By their addresses, since etcd logs every peer's ID as 0."""
+def _count_differing_peers(entries: Sequence[dict[str, object]]) -> int:
+    """Count the peers whose hash differed.
+
+    They are told apart by address: etcd logs each ID as 0.
+    """
     differing = (e for e in entries if "different hash values" in str(e.get("msg")))
     return len({str(entry.get("remote-peer-endpoints")) for entry in differing})
 
 
 def _crashed_in_database(trace: Sequence[str]) -> bool:
+    """Return whether the innermost frame outside Go's standard library belongs to bbolt."""
     frames = (line for line in trace if re.match(r"[\w.-]+\.\w+/\S+$|[\w.-]+\.\w+/\S+\(", line))
     return next(frames, "").startswith("go.etcd.io/bbolt")

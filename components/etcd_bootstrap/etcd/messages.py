@@ -46,7 +46,9 @@ _STATUS = {
     "downgradeInfo": (13, {"targetVersion": (2, str)}),
 }
 _HASH = {**_REPLY, "hash": (2, int), "compact_revision": (3, int)}
-_NAME, _ROLE, _ROLES = {"name": (1, str)}, {"role": (1, str)}, {"roles": (2, [str])}
+_NAME = {"name": (1, str)}
+_ROLE = {"role": (1, str)}
+_ROLES = {"roles": (2, [str])}
 _PERMISSION = {"permType": (1, int), "key": (2, bytes), "range_end": (3, bytes)}
 
 CALLS: dict[str, tuple[Table, Table]] = {
@@ -87,9 +89,13 @@ CALLS: dict[str, tuple[Table, Table]] = {
     "Auth/RoleGrantPermission": ({**_NAME, "perm": (2, _PERMISSION)}, {}),
     "Auth/RoleRevokePermission": ({**_ROLE, "key": (2, bytes), "range_end": (3, bytes)}, {}),
 }
-"""By method: its request and its reply."""
+"""The tables of each method's request and reply."""
 
-COMPARE_MOD, ALARM_DEACTIVATE, DOWNGRADE_ENABLE, DOWNGRADE_CANCEL = 2, 2, 1, 2
+# Values of etcd's enums.
+COMPARE_MOD = 2
+ALARM_DEACTIVATE = 2
+DOWNGRADE_ENABLE = 1
+DOWNGRADE_CANCEL = 2
 ALARMS = {"NOSPACE": 1, "CORRUPT": 2}
 
 WAL_RECORD = {"type": (1, int), "data": (3, bytes)}

@@ -1,7 +1,7 @@
 """etcd as a process that outlives the agent.
 
-etcd holds a lock on its pid file for as long as it lives. So a reused pid misleads nobody, any
-agent can find it, and waiting for the lock is waiting for its exit.
+etcd holds a lock on its pid file for as long as it runs. So a reused pid is never mistaken for
+etcd, a restarted agent can find the running etcd, and waiting for the lock waits for etcd's exit.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ LOG_LIMIT = 8 << 20
 GRACE = 15.0
 """Seconds between asking a detached etcd to stop and killing it."""
 _TAIL = 4000
-"""Lines: enough to reach back past the stacks that a crash prints."""
+"""How many lines of the log are read: enough to reach back past the stacks that a crash prints."""
 
 
 def open_process(boot: Boot) -> Process:
@@ -40,7 +40,7 @@ def open_process(boot: Boot) -> Process:
 
 class Process(abc.ABC):
     owner: tuple[int, int] | None = None
-    """The uid and gid that must own the data. None: the agent's own."""
+    """The uid and gid that must own the data, or None for the agent's own."""
 
     def __init__(self, home: Path) -> None:
         home.mkdir(parents=True, exist_ok=True)
@@ -48,10 +48,10 @@ class Process(abc.ABC):
         self._pid_file = home / "etcd.pid"
         self._callbacks: list[Callable[[], object]] = []
         self._watching = threading.Lock()
-        self._last_run: list[str] = []
+        self._last_exit_lines: list[str] = []
 
     def start(self, binary: Path, arguments: Sequence[str]) -> None:
-        """Returns once etcd runs, or has already exited."""
+        """Start etcd, and return once it is running or has already exited."""
         if self.running():
             raise EtcdError("etcd is already running")
         try:
@@ -59,13 +59,17 @@ class Process(abc.ABC):
         except OSError as error:
             raise EtcdError(f"etcd cannot be started: {error}") from None
         if not self.running():
-            self._exited()
+            self._notify_exit()
 
     @abc.abstractmethod
     def stop(self) -> None:
-        """Returns only when etcd has exited."""
+        """Stop etcd, and return only when it has exited."""
 
     def running(self) -> bool:
+        """Return whether etcd is running.
+
+        If it is, make sure that a thread watches for its exit.
+        """
         try:
             descriptor = os.open(self._pid_file, os.O_RDONLY)
         except FileNotFoundError:
@@ -74,7 +78,9 @@ class Process(abc.ABC):
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             if self._watching.acquire(blocking=False):
-                threading.Thread(target=self._wait, args=[os.dup(descriptor)], daemon=True).start()
+                threading.Thread(
+                    target=self._watch_for_exit, args=[os.dup(descriptor)], daemon=True
+                ).start()
             return True
         finally:
             os.close(descriptor)
@@ -86,16 +92,20 @@ class Process(abc.ABC):
         self.running()
 
     def last_exit(self) -> Exit:
-        self._last_run = self._log(_TAIL)
-        return log.exit_of(self._last_run)
+        self._last_exit_lines = self._log(_TAIL)
+        return log.exit_of(self._last_exit_lines)
 
     def recent(self) -> list[str]:
-        """The end of its log, after that of the last run that ended by itself."""
-        earlier, self._last_run = self._last_run, []
+        """Return the end of etcd's log.
+
+        The lines that `last_exit` last read come first, once, so that a restart does not hide why
+        the previous run ended.
+        """
+        earlier, self._last_exit_lines = self._last_exit_lines, []
         return [*earlier, *self._log(_TAIL)]
 
     def hint(self) -> str:
-        """A cause of trouble that etcd has lately logged, as a clause. Empty if there is none."""
+        """Return a clause on a cause of trouble that etcd has lately logged, or "" if none."""
         return log.hint_of(self._log(50))
 
     def last_message(self) -> str:
@@ -106,29 +116,29 @@ class Process(abc.ABC):
 
     @abc.abstractmethod
     def _log(self, count: int) -> list[str]:
-        """The last lines of the latest run."""
+        """Return the last `count` lines that the latest run logged."""
 
     def pid(self) -> int:
-        """Of the latest run, which may have ended."""
+        """Return the pid of the latest run, which may have ended, or 0 if it is not known."""
         try:
             return int(self._pid_file.read_text())
         except (FileNotFoundError, ValueError):
             return 0
 
-    def _wait(self, descriptor: int) -> None:
+    def _watch_for_exit(self, descriptor: int) -> None:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_SH)
         finally:
             os.close(descriptor)
             self._watching.release()
-        self._exited()
+        self._notify_exit()
         self.running()  # The next run may have begun while this thread still watched.
 
-    def _exited(self) -> None:
+    def _notify_exit(self) -> None:
         for callback in self._callbacks:
             callback()
 
-    def _gone(self, within: float) -> bool:
+    def _wait_until_stopped(self, within: float) -> bool:
         deadline = time.monotonic() + within
         while self.running():
             if time.monotonic() > deadline:
@@ -138,6 +148,8 @@ class Process(abc.ABC):
 
 
 class _Detached(Process):
+    """etcd as a process in a session of its own, which logs to a file."""
+
     def __init__(self, home: Path) -> None:
         super().__init__(home)
         self._log_file = home / "etcd.log"
@@ -155,7 +167,7 @@ class _Detached(Process):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, number)
                     os.kill(pid, signal.SIGCONT)
-            if self._gone(timeout):
+            if self._wait_until_stopped(timeout):
                 return
         raise EtcdError(f"etcd (pid {self.pid()}) does not exit, even when killed")
 
@@ -182,7 +194,7 @@ class _Detached(Process):
             time.sleep(0.002)
 
     def _rotate(self) -> None:
-        """etcd keeps the file open, so copy and truncate it."""
+        """Move the end of the log to `etcd.log.1`, by copying, since etcd keeps the file open."""
         older = self._log_file.with_suffix(".log.1")
         both = _tail(older, LOG_LIMIT // 4) + _tail(self._log_file, LOG_LIMIT // 4)
         older.write_bytes(both)
@@ -193,6 +205,8 @@ class _Detached(Process):
 
 
 class _Unit(Process):
+    """etcd as a systemd unit, which runs as its own user and logs to systemd's journal."""
+
     owner: tuple[int, int]
 
     def __init__(self, home: Path) -> None:
@@ -212,7 +226,7 @@ class _Unit(Process):
 
     def stop(self) -> None:
         programs.run(["systemctl", "stop", UNIT], 300)
-        if not self._gone(60):
+        if not self._wait_until_stopped(60):
             raise EtcdError(f"etcd still runs after {UNIT} has stopped")
 
     def _launch(self, command: Sequence[str]) -> None:
@@ -241,7 +255,7 @@ class _Unit(Process):
 
     def _log(self, count: int) -> list[str]:
         try:
-            # systemd forgets the pid of a unit that ended well.
+            # systemd forgets the pid of a unit that exited cleanly.
             pid = int(self._property("ExecMainPID")) or self.pid()
             with contextlib.suppress(EtcdError):
                 programs.run(["journalctl", "--sync"], 10)

@@ -21,11 +21,12 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----(.*?)-----END CERTIFICATE
 
 
 class TlsFiles:
-    """etcd reads a certificate and then its key at every handshake, in two steps.
+    """Writes the certificate files, and makes TLS contexts from them.
 
-    Nothing makes two reads atomic, not even one file for both, so a renewal that changes a key
-    can fail a handshake that falls between them; the client dials again. Keeping the pair in one
-    file holds that to one rename, and means that a crash never leaves a mismatch behind.
+    etcd reads a certificate and then its key at every handshake. Those two reads are not atomic,
+    even from one file, so a renewal that changes a key can fail a handshake that falls between
+    them. The client then dials again. Each certificate shares a file with its key, so that a
+    renewal is a single rename and a crash never leaves a mismatched pair behind.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -38,20 +39,21 @@ class TlsFiles:
         self.admin_key = folder / "admin-key.pem"
 
     def write(self, keys: Keys, group: int | None = None) -> None:
-        """Keys that do not load are refused, and leave the files as they were."""
+        """Write the files, readable by `group`. Keys that do not load raise, and change no file."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        _share(self.folder, 0o750, group)
+        _set_access(self.folder, 0o750, group)
         self._check(keys)
         for path, text in (
             (self.client_ca, keys.client_ca),
             (self.peer_ca, keys.peer_ca),
-            (self.server_cert, _joined(keys.server)),
-            (self.peer_cert, _joined(keys.peer)),
+            (self.server_cert, _cert_and_key(keys.server)),
+            (self.peer_cert, _cert_and_key(keys.peer)),
         ):
-            _put(path, text, group)
-        # etcd has no use for these. The agent reads the pair from the first; etcdctl takes both.
-        _put(self.admin_cert, _joined(keys.admin), None)
-        _put(self.admin_key, keys.admin.key, None)
+            _write_if_changed(path, text, group)
+        # etcd does not read these two. The agent loads the pair from the first, and etcdctl takes
+        # both.
+        _write_if_changed(self.admin_cert, _cert_and_key(keys.admin), None)
+        _write_if_changed(self.admin_key, keys.admin.key, None)
 
     def admin_context(self) -> ssl.SSLContext:
         return _context(ssl.PROTOCOL_TLS_CLIENT, self.client_ca, self.admin_cert)
@@ -64,13 +66,13 @@ class TlsFiles:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         for name, bundle in (("client", keys.client_ca), ("peer", keys.peer_ca)):
             try:
-                context.load_verify_locations(cadata="\n".join(_blocks(bundle)))
+                context.load_verify_locations(cadata="\n".join(_pem_blocks(bundle)))
             except (ssl.SSLError, ValueError, TypeError):
                 raise FormatError(f"the {name} CA is not a PEM certificate") from None
         trial = self.folder / ".trial.pem"
         try:
             for name, pair in (("server", keys.server), ("peer", keys.peer), ("admin", keys.admin)):
-                files.write(trial, _joined(pair).encode())
+                files.write(trial, _cert_and_key(pair).encode())
                 try:
                     context.load_cert_chain(trial, password="")
                 except ssl.SSLError:
@@ -82,18 +84,18 @@ class TlsFiles:
 
 
 def expiry(keys: Keys) -> float:
-    """When the first certificate or CA expires."""
+    """Return the time at which the first of the certificates and CAs expires."""
     bundles = (keys.client_ca, keys.peer_ca, keys.server.cert, keys.peer.cert, keys.admin.cert)
-    return min(_ends("\n".join(bundles)), default=0.0)
+    return min(_expiry_times("\n".join(bundles)), default=0.0)
 
 
 @functools.lru_cache(maxsize=4)
 def last_end(bundle: str) -> float:
-    """When the last of these CAs expires."""
-    return max(_ends(bundle), default=0.0)
+    """Return the time at which the last of the CAs in this PEM bundle expires."""
+    return max(_expiry_times(bundle), default=0.0)
 
 
-def _ends(bundle: str) -> list[float]:
+def _expiry_times(bundle: str) -> list[float]:
     try:
         return [_not_after(base64.b64decode(body)) for body in _CERTIFICATE.findall(bundle)]
     except (ValueError, IndexError):
@@ -103,7 +105,8 @@ def _ends(bundle: str) -> list[float]:
 def _context(protocol: int, ca: Path, pair: Path) -> ssl.SSLContext:
     context = ssl.SSLContext(protocol)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
-    # Members are dialled by address, and these CAs sign for this cluster.
+    # Host names are not checked: members are dialled by address, and these CAs sign for this
+    # cluster.
     context.check_hostname = False
     context.verify_mode = ssl.CERT_REQUIRED
     context.verify_flags |= PARTIAL_CHAIN
@@ -112,33 +115,34 @@ def _context(protocol: int, ca: Path, pair: Path) -> ssl.SSLContext:
     return context
 
 
-def _blocks(bundle: str) -> list[str]:
+def _pem_blocks(bundle: str) -> list[str]:
     return [match[0] for match in _CERTIFICATE.finditer(bundle)]
 
 
-def _joined(pair: Pair) -> str:
+def _cert_and_key(pair: Pair) -> str:
     return f"{pair.cert.strip()}\n{pair.key.strip()}\n"
 
 
-def _put(path: Path, text: str, group: int | None) -> None:
+def _write_if_changed(path: Path, text: str, group: int | None) -> None:
     if path.exists() and path.read_bytes() == text.encode():
-        _share(path, 0o640, group)
+        _set_access(path, 0o640, group)
         return
-    # etcd must be able to read the file from the moment that it has its name.
+    # The access rights are set before the rename, so that etcd can read the file at every moment.
     staged = path.with_name(f".{path.name}.next")
     files.write(staged, text.encode())
-    _share(staged, 0o640, group)
+    _set_access(staged, 0o640, group)
     files.rename(staged, path)
 
 
-def _share(path: Path, mode: int, group: int | None) -> None:
+def _set_access(path: Path, mode: int, group: int | None) -> None:
+    """Give the path this mode and group. Without a group, only its owner has access."""
     if group is not None:
         os.chown(path, -1, group)
     path.chmod(mode & 0o700 if group is None else mode)
 
 
 def _elements(der: bytes) -> list[tuple[int, bytes]]:
-    """The tags and contents of a run of DER values."""
+    """Return the tag and content of each DER value in a series of them."""
     found, at = [], 0
     while at < len(der):
         tag, size, at = der[at], der[at + 1], at + 2
@@ -151,8 +155,9 @@ def _elements(der: bytes) -> list[tuple[int, bytes]]:
 
 
 def _not_after(der: bytes) -> float:
+    """Return the expiry time of a DER certificate."""
     signed = _elements(_elements(der)[0][1])[0][1]
-    # The sequences are the algorithm, the issuer, the validity, and so on.
+    # The signed part's SEQUENCE values (tag 0x30) are the algorithm, the issuer, the validity...
     validity = [content for tag, content in _elements(signed) if tag == 0x30][2]
     stamp = _elements(validity)[1][1].decode()
     if len(stamp) == len("YYMMDDHHMMSSZ"):

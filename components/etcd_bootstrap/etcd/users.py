@@ -22,12 +22,14 @@ class Users:
         self._client = client
 
     def enforced(self) -> bool:
+        """Return whether auth is on."""
         try:
             return bool(self._call("AuthStatus", {}).enabled)
         except Rejected as error:
             if error.code != _UNIMPLEMENTED:
                 raise
-        # etcd 3.4 cannot be asked, but turns away a login with no name in two different ways.
+        # etcd 3.4 has no AuthStatus. But the error for a login with no name shows whether auth is
+        # on.
         try:
             self._call("Authenticate", {})
         except Rejected as error:
@@ -44,7 +46,7 @@ class Users:
         return tuple(self._call("UserList", {}).users)
 
     def add(self, user: str) -> None:
-        """It has no password, so only a certificate with its name can be it."""
+        """Add a user with no password, who can log in only with a certificate of that name."""
         self._call("UserAdd", {"name": user, "options": {"no_password": True}})
 
     def delete(self, user: str) -> None:
@@ -73,7 +75,7 @@ class Users:
         return {Permission(p.permType, p.key, p.range_end) for p in found}
 
     def permit(self, role: str, permission: Permission) -> None:
-        """It replaces the role's permission on the same range."""
+        """Grant the role a permission, which replaces any that it has on the same range."""
         perm = dict(zip(("permType", "key", "range_end"), permission))
         self._call("RoleGrantPermission", {"name": role, "perm": perm})
 

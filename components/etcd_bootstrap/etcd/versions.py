@@ -31,25 +31,25 @@ class _Patches:
     oldest: int
     newest: int
     bump: int = 0
-    """The first whose restore can raise the revision."""
+    """The first patch whose restore can raise the revision."""
     defrag: int = 0
-    """The first whose online defragmentation cannot lose a write."""
-    leave: int = 0
-    """The first from which the next minor version may be reached, and to which it may return."""
-    back: int | None = None
-    """The first that can prepare its data for the minor version before."""
+    """The first patch whose online defragmentation cannot lose a write."""
+    upgrade: int = 0
+    """The first patch that can upgrade to the next minor version, or be downgraded to from it."""
+    downgrade: int | None = None
+    """The first patch that can prepare its data for the previous minor version. None: none can."""
 
 
 _SUPPORTED = {
     (3, 4): _Patches(oldest=22, newest=45, bump=27, defrag=38),
-    (3, 5): _Patches(oldest=6, newest=37, bump=10, defrag=23, leave=32),
-    (3, 6): _Patches(oldest=0, newest=18, defrag=5, leave=11, back=0),
-    (3, 7): _Patches(oldest=0, newest=5, back=2),
+    (3, 5): _Patches(oldest=6, newest=37, bump=10, defrag=23, upgrade=32),
+    (3, 6): _Patches(oldest=0, newest=18, defrag=5, upgrade=11, downgrade=0),
+    (3, 7): _Patches(oldest=0, newest=5, downgrade=2),
 }
 NEWEST = tuple(Version(minor, patches.newest) for minor, patches in _SUPPORTED.items())
 """The newest known release of each supported minor version."""
 DEFAULT = max(NEWEST)
-"""What a cluster runs while `version` is unset, if its settings allow it and it can be had."""
+"""The version used while `version` is unset, if the settings allow it and it is available."""
 
 
 def parse(text: str) -> Version:
@@ -66,10 +66,10 @@ def minor(text: str) -> Minor:
 
 
 def check(text: str, checksums: Collection[str] = ()) -> Version:
-    """The version, if a cluster may run it.
+    """Parse the version, and raise ValueError unless a cluster may run it.
 
-    `checksums` names the archives that the user vouches for, which admits a patch release that
-    is newer than this package.
+    `checksums` names the archives for which the user gave a checksum. That allows a patch release
+    that is newer than this package.
     """
     version = parse(text)
     patches = _SUPPORTED.get(version.minor)
@@ -81,8 +81,8 @@ def check(text: str, checksums: Collection[str] = ()) -> Version:
             f"etcd {version} is unsafe: releases before {Version(version.minor, patches.oldest)} "
             f"have bugs that can leave members with different data. Use {newest(version.minor)}"
         )
-    vouched = any(name.startswith(f"etcd-v{version}-") for name in checksums)
-    if version.patch > patches.newest and not vouched:
+    has_checksum = any(name.startswith(f"etcd-v{version}-") for name in checksums)
+    if version.patch > patches.newest and not has_checksum:
         raise ValueError(
             f"etcd {version} is unknown to this release of pulumi-etcd: use "
             f"{newest(version.minor)}, upgrade pulumi-etcd, or give its archive's checksum"
@@ -91,7 +91,10 @@ def check(text: str, checksums: Collection[str] = ()) -> Version:
 
 
 def best(available: Iterable[str], checksums: Collection[str] = ()) -> str:
-    """The newest of these that suits a new cluster, or nothing. 3.4 cannot restore unaided."""
+    """Return the newest of these versions that suits a new cluster, or "" if none does.
+
+    3.4 is never chosen, since it cannot restore a backup unaided.
+    """
     usable = []
     for text in available:
         with contextlib.suppress(ValueError):
@@ -100,7 +103,7 @@ def best(available: Iterable[str], checksums: Collection[str] = ()) -> str:
 
 
 def step_error(old: str, new: str, serves_v2: bool = False) -> str:
-    """Why a running cluster cannot go from one version to the other. Empty if it can."""
+    """Return why a running cluster cannot go from `old` to `new`, or "" if it can."""
     start, end = parse(old), parse(new)
     if start.minor == end.minor:
         return ""
@@ -112,16 +115,18 @@ def step_error(old: str, new: str, serves_v2: bool = False) -> str:
         )
     if end < start:
         cause = _downgrade_error(start, end)
-        return cause and f"{refusal}: {cause}"
+        return f"{refusal}: {cause}" if cause else ""
     if serves_v2 and not has_v2(new):
         return (
             f"{refusal} while v2_api is on: a v2 request would crash the members that have moved. "
             "Delete the v2 keys, turn v2_api off with one `pulumi up`, and upgrade with the next"
         )
+    # The versions that the cluster must run on the way.
     stops = [
-        Version(minor, max(patches.leave, patches.oldest))
+        Version(minor, max(patches.upgrade, patches.oldest))
         for minor, patches in _SUPPORTED.items()
-        if start.minor < minor < end.minor or (minor == start.minor and start.patch < patches.leave)
+        if start.minor < minor < end.minor
+        or (minor == start.minor and start.patch < patches.upgrade)
     ]
     if not stops:
         return ""
@@ -135,27 +140,28 @@ def step_error(old: str, new: str, serves_v2: bool = False) -> str:
 
 
 def _downgrade_error(start: Version, end: Version) -> str:
-    back = _SUPPORTED[start.minor].back if start.minor in _SUPPORTED else None
-    if back is None:
+    """Return why a cluster cannot go back from `start` to an older minor version, or ""."""
+    first_patch = _SUPPORTED[start.minor].downgrade if start.minor in _SUPPORTED else None
+    if first_patch is None:
         return (
             f"etcd {series(start.minor)} cannot go back a minor version in place. Keep a "
             f"{series(start.minor)} version, or seed a new cluster from a backup that "
             f"etcd {series(end.minor)} took"
         )
-    if start.patch < back:
-        first = Version(start.minor, back)
+    if start.patch < first_patch:
+        first = Version(start.minor, first_patch)
         return f"only {first} and later can go back. Set version to {first} or a later one first"
     before = (start.major, start.minor[1] - 1)
-    stop = Version(before, _SUPPORTED[before].leave)
+    stop = Version(before, _SUPPORTED[before].upgrade)
     if end.minor < before:
         return f"etcd goes back one minor version at a time. Set version to {newest(before)} first"
-    return (
-        f"only {stop} and later can take over its data. Use {newest(before)}" if end < stop else ""
-    )
+    if end < stop:
+        return f"only {stop} and later can take over its data. Use {newest(before)}"
+    return ""
 
 
 def can_bump(version: str) -> bool:
-    """Whether its restore has `--bump-revision` and `--mark-compacted`."""
+    """Return whether this version's restore has `--bump-revision` and `--mark-compacted`."""
     parsed = parse(version)
     return parsed.patch >= _patches(parsed).bump
 
@@ -166,7 +172,7 @@ def safe_online_defrag(version: str) -> bool:
 
 
 def has_v2(version: str) -> bool:
-    """Whether it can serve the v2 API."""
+    """Return whether this version can serve the v2 API."""
     return parse(version).minor < (3, 6)
 
 
@@ -185,5 +191,8 @@ def newest(minor: Minor) -> Version:
 
 
 def can_diverge(version: str) -> bool:
-    """Whether a transaction with a read that fails can leave its members with different data."""
+    """Return whether a transaction whose read fails can leave members with different data.
+
+    `etcd.files.transactions` explains the bug.
+    """
     return minor(version) < (3, 7)

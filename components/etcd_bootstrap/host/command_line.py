@@ -1,4 +1,4 @@
-"""A parser for command lines that drops no flag in silence."""
+"""A command-line parser that never silently ignores a flag."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from typing import Any
 class StrictParser(argparse.ArgumentParser):
     """Refuses a second value for the same setting, where argparse would keep only the last.
 
-    That holds across a command's name too. A flag that may be repeated takes `action="append"`.
+    It does so even when one value comes before a subcommand and the other after. A flag that may
+    be repeated takes `action="append"`.
     """
 
     def __init__(self, *args: Any, given: dict[str, str] | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.given = {} if given is None else given
-        """The flag that has set each destination. A parser shares this with its commands."""
+        """The flag that has set each destination. A parser shares this with its subparsers."""
         self.register("action", None, _StoreOnce)
         self.register("action", "store", _StoreOnce)
         self.register("action", "store_const", functools.partial(_StoreOnce, nargs=0))

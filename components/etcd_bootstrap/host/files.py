@@ -1,4 +1,4 @@
-"""Writes that survive a crash: whole, or not at all."""
+"""File operations, such as writes that are atomic even in a crash."""
 
 from __future__ import annotations
 
@@ -26,13 +26,16 @@ def write(path: Path, data: bytes | Iterable[bytes], mode: int = 0o600) -> None:
 
 
 def write_scratch(path: Path, chunks: Iterable[bytes]) -> None:
-    """A private copy that is not synced, since it is fetched afresh after a crash."""
+    """Write a private file without syncing it.
+
+    It is for data that is fetched again after a crash.
+    """
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.writelines(chunks)
 
 
 def size(path: Path) -> int:
-    """The room that a file or a folder takes. It may change or vanish meanwhile."""
+    """Return the bytes that a file or a folder takes on disk. Files may vanish meanwhile."""
     inside = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
     total = 0
     for file in (str(path), *inside):
@@ -52,7 +55,7 @@ def rename(source: Path, target: Path) -> None:
 
 
 def warm(path: Path) -> None:
-    """Read a file into the page cache, in order, which is much quicker than at random."""
+    """Read a file into the page cache. Reading it in order is much quicker than random access."""
     piece = bytearray(1 << 20)
     with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
         while file.readinto(piece):

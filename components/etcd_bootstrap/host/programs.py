@@ -12,27 +12,31 @@ from etcd_bootstrap.errors import ProgramError
 
 
 class Failed(ProgramError):
-    """The program ran, and chose to exit with an error."""
+    """The program ran, and exited with a status that means failure."""
 
     def __init__(self, name: str, output: str) -> None:
         lines = output.strip().splitlines() or ["no output"]
         causes = [line for line in lines if line.startswith(("Error:", "panic:", "fatal error:"))]
         self.printed = output
+        """All that the program printed."""
         self.output = " ".join(output.split())[-500:]
+        """The end of what it printed, on one line."""
         self.cause = (causes[0] if causes else lines[-1]).removeprefix("Error: ")[:300]
+        """The line that best says why it failed."""
         super().__init__(f"{name} failed: {self.cause}")
 
 
 def architecture() -> str:
-    """As Go spells it."""
+    """Return the machine's architecture as Go spells it, such as `amd64`."""
     machine = os.uname().machine.lower()
     return {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
 
 
 def environment() -> dict[str, str]:
-    """Not the agent's own: etcd takes ETCD_* as settings, and has no use for credentials.
+    """Return the minimal environment in which programs run.
 
-    With no locale in it, programs speak English.
+    The agent's own is not passed on: etcd takes ETCD_* variables as settings, and has no use for
+    credentials. No locale is set, so programs print their messages in English.
     """
     variables = {"PATH": os.environ.get("PATH", os.defpath)}
     if architecture() != "amd64":
@@ -48,8 +52,13 @@ def run(
     given: bytes = b"",
     inherit: bool = False,
 ) -> str:
-    """What it printed. With `inherit` it has the caller's whole environment."""
-    name, variables = Path(command[0]).name, None if inherit else environment()
+    """Run a program with `given` as its input, and return its standard output.
+
+    An exit status that is not in `accept` raises `Failed`. With `inherit`, the program gets this
+    process's whole environment.
+    """
+    name = Path(command[0]).name
+    variables = None if inherit else environment()
     try:
         done = subprocess.run(
             command, input=given, capture_output=True, env=variables, timeout=timeout
@@ -69,10 +78,11 @@ def run(
 def tethered(
     command: Sequence[str | Path], folder: Path, log: Path, owner: tuple[int, int] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Run it in the folder. It is killed at the end of the block, or if this process dies.
+    """Run a program in `folder`. It is killed at the end of the block, or if this process dies.
 
-    With `owner` it has that user and group, and no others.
+    With `owner`, it runs as that user and group, with no supplementary groups.
     """
+    # A background shell waits for the pipe from this process to close, then kills its own group.
     script = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -9 0) & exec "$@" 3<&-'
     with open(log, "wb") as output:
         process = subprocess.Popen(
@@ -82,7 +92,7 @@ def tethered(
             stderr=output,
             cwd=folder,
             env=environment(),
-            start_new_session=True,  # So the group that it kills is its own.
+            start_new_session=True,  # So that the process group holds nothing else.
             user=owner and owner[0],
             group=owner and owner[1],
             extra_groups=[] if owner else None,
@@ -92,7 +102,7 @@ def tethered(
 
 
 def system(*command: str, timeout: float = 600, accept: Collection[int] = (0,)) -> str:
-    """Run one of the system's tools, whose failure means little without its whole command."""
+    """Run one of the system's tools as `run` does. A failure's message quotes the whole command."""
     try:
         return run(command, timeout, accept=accept)
     except Failed as error:

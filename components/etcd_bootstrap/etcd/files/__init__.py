@@ -1,1 +1,1 @@
-"""All that knows etcd's insides: its log, its database, its raft messages and its tools."""
+"""All the code that depends on etcd's internals: its log, database, raft messages and tools."""

@@ -1,4 +1,4 @@
-"""Reads a few facts from a snapshot with no etcd at hand. The layout is bbolt's, little-endian."""
+"""Reads a database or snapshot file without etcd. The layout is bbolt's, little-endian."""
 
 from __future__ import annotations
 
@@ -11,100 +11,116 @@ from typing import BinaryIO
 from etcd_bootstrap.errors import Damaged
 
 HEAD = 1 << 17
-"""Bytes that hold the two first pages, whatever their size."""
+"""This many bytes at the start of a file hold both meta pages, whatever the page size."""
 _MAGIC = 0xED0CDAED
-_HEADER, _ELEMENT, _BRANCH = 16, 16, 1
+_HEADER = 16
+"""The size of a page's header, and also of a bucket's."""
+_ELEMENT = 16
+"""The size of each entry in the table that follows a page's header."""
+_BRANCH = 1
+"""The kind of a page that points to other pages."""
 _META = struct.Struct("<16xI4xI4xQ16xQQ")
-"""Its magic, page size, root page, number of pages and transaction."""
-_DEEPEST = 32
+"""A meta page: the magic number, page size, root page, number of pages and transaction ID."""
+_MAX_DEPTH = 32
 
 
 def storage_version(file: Path) -> str:
-    """The oldest etcd that can open it, such as `3.6.0`. Empty before 3.6, which did not say."""
+    """Return the oldest etcd that can open the file, such as `3.6.0`.
+
+    Returns "" for a file from before 3.6, which does not record that.
+    """
     return _read(file, b"meta", b"storageVersion")[1].decode(errors="replace")
 
 
 def consistent_index(file: Path) -> int:
-    """The entry of the log after which etcd would go on applying."""
+    """Return the index of the last log entry that the database has applied."""
     return int.from_bytes(_read(file, b"meta", b"consistent_index")[1], "big")
 
 
 def auth_switch(file: Path) -> int:
-    """The place in the file of the byte that turns auth on. Zero if auth is off."""
+    """Return the offset in the file of the byte that turns auth on, or 0 if auth is off."""
     at, value = _read(file, b"auth", b"authEnabled")
     return at if value == b"\1" else 0
 
 
 def items(file: Path, name: bytes, backwards: bool = False) -> Iterator[tuple[bytes, bytes]]:
-    """A bucket's keys and values, in order."""
-    with _opened(file) as (opened, size, root):
-        bucket = _bucket(opened, size, root, name)
-        yield from _leaves(opened, size, bucket[1], _DEEPEST, backwards) if bucket else ()
+    """Yield the keys and values of the bucket `name`, in order."""
+    with _opened(file) as (opened, page_size, root):
+        bucket = _bucket(opened, page_size, root, name)
+        if bucket:
+            yield from _leaves(opened, page_size, bucket[1], _MAX_DEPTH, backwards)
 
 
 def value(file: Path, name: bytes, key: bytes) -> bytes:
-    """Empty if the bucket has no such key."""
+    """Return a key's value in the bucket `name`, or b"" if there is no such key."""
     return _read(file, name, key)[1]
 
 
 def head(file: Path) -> bytes:
-    """Bytes that change with every commit."""
-    with _opened(file) as (opened, size, _):
+    """Return the two meta pages, which change with every commit."""
+    with _opened(file) as (opened, page_size, _):
         opened.seek(0)
-        return opened.read(2 * size)
+        return opened.read(2 * page_size)
 
 
 def stated_size(head: bytes) -> int:
-    """The bytes of the pages of a database that starts so. Zero if none does."""
-    size, _, pages = _layout(head)
-    return size * pages
+    """Return the size of the database that starts with `head`, or 0 if it is not a database."""
+    page_size, _, pages = _layout(head)
+    return page_size * pages
 
 
 def _layout(head: bytes) -> tuple[int, int, int]:
+    """Return the page size, root page and number of pages, or zeros if this is not a database.
+
+    They come from the newer of the two meta pages.
+    """
     head = head.ljust(HEAD, b"\0")
     first = _META.unpack_from(head)
     if first[0] != _MAGIC or first[1] > HEAD // 2:
         return 0, 0, 0
     metas = first, _META.unpack_from(head, first[1])
-    _, size, root, pages, _ = max(metas, key=lambda meta: (meta[0] == _MAGIC, meta[4]))
-    return size, root, pages
+    _, page_size, root, pages, _ = max(metas, key=lambda meta: (meta[0] == _MAGIC, meta[4]))
+    return page_size, root, pages
 
 
 def _read(file: Path, name: bytes, key: bytes) -> tuple[int, bytes]:
-    """Where a bucket's value is, and the value."""
-    with _opened(file) as (opened, size, root):
-        bucket = _bucket(opened, size, root, name)
+    """Return the offset and the value of a key in the bucket `name`, or (0, b"")."""
+    with _opened(file) as (opened, page_size, root):
+        bucket = _bucket(opened, page_size, root, name)
         if bucket is None and name == b"meta":
             raise ValueError("it has no such bucket")
-        return _find(opened, size, *bucket, key) if bucket else (0, b"")
+        return _find(opened, page_size, *bucket, key) if bucket else (0, b"")
 
 
 @contextlib.contextmanager
 def _opened(file: Path) -> Iterator[tuple[BinaryIO, int, int]]:
-    """With the size of its pages, and its root."""
+    """Open a database, and yield the file, its page size and the number of its root page."""
     with open(file, "rb", buffering=0) as opened:
         try:
-            size, root, pages = _layout(opened.read(HEAD))
-            if not size:
+            page_size, root, pages = _layout(opened.read(HEAD))
+            if not page_size:
                 raise Damaged("it is cut short, or is not an uncompressed etcd snapshot")
-            if opened.seek(0, 2) < pages * size:
-                raise Damaged(f"it is cut short: it has {opened.tell()} of {pages * size} bytes")
-            yield opened, size, root
+            if opened.seek(0, 2) < pages * page_size:
+                raise Damaged(
+                    f"it is cut short: it has {opened.tell()} of {pages * page_size} bytes"
+                )
+            yield opened, page_size, root
         except (struct.error, ValueError, OverflowError):
             raise Damaged("it is cut short, or is not an etcd snapshot") from None
 
 
-def _bucket(file: BinaryIO, size: int, root: int, name: bytes) -> tuple[int, bytes] | None:
-    """Its top page, and where that is."""
-    at, bucket = _find(file, size, *_page(file, size, root), name)
+def _bucket(file: BinaryIO, page_size: int, root: int, name: bytes) -> tuple[int, bytes] | None:
+    """Return the offset and bytes of a bucket's top page, or None if there is no such bucket."""
+    at, bucket = _find(file, page_size, *_page(file, page_size, root), name)
     if not bucket:
         return None
     (top,) = struct.unpack_from("<Q", bucket)
-    return _page(file, size, top) if top else (at + _HEADER, bucket[_HEADER:])
+    # A small bucket has no page of its own, and is stored inline after its header.
+    return _page(file, page_size, top) if top else (at + _HEADER, bucket[_HEADER:])
 
 
 def _leaves(
-    file: BinaryIO, size: int, page: bytes, depth: int, backwards: bool = False
+    file: BinaryIO, page_size: int, page: bytes, depth: int, backwards: bool = False
 ) -> Iterator[tuple[bytes, bytes]]:
     kind, count = struct.unpack_from("<8xHH", page)
     if not depth:
@@ -113,37 +129,46 @@ def _leaves(
     for at in reversed(places) if backwards else places:
         if kind == _BRANCH:
             (number,) = struct.unpack_from("<8xQ", page, at)
-            yield from _leaves(file, size, _page(file, size, number)[1], depth - 1, backwards)
+            yield from _leaves(
+                file, page_size, _page(file, page_size, number)[1], depth - 1, backwards
+            )
         else:
-            start, length, value = struct.unpack_from("<4xIII", page, at)
-            middle = at + start + length
-            if middle + value > len(page):
+            start, key_size, value_size = struct.unpack_from("<4xIII", page, at)
+            middle = at + start + key_size
+            if middle + value_size > len(page):
                 raise ValueError("a value runs past its page")
-            yield page[at + start : middle], page[middle : middle + value]
+            yield page[at + start : middle], page[middle : middle + value_size]
 
 
-def _page(file: BinaryIO, size: int, number: int) -> tuple[int, bytes]:
-    if number * size >= file.seek(0, 2):
+def _page(file: BinaryIO, page_size: int, number: int) -> tuple[int, bytes]:
+    """Return the offset and bytes of a page, with its overflow pages."""
+    if number * page_size >= file.seek(0, 2):
         raise ValueError("a page lies past the end")
-    file.seek(number * size)
-    page = file.read(size)
+    file.seek(number * page_size)
+    page = file.read(page_size)
     (overflow,) = struct.unpack_from("<12xI", page)
-    return number * size, page + file.read(min(overflow * size, 1 << 26))
+    return number * page_size, page + file.read(min(overflow * page_size, 1 << 26))
 
 
-def _find(file: BinaryIO, size: int, base: int, page: bytes, wanted: bytes) -> tuple[int, bytes]:
-    for _ in range(_DEEPEST):
+def _find(
+    file: BinaryIO, page_size: int, base: int, page: bytes, wanted: bytes
+) -> tuple[int, bytes]:
+    """Search down from `page`, whose offset is `base`, for the key `wanted`.
+
+    Returns the offset and bytes of its value, or (0, b"") if it is not there.
+    """
+    for _ in range(_MAX_DEPTH):
         kind, count = struct.unpack_from("<8xHH", page)
         child = 0
         for at in range(_HEADER, _HEADER + count * _ELEMENT, _ELEMENT):
             if kind == _BRANCH:
-                start, length, number = struct.unpack_from("<IIQ", page, at)
-                child = number if page[at + start :][:length] <= wanted else child
+                start, key_size, number = struct.unpack_from("<IIQ", page, at)
+                child = number if page[at + start :][:key_size] <= wanted else child
             else:
-                start, length, value = struct.unpack_from("<4xIII", page, at)
-                if page[at + start :][:length] == wanted:
-                    return base + at + start + length, page[at + start + length :][:value]
+                start, key_size, value_size = struct.unpack_from("<4xIII", page, at)
+                if page[at + start :][:key_size] == wanted:
+                    return base + at + start + key_size, page[at + start + key_size :][:value_size]
         if not child:
             break
-        base, page = _page(file, size, child)
+        base, page = _page(file, page_size, child)
     return 0, b""

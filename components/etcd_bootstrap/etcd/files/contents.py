@@ -1,4 +1,4 @@
-"""What a database holds, read from the file, also while etcd runs on it."""
+"""Reads what a database holds from its file, even while etcd runs on it."""
 
 from __future__ import annotations
 
@@ -24,34 +24,41 @@ _TRIES = 20
 @dataclass(frozen=True)
 class Contents:
     index: int
-    """The entry of the log that left it so. Before 3.5, leases can be ahead of this."""
+    """The index of the last log entry applied. Before 3.5, the leases can be ahead of it."""
     revision: int
     compacted: int
     """The revision of the last compaction, or 0."""
     compacting: bool
-    """That compaction has yet to finish."""
+    """Whether that compaction has yet to finish."""
     leases: tuple[tuple[int, int], ...]
-    """The ID of each, and the seconds for which it was granted."""
+    """Each lease's ID, and the seconds for which it was granted."""
     users: str
-    """A digest. It leaves passwords out, since each member of etcd 3.4 salts them itself."""
+    """A digest of the users, the roles and whether auth is on.
+
+    It leaves passwords out, since each member of etcd 3.4 salts them differently.
+    """
 
     def lease_digest(self, shortest: int) -> str:
-        """etcd lengthens a lease that is shorter than its elections allow."""
+        """Return a digest of the leases, with each counted as at least `shortest` seconds long.
+
+        etcd itself lengthens shorter leases in that way: see `shortest_lease`.
+        """
         return _digest((id, max(seconds, shortest)) for id, seconds in self.leases)
 
 
 def read(file: Path) -> Contents:
-    return _of_one_commit(file, _read)
+    return _read_between_commits(file, _read)
 
 
 def revision(file: Path) -> int:
-    return _of_one_commit(file, _last_revision)
+    return _read_between_commits(file, _last_revision)
 
 
 def recent_digest(file: Path, after: int, through: int) -> str:
-    """Of what those revisions wrote. Empty if the file lacks some: not yet, or compacted.
+    """Return a digest of what was written after revision `after`, up to revision `through`.
 
-    It costs only as much as they wrote, and holds etcd up in nothing.
+    Returns "" if the file has not reached `through`, or has compacted some of those revisions. The
+    cost depends only on how much they wrote, and etcd is not held up.
     """
 
     def digest(_: Path) -> str:
@@ -61,14 +68,18 @@ def recent_digest(file: Path, after: int, through: int) -> str:
         for key, value in bolt.items(file, b"key", backwards=True):
             if _revision(key) <= after:
                 break
-            found.update(key + value if _revision(key) <= through else b"")
+            if _revision(key) <= through:
+                found.update(key + value)
         return found.hexdigest()
 
-    return _of_one_commit(file, digest)
+    return _read_between_commits(file, digest)
 
 
-def _of_one_commit(file: Path, reading: Callable[[Path], T]) -> T:
-    """A commit frees pages that the next may write over, so what is read across one is dropped."""
+def _read_between_commits(file: Path, reading: Callable[[Path], T]) -> T:
+    """Call `reading` until it completes with no commit in between, and return its result.
+
+    A commit frees pages that the next one may overwrite, so a read that spans one is not reliable.
+    """
     for _ in range(_TRIES):
         before = bolt.head(file)
         with contextlib.suppress(Damaged, ValueError):
@@ -88,7 +99,7 @@ def compacted(file: Path) -> int:
 
 
 def shortest_lease(flags: Mapping[str, str]) -> int:
-    """The seconds of one and a half election timeouts, rounded up."""
+    """Return the shortest lease that etcd grants, in seconds: 1.5 election timeouts, rounded up."""
     return math.ceil(1.5 * int(flags.get("election-timeout", 1000)) / 1000)
 
 

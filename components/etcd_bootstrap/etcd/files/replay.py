@@ -1,8 +1,9 @@
 """Applies entries of etcd's log to a copy of a database, by having etcd do it.
 
-The copy is restored as one of two members, and this module plays the other, as its leader. So that
-etcd never leads, and expires no lease. It listens only on sockets in a folder of its own. On a
-machine it runs as etcd's user, since it parses all the stored data and needs none of root's rights.
+The copy is restored as one of two members, and this module plays the other one, as the leader.
+The replaying etcd therefore never leads, and so never expires a lease. It listens only on Unix
+sockets in a folder of its own. On a machine it runs as etcd's user, since it parses all the stored
+data and needs none of root's rights.
 """
 
 from __future__ import annotations
@@ -40,48 +41,62 @@ _MESSAGE: Table = {
     "index": (6, int),
     "commit": (8, int),
 }
-"""Its entries are field 7, and each has its term, index and request as fields 2, 3 and 4."""
+"""A raft message, without its entries.
+
+Those are field 7, and each has its term, index and request as fields 2, 3 and 4.
+"""
 _APPEND = 3
+"""The type of a raft message that appends entries."""
 _REVISION = re.compile(rb"^etcd_debugging_mvcc_current_revision (\S+)", re.MULTILINE)
 
-# etcd takes these for the names of sockets in its working directory.
+# In a unix:// URL, etcd takes each of these for the name of a socket in its working directory.
 _PEER, _LEADER, _CLIENT, _METRICS = (f"127.0.0.1:{port}" for port in (1, 2, 3, 4))
 _MEMBERS = f"replayer=unix://{_PEER},leader=unix://{_LEADER}"
-_TOKEN, _LOG = "replay", "etcd.log"
-_FIRST_INDEX, _FIRST_TERM, _TERM = 2, 1, 2
-"""A restored log ends with an entry for each member."""
-BATCH_BYTES, BATCH_ENTRIES = 4 << 20, 5000
-_PATIENCE, _SLOWEST = 120.0, 2 << 20
-"""etcd has so many seconds to start or to apply a batch, and one for so many bytes of database."""
+_TOKEN = "replay"
+_LOG = "etcd.log"
+_RESTORED_END = (2, 1)
+"""The index and term at which a restored log ends: it has one entry for each of the two members."""
+_TERM = 2
+"""The term in which this module leads."""
+BATCH_BYTES = 4 << 20
+BATCH_ENTRIES = 5000
+_BASE_TIMEOUT = 120.0
+"""Seconds that etcd has to start or to apply a batch, on an empty database."""
+_BYTES_PER_SECOND = 2 << 20
+"""That timeout grows by a second for every so many bytes of database."""
 _owner: tuple[int, int] | None = None
 
 
 class Crashed(EtcdError):
-    """The replaying etcd has exited by itself, and its log does not blame the machine."""
+    """The replaying etcd exited by itself, and its log shows no fault of the machine."""
 
 
 def run_as(owner: tuple[int, int] | None) -> None:
-    """Give every later replay's etcd this user and group. None leaves it this process's own."""
+    """Run the etcd of every later replay as this user and group, or for None as this process's."""
     global _owner
     _owner = owner
 
 
 def replay(tools: Path, database: Path, entries: Iterable[Entry], target: Path) -> None:
-    """`entries` must be all that follow the database's consistent index, up to any point."""
+    """Apply the entries to a copy of `database`, and put the result at `target`.
+
+    `entries` must start right after the database's consistent index and have no gap. They may end
+    at any point.
+    """
     with replaying(tools, database, target, snapshot.has_hash(database)) as replayer:
         replayer.send(entry.data for entry in entries if changes_data(entry))
         replayer.keep()
 
 
 def empty_database(tools: Path, target: Path) -> None:
-    """Make one that holds nothing, with no hash at its end."""
+    """Make an empty database at `target`, with no hash at its end."""
     with replaying(tools, None, target) as replayer:
         replayer.send([b""])
         replayer.keep()
 
 
 def try_out(tools: Path, database: Path, scratch: Path) -> int:
-    """Check its pages, and start etcd on a copy, as members would. Gives its revision."""
+    """Check a database's pages, start etcd on a copy as a member would, and return its revision."""
     snapshot.revision(tools, database)
     with replaying(tools, database, scratch, snapshot.has_hash(database)) as replayer:
         replayer.send([b""])
@@ -92,13 +107,13 @@ def try_out(tools: Path, database: Path, scratch: Path) -> int:
 def replaying(
     tools: Path, database: Path | None, target: Path, has_hash: bool = False, bump: int = 0
 ) -> Iterator[Replayer]:
-    """An etcd that has started on a copy of the database, or with none on an empty one.
+    """Start etcd on a copy of `database`, or for None on an empty one, and yield its `Replayer`.
 
-    `tools` are of the minor version that wrote the entries. `database` is not read in the block.
-    Nothing is left behind but what `Replayer.keep` puts in `target`.
+    `tools` must be of the minor version that wrote the entries. `database` is no longer read once
+    the block has begun. Nothing is left behind but what `Replayer.keep` puts at `target`.
     """
     discard(target)
-    folder = _workplace(target)
+    folder = _work_folder(target)
     folder.mkdir(mode=0o700)
     try:
         if database:
@@ -113,7 +128,8 @@ def replaying(
                 bump=bump,
                 has_hash=has_hash,
             )
-        # Not under TMPDIR or beside the data, since a socket's path holds about 100 bytes.
+        # The sockets are not under TMPDIR or beside the data, since a socket's path is limited to
+        # about 100 bytes.
         with tempfile.TemporaryDirectory(prefix="etcd-replay-", dir="/tmp") as sockets:
             command = _command(tools, folder.absolute())
             if _owner:
@@ -130,15 +146,15 @@ def replaying(
 def discard(target: Path) -> None:
     """Delete what a replay made, or left behind in a crash."""
     target.unlink(missing_ok=True)
-    shutil.rmtree(_workplace(target), ignore_errors=True)
+    shutil.rmtree(_work_folder(target), ignore_errors=True)
 
 
-def _workplace(target: Path) -> Path:
+def _work_folder(target: Path) -> Path:
     return target.with_name(f".{target.name}{files.PARTIAL}")
 
 
 def _command(tools: Path, folder: Path) -> list[str]:
-    experimental = "experimental-" * (versions.minor(tools.name) < (3, 6))
+    experimental = "experimental-" if versions.minor(tools.name) < (3, 6) else ""
     flags = {
         "name": "replayer",
         "data-dir": folder / "data",
@@ -150,11 +166,13 @@ def _command(tools: Path, folder: Path) -> list[str]:
         "initial-cluster": _MEMBERS,
         "initial-cluster-token": _TOKEN,
         "pre-vote": "true",
-        # etcd lengthens every lease to one and a half of these, which must change none.
+        # etcd lengthens a lease to at least 1.5 election timeouts. This one is so short that no
+        # lease changes.
         "election-timeout": 500,
         "quota-backend-bytes": -1,
         "snapshot-count": 1,
-        # In its usual small steps, compaction falls ever further behind, and the database swells.
+        # With the default small batches, compaction falls ever further behind and the database
+        # grows.
         f"{experimental}compaction-batch-limit": 100_000,
         "logger": "zap",
         "log-outputs": "stderr",
@@ -177,6 +195,8 @@ def _batches(requests: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 
 class Replayer:
+    """Sends requests to the etcd that `replaying` has started, and reads the results."""
+
     def __init__(
         self,
         version: str,
@@ -185,39 +205,44 @@ class Replayer:
         process: subprocess.Popen[bytes],
         target: Path,
     ) -> None:
-        self._log, self._snapshots = folder / _LOG, folder / "data/member/snap"
-        self._database, self._target = self._snapshots / "db", target
-        self._timeout = _PATIENCE + files.size(self._database) / _SLOWEST
+        self._log = folder / _LOG
+        self._snapshots = folder / "data/member/snap"
+        self._database = self._snapshots / "db"
+        self._target = target
+        self._timeout = _BASE_TIMEOUT + files.size(self._database) / _BYTES_PER_SECOND
         self.series = versions.series(versions.minor(version))
         self._sent = 0
+        """The index of the last request that was sent, or 0."""
         self._check: Callable[[], None] | None = None
         self._sockets, self._process = sockets, process
-        self._end = _FIRST_INDEX, _FIRST_TERM
+        self._log_end = _RESTORED_END
+        """The index and term of the last entry that was put in a message."""
         ids = [_id(f"unix://{address}{_TOKEN}".encode()) for address in (_PEER, _LEADER)]
-        self._own, self._leader = ids
+        self._replayer_id, self._leader_id = ids
         self._headers = {
             "X-Etcd-Cluster-ID": f"{_id(b''.join(n.to_bytes(8, 'big') for n in sorted(ids))):x}",
-            "X-Server-From": f"{self._leader:x}",
+            "X-Server-From": f"{self._leader_id:x}",
             "X-Server-Version": version,
             "X-Min-Cluster-Version": "3.0.0",
         }
-        # If memory runs out, it is this etcd that the kernel is to kill, and not the member.
+        # If memory runs out, the kernel should kill this etcd and not the member's.
         with contextlib.suppress(OSError):
             Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
 
     def send(self, requests: Iterable[bytes], check: Callable[[], None] | None = None) -> None:
-        """Have etcd apply them. It may still be at work when this returns.
+        """Have etcd apply the requests. It may still be at work when this returns.
 
         `check` is called once they are applied, and before any later request is. So the caller
-        can make the next batch ready while etcd works on this one.
+        can prepare the next batch while etcd works on this one.
         """
         for batch in _batches(requests):
-            last = self._end[0] + len(batch)
-            # Two more entries make etcd take a raft snapshot, before which it commits the rest.
+            last = self._log_end[0] + len(batch)
+            # Two empty entries make etcd take a raft snapshot, and before that it commits the batch
+            # to the database's file.
             message = self._message([*batch, b"", b""])
             self.finish()
             self._sent = last
-            self._ask(_PEER, "POST", "/raft", message)  # Sending it twice does no harm.
+            self._request(_PEER, "POST", "/raft", message)  # Sending it twice does no harm.
         if check and self._check:
             self.finish()
         self._check = check or self._check
@@ -225,15 +250,15 @@ class Replayer:
     def finish(self) -> None:
         """Wait until all that was sent is in the database's file, and has been checked."""
         if self._sent:
-            self._await(self._sent)
+            self._wait_for_snapshot(self._sent)
         check, self._check = self._check, None
         if check:
             check()
 
     def keep(self, go_on: bool = False) -> None:
-        """Put the database in the target, whole or not at all, with no hash at its end.
+        """Put the database at the target, atomically and with no hash at its end.
 
-        That ends the replay unless `go_on`, which takes room for a copy.
+        That ends the replay, unless `go_on` is set, which needs disk space for a copy.
         """
         self.finish()
         kept = self._database
@@ -253,42 +278,45 @@ class Replayer:
 
     def revision(self) -> int:
         self.finish()
-        found = _REVISION.search(self._ask(_METRICS, "GET", "/metrics"))
+        found = _REVISION.search(self._request(_METRICS, "GET", "/metrics"))
         if found is None:
             raise EtcdError("etcd's metrics do not give its revision")
         return int(float(found[1]))
 
     def contents(self) -> contents.Contents:
-        """Once any compaction has finished, so that the hash no longer changes."""
+        """Return the database's contents once any compaction has finished, so its hash is final."""
         self.finish()
-        for _ in self._turns():
+        for _ in self._attempts():
             found = contents.read(self._database)
             if not found.compacting:
                 break
         return found
 
     def hash(self, revision: int) -> Hash:
-        """As `Client.hash`, by the call with which members check each other."""
-        # Asked for the revision of a compaction, etcd answers from memory, or refuses.
+        """Return what `Client.hash` would, using the peer call by which members compare hashes."""
+        # The current revision is asked for as 0. It may be that of a compaction, for which etcd
+        # would answer from memory, or refuse.
         asked = json.dumps({"revision": revision if revision < self.revision() else 0}).encode()
-        answer = json.loads(self._ask(_PEER, "GET", "/members/hashkv", asked))
+        answer = json.loads(self._request(_PEER, "GET", "/members/hashkv", asked))
         return Hash(revision, answer.get("compact_revision", 0) % 2**64, answer.get("hash", 0))
 
     def _message(self, requests: list[bytes]) -> bytes:
-        index, term = self._end
-        self._end = index + len(requests), _TERM
-        route = {"type": _APPEND, "to": self._own, "from": self._leader, "term": _TERM}
+        """Encode a raft message that appends and commits the requests, and advance `_log_end`."""
+        index, term = self._log_end
+        self._log_end = index + len(requests), _TERM
+        route = {"type": _APPEND, "to": self._replayer_id, "from": self._leader_id, "term": _TERM}
         parts = [
-            encode(_MESSAGE, {**route, "logTerm": term, "index": index, "commit": self._end[0]})
+            encode(_MESSAGE, {**route, "logTerm": term, "index": index, "commit": self._log_end[0]})
         ]
-        # By hand, since `encode` would take as long as etcd does.
+        # The entries are encoded by hand, since `encode` would take as long as etcd takes to apply
+        # them.
         for number, request in enumerate(requests, index + 1):
             head = b"\x10%c\x18%b\x22%b" % (_TERM, varint(number), varint(len(request)))
             parts += b"\x3a", varint(len(head) + len(request)), head, request
         return b"".join(parts)
 
-    def _ask(self, address: str, method: str, path: str, body: bytes | None = None) -> bytes:
-        for _ in self._turns():
+    def _request(self, address: str, method: str, path: str, body: bytes | None = None) -> bytes:
+        for _ in self._attempts():
             with contextlib.closing(http.client.HTTPConnection("replayer")) as connection:
                 connection.sock = socket.socket(socket.AF_UNIX)
                 connection.sock.settimeout(self._timeout)
@@ -305,33 +333,36 @@ class Replayer:
             break
         return answer
 
-    def _await(self, index: int) -> None:
-        for _ in self._turns():
-            # Hundreds gather before etcd purges them, and their names sort by index.
+    def _wait_for_snapshot(self, index: int) -> None:
+        """Wait until etcd has taken a raft snapshot at or after this index."""
+        for _ in self._attempts():
+            # Hundreds of snapshots gather before etcd purges them. Their names sort by index.
             taken = (name for name in os.listdir(self._snapshots) if name.endswith(".snap"))
             if int(max(taken, default="")[17:33] or "0", 16) >= index:
                 return
 
-    def _turns(self) -> Iterator[None]:
-        """Chances to try something, for as long as etcd runs and may still be at work."""
+    def _attempts(self) -> Iterator[None]:
+        """Yield once for each attempt, with pauses. Raise if etcd exits or the timeout passes."""
         started = time.monotonic()
         while True:
             yield
             waited = time.monotonic() - started
             if self._process.poll() is not None:
-                raise self._exit()
+                raise self._exit_error()
             if waited > self._timeout:
                 raise EtcdError(f"etcd did not apply the entries in {waited:.0f} s")
             time.sleep(min(0.002 + waited / 50, 0.5))
 
-    def _exit(self) -> Exception:
-        how = log.exit_of(self._log.read_text(errors="replace").splitlines())
-        if how.damaged and not self._sent:
-            return Damaged(f"etcd cannot start on it: {how.reason}")
-        blameless = how.killed or not self._sent or log.ENVIRONMENT.search(how.reason)
-        return (EtcdError if blameless else Crashed)(f"etcd exited in the replay: {how.reason}")
+    def _exit_error(self) -> Exception:
+        outcome = log.exit_of(self._log.read_text(errors="replace").splitlines())
+        if outcome.damaged and not self._sent:
+            return Damaged(f"etcd cannot start on it: {outcome.reason}")
+        message = f"etcd exited in the replay: {outcome.reason}"
+        if outcome.killed or not self._sent or log.ENVIRONMENT.search(outcome.reason):
+            return EtcdError(message)  # The entries are not the cause.
+        return Crashed(message)
 
 
 def _id(data: bytes) -> int:
-    """How etcd derives the IDs of members and clusters."""
+    """Derive the ID of a member or a cluster in the way that etcd does."""
     return int.from_bytes(hashlib.sha1(data, usedforsecurity=False).digest()[:8], "big")

@@ -26,8 +26,13 @@ _CHANGES = {
     "auth_role_grant_permission": 1203,
     "auth_role_revoke_permission": 1204,
 }
-"""The requests that change data. The rest read, log in, or are about members or the v2 store."""
-_NUMBERS, _V2 = frozenset(_CHANGES.values()), 2
+"""The field numbers of the requests that change data.
+
+The other requests read, log in, or concern the members or the v2 store.
+"""
+_NUMBERS = frozenset(_CHANGES.values())
+_V2 = 2
+"""The field number of a wrapped v2 request."""
 _LEASES = _CHANGES["lease_grant"], _CHANGES["lease_revoke"]
 _USER_CHANGES = "auth_user_add", "auth_user_change_password"
 _PASSWORDS: Table = {name: (_CHANGES[name], {"password": (2, bytes)}) for name in _USER_CHANGES}
@@ -39,22 +44,25 @@ def changes_data(entry: Entry) -> bool:
         found = {n for n, _, value in fields(entry.data) if isinstance(value, bytes)}
     except ValueError:
         return False
-    # A bare v2 request has its method where a wrapped one is.
+    # Field 2 marks a bare v2 request too, which has its method there.
     return entry.normal and _V2 not in found and not _NUMBERS.isdisjoint(found)
 
 
 def changes_leases(entry: Entry) -> bool:
-    """Of one that `changes_data`."""
+    """Return whether the entry grants or revokes a lease. It must pass `changes_data`."""
     return any(n in _LEASES for n, _, _ in fields(entry.data))
 
 
 def changes_users(entry: Entry) -> bool:
-    """Of one that `changes_data`."""
+    """Return whether the entry changes users, roles or auth. It must pass `changes_data`."""
     return any(n >= _CHANGES["auth_enable"] for n, _, _ in fields(entry.data))
 
 
 def holds_password(entry: Entry) -> bool:
-    """Of one that `changes_data`. From 3.5 etcd logs only a password's hash."""
+    """Return whether the entry holds a plain password. It must pass `changes_data`.
+
+    From 3.5, etcd logs only a password's hash.
+    """
     if _USER_TAGS[0] not in entry.data and _USER_TAGS[1] not in entry.data:
         return False
     return any(change.password for change in vars(decode(_PASSWORDS, entry.data)).values())

@@ -41,7 +41,7 @@ def verified(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def of_database(file: Path) -> Iterator[bytes]:
-    """A stopped member's database as a snapshot, which is the same with its SHA-256 at the end."""
+    """Yield a stopped member's database as a snapshot: the same bytes, then their SHA-256."""
     _require_idle(file)
     digest = hashlib.sha256()
     with open(file, "rb") as opened:
@@ -53,7 +53,7 @@ def of_database(file: Path) -> Iterator[bytes]:
 
 
 def is_copy(chunks: Iterable[bytes], database: Path) -> bool:
-    """Whether they are the snapshot that `of_database` gives now."""
+    """Return whether the chunks are the snapshot that `of_database` would give now."""
     return _digest(chunks) == _digest(of_database(database))
 
 
@@ -65,12 +65,12 @@ def _digest(chunks: Iterable[bytes]) -> bytes:
 
 
 def has_hash(file: Path) -> bool:
-    """Whether it is a snapshot, and not a database copied from a data directory."""
+    """Return whether the file is a snapshot, and not a database copied from a data directory."""
     return file.stat().st_size % _SECTOR == _HASH_SIZE
 
 
 def revision(tools: Path, file: Path) -> int:
-    """Check every page of a snapshot or a stopped member's database, and give its revision.
+    """Check every page of a snapshot or a stopped member's database, and return its revision.
 
     A member that was killed may have later writes in its log, which this does not see.
     """
@@ -85,13 +85,16 @@ def revision(tools: Path, file: Path) -> int:
     try:
         output = programs.run([_tool(tools), "snapshot", "status", file, "-w", "json"], _TIMEOUT)
     except programs.Failed as error:
-        raise _judged(error) from None
-    # The tool looks for the newest key, which a compaction may have removed.
+        raise _classify(error) from None
+    # The tool reports the newest key's revision, but a compaction may have removed the newest.
     return max(1, contents.compacted(file), int(json.loads(output).get("revision", 0)))
 
 
 def too_new(file: Path, version: str) -> str:
-    """Why that etcd cannot run on the snapshot, or nothing. Its restore would not notice."""
+    """Return why etcd `version` cannot run on the snapshot, or "" if it can.
+
+    etcd's own restore does not check this.
+    """
     stored = bolt.storage_version(file)
     if stored and versions.minor(stored) > versions.minor(version):
         series = versions.series(versions.minor(stored))
@@ -111,7 +114,7 @@ def restore(
     bump: int,
     has_hash: bool,
 ) -> None:
-    """Make `data_dir`, whole or not at all. It must be absent or empty."""
+    """Restore the file into `data_dir`, atomically. That must be absent or empty."""
     if data_dir.exists() and any(data_dir.iterdir()):
         raise EtcdError(f"{data_dir} holds data, and a restore never overwrites any")
     _require_idle(file)
@@ -130,7 +133,7 @@ def restore(
         programs.run([_tool(tools), "snapshot", "restore", file, *options], _TIMEOUT)
         files.rename(staged, data_dir)
     except programs.Failed as error:
-        raise _judged(error) from None
+        raise _classify(error) from None
     finally:
         shutil.rmtree(staged, ignore_errors=True)
 
@@ -142,15 +145,19 @@ def defragment(tools: Path, data_dir: Path) -> None:
     try:
         programs.run([_tool(tools), "defrag", f"--data-dir={data_dir}"], _TIMEOUT)
     finally:
-        # The tool writes a new file, as the agent's user. If it fails, that file fills the disk.
+        # The tool writes a new file, owned by the agent's user. After a failure, that file would
+        # stay and fill the disk.
         for leftover in database.parent.glob("db.tmp*"):
             leftover.unlink()
         owner = database.parent.stat()
         os.chown(database, owner.st_uid, owner.st_gid)
 
 
-def _judged(error: programs.Failed) -> AgentError:
-    """A tool's failure is damage only if the tool says so. It can fail for many other reasons."""
+def _classify(error: programs.Failed) -> AgentError:
+    """Return `Damaged` if the tool's output shows damage, and otherwise the error itself.
+
+    A tool can fail for many other reasons.
+    """
     if "expected sha256" in error.cause or "missing hash" in error.cause:
         return Damaged("the snapshot does not end with its own SHA-256")
     if _DAMAGE.search(error.printed) and not log.ENVIRONMENT.search(error.printed):
@@ -163,7 +170,7 @@ def _tool(tools: Path) -> Path:
 
 
 def _require_idle(database: Path) -> None:
-    """The tools would wait for ever for the lock that a running etcd holds."""
+    """Raise if etcd has the database open, since the tools would wait for ever for its lock."""
     try:
         with open(database, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

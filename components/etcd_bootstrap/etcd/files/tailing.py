@@ -1,4 +1,4 @@
-"""Follows the log of a running etcd, and gives each entry once it is known to be committed."""
+"""Follows the log of a running etcd, and yields each entry once it is known to be committed."""
 
 from __future__ import annotations
 
@@ -19,24 +19,26 @@ class Gap(AgentError):
 class Cursor:
     def __init__(self, folder: Path, after: int) -> None:
         self.index = after
-        """Of the last entry that was given."""
+        """The index of the last entry that was yielded."""
         self._folder = folder
         self._segment: Path | None = None
         self._offset = self._commit = 0
         self._crc: int | None = None
         self._pending: deque[Entry] = deque()
-        """Those after `index` that have been read. A later leader may replace them."""
+        """The entries after `index` that have been read. A later leader may replace them."""
 
     def through(self, applied: int, term: int) -> Iterator[Entry]:
-        """As many as can be given now, when etcd has said that it applied this much in this term.
+        """Yield the next entries that are known to be committed, up to the index `applied`.
 
-        etcd writes down what is committed late, and from 3.6 may apply an entry before it logs it.
-        An entry of that index and term is the one applied, and vouches for all before it.
+        `applied` and `term` are from etcd's status. The log records the commit index late, and from
+        3.6 etcd may apply an entry before it logs it, so the log's entry at that index may be an
+        old one. If it has that term too, it is the one that etcd applied, which proves that it and
+        all before it are committed.
         """
         pending, records = self._pending, self._records()
         try:
             while self.index < applied:
-                if self._has(applied, term):
+                if self._is_pending(applied, term):
                     self._commit = max(self._commit, applied)
                 while pending and self.index < min(self._commit, applied):
                     self.index += 1
@@ -44,15 +46,15 @@ class Cursor:
                 record = next(records, None) if self.index < applied else None
                 if record is None:
                     return
-                self._take(record)
+                self._handle(record)
         except (FileNotFoundError, ValueError) as error:
             raise Gap(f"the log cannot be read after entry {self.index}: {error}") from None
 
-    def _has(self, index: int, term: int) -> bool:
+    def _is_pending(self, index: int, term: int) -> bool:
         place = index - self.index - 1
         return 0 <= place < len(self._pending) and self._pending[place].term == term
 
-    def _take(self, record: wal.Record) -> None:
+    def _handle(self, record: wal.Record) -> None:
         pending = self._pending
         if record.type == wal.ENTRY_TYPE:
             entry = wal.entry(record.data)
@@ -66,11 +68,11 @@ class Cursor:
             self._commit = max(self._commit, decode(wal.HARD_STATE, record.data).commit)
         elif record.type == wal.SNAPSHOT_TYPE:
             taken = decode(wal.SNAPSHOT, record.data)
-            if taken.index > self.index and not self._has(taken.index, taken.term):
+            if taken.index > self.index and not self._is_pending(taken.index, taken.term):
                 raise Gap(f"a leader's snapshot replaced the log up to entry {taken.index}")
 
     def _records(self) -> Iterator[wal.Record]:
-        """Up to the first that is not wholly written yet."""
+        """Yield the unread records, up to the first that is not completely written yet."""
         while True:
             segments = wal.segments(self._folder)
             if not segments:
@@ -78,7 +80,8 @@ class Cursor:
             if self._segment is None:
                 first = wal.needed(segments, self.index)[0]
                 self._segment, self._offset = first, wal.skim(first, self.index)
-            # Listed first: once a later segment is there, nothing more is added to this one.
+            # The segments are listed before this one is read: if a later one exists, this one is
+            # complete.
             later = next((path for path in segments if path > self._segment), None)
             with open(self._segment, "rb") as file:
                 for start, size, padded in wal.frames(file, self._offset):

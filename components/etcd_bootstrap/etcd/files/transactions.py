@@ -1,9 +1,9 @@
-"""Transactions that one member refuses and every other applies, as etcd before 3.7 allows.
+"""Detects transactions that one member may have refused while the others applied them.
 
-Only the member whose client waits for the answer checks a transaction's top-level reads. The
-others drop them unchecked, and so does a replay. So a read at a compacted or a future revision, or
-one that the user's roles forbid, stops the transaction's writes on that one member alone.
-See https://github.com/etcd-io/etcd/issues/18667.
+Before etcd 3.7, only the member whose client waits for the answer checks a transaction's top-level
+reads. The others drop them unchecked, and so does a replay. So a read at a compacted or a future
+revision, or one that the user's roles forbid, stops the transaction's writes on that one member
+alone. See https://github.com/etcd-io/etcd/issues/18667.
 """
 
 from __future__ import annotations
@@ -35,13 +35,13 @@ _USER = {"roles": (3, [bytes])}
 _ROLE = {"permissions": (2, [{"kind": (1, int), "key": (2, bytes), "end": (3, bytes)}])}
 _WRITE_ONLY = 1
 _TAG = b"\x32"
-"""How a request that is a transaction starts."""
+"""The first byte of a request that is a transaction."""
 
 
 def may_be_refused(entry: Entry, member_id: int, database: Path, revision: int) -> bool:
-    """Whether that member, whose database this is, may have refused what a replay would apply.
+    """Return whether the member may have refused this entry, which a replay would apply.
 
-    It had reached `revision` before the entry.
+    `database` is that member's, and `revision` is one that it had reached before the entry.
     """
     if not entry.data.startswith(_TAG):
         return False
@@ -52,42 +52,45 @@ def may_be_refused(entry: Entry, member_id: int, database: Path, revision: int) 
     transaction = decode(_TRANSACTION, request.transaction)
     operations = (*transaction.success, *transaction.failure)
     reads = [read for operation in operations for read in operation.reads]
-    if not (reads and any(one.puts or one.deletes or one.nested for one in operations)):
+    if not (reads and any(op.puts or op.deletes or op.nested for op in operations)):
         return False
     revisions = [read.revision for read in reads if 0 < read.revision < 2**63]
-    # Every member checks the right to read what the transaction compares.
+    # Every member checks the right to read the compared ranges, so those cannot differ.
     ranges = {(r.key, r.end) for r in reads} - {(c.key, c.end) for c in transaction.compare}
     try:
-        if (
-            revisions
-            and not contents.compacted(database) <= min(revisions) <= max(revisions) <= revision
+        if revisions and (
+            min(revisions) < contents.compacted(database) or max(revisions) > revision
         ):
             return True
-        return bool(ranges and request.header.user) and not _may_read(
-            database, request.header, ranges
-        )
-    except (Damaged, OSError, ValueError):  # The file changed under the reading.
+        if not (ranges and request.header.user):
+            return False
+        return not _may_read(database, request.header, ranges)
+    except (Damaged, OSError, ValueError):  # The file changed while it was read.
         return True
 
 
 def _may_read(database: Path, header: Message, ranges: set[tuple[bytes, bytes]]) -> bool:
-    """False too if users or roles have changed since, as nothing shows what they were."""
-    if (
-        int.from_bytes(bolt.value(database, b"auth", b"authRevision"), "big")
-        != header.auth_revision
-    ):
+    """Return whether the request's user may read all these ranges.
+
+    Returns False too if users or roles have changed since, as nothing shows what they were then.
+    """
+    auth_revision = int.from_bytes(bolt.value(database, b"auth", b"authRevision"), "big")
+    if auth_revision != header.auth_revision:
         return False
     if not bolt.auth_switch(database):
         return True
     roles = decode(_USER, bolt.value(database, b"authUsers", header.user)).roles
     stored = (decode(_ROLE, bolt.value(database, b"authRoles", role)) for role in roles)
-    granted = [one for role in stored for one in role.permissions if one.kind != _WRITE_ONLY]
-    covered = (any(_covers(one.key, one.end, *wanted) for one in granted) for wanted in ranges)
+    granted = [perm for role in stored for perm in role.permissions if perm.kind != _WRITE_ONLY]
+    covered = (any(_covers(perm.key, perm.end, *wanted) for perm in granted) for wanted in ranges)
     return b"root" in roles or all(covered)
 
 
 def _covers(start: bytes, end: bytes, key: bytes, key_end: bytes) -> bool:
-    """An empty end means one key, and a zero byte means no end."""
+    """Return whether the range from `start` to `end` includes that from `key` to `key_end`.
+
+    An empty end means a single key, and a zero byte means that the range has no end.
+    """
     if end == b"\0" or key_end == b"\0":
         return start <= key and end == b"\0"
     return start <= key and (key_end or key + b"\0") <= (end or start + b"\0")
