@@ -1,1 +1,1 @@
-"""Small network clients, since the agent may install none."""
+"""Small network clients, since the agent may use only the standard library."""

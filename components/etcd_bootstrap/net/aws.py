@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from etcd_bootstrap.errors import PlatformError
@@ -17,7 +18,8 @@ from etcd_bootstrap.net.retry import BUSY, Transient, retry
 from etcd_bootstrap.net.server_clock import ServerClock, date_of
 
 _SERVICES = {
-    # Signing name: the suffix of its endpoint variable, and its version of the query API.
+    # By signing name: the suffix of the service's AWS_ENDPOINT_URL_ variable, and the version of
+    # its query API.
     "autoscaling": ("AUTO_SCALING", "2011-01-01"),
     "ec2": ("EC2", "2016-11-15"),
     "elasticloadbalancing": ("ELASTIC_LOAD_BALANCING_V2", "2015-12-01"),
@@ -25,12 +27,21 @@ _SERVICES = {
     "s3": ("S3", ""),
     "secretsmanager": ("SECRETS_MANAGER", ""),
 }
+
+
+class _Partition(NamedTuple):
+    region_prefix: str
+    domain: str
+    route53_host: str
+    route53_region: str
+    """The region for which requests to Route 53, a global service, are signed."""
+
+
 _PARTITIONS = (
-    # Region prefix, domain, and the host and signing region of Route 53, which is global.
-    ("cn-", "amazonaws.com.cn", "route53", "cn-northwest-1"),
-    ("us-gov-", "amazonaws.com", "route53.us-gov", "us-gov-west-1"),
-    ("eusc-", "amazonaws.eu", "route53", "eusc-de-east-1"),
-    ("", "amazonaws.com", "route53", "us-east-1"),
+    _Partition("cn-", "amazonaws.com.cn", "route53", "cn-northwest-1"),
+    _Partition("us-gov-", "amazonaws.com", "route53.us-gov", "us-gov-west-1"),
+    _Partition("eusc-", "amazonaws.eu", "route53", "eusc-de-east-1"),
+    _Partition("", "amazonaws.com", "route53", "us-east-1"),
 )
 _BUSY = {
     "PriorRequestNotComplete",
@@ -64,7 +75,7 @@ _WRONG_TIME = {
 _HARMLESS_SKEW = 60.0
 """Seconds by which a signature's time may be off without being the cause of a refusal."""
 _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
-_MOST_PAGES = 1000
+_MAX_PAGES = 1000
 
 
 class Rejected(PlatformError):
@@ -85,17 +96,17 @@ class Session:
     """Called when a service says that the credentials have expired."""
     client: Client = field(default_factory=Client)
     corrected_clock: ServerClock = field(default_factory=ServerClock)
-    """Requests are signed by this clock once a service has refused this machine's."""
+    """The service's time, by which requests are signed once it has refused this machine's time."""
 
     def endpoint(self, service: str) -> str:
-        _, domain, route53, _ = self._partition()
-        host = route53 if service == "route53" else f"{service}.{self.region}"
-        return configured_endpoint(service) or f"https://{host}.{domain}"
+        partition = self._partition()
+        host = partition.route53_host if service == "route53" else f"{service}.{self.region}"
+        return configured_endpoint(service) or f"https://{host}.{partition.domain}"
 
     def sign(
         self, service: str, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> dict[str, str]:
-        region = self._partition()[3] if service == "route53" else self.region
+        region = self._partition().route53_region if service == "route53" else self.region
         return sigv4.sign(
             method,
             url,
@@ -110,7 +121,7 @@ class Session:
     def send(
         self, action: str, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> Response:
-        """One attempt at `action`, which is named as in IAM: `ec2:DescribeInstances`."""
+        """Make one attempt at `action`, which is named as in IAM: `ec2:DescribeInstances`."""
 
         def request() -> Response:
             signed = self.sign(action.partition(":")[0], method, url, headers, body)
@@ -128,7 +139,8 @@ class Session:
         return response
 
     def error(self, action: str, response: Response) -> PlatformError:
-        code, detail = _fault(response.body)
+        """Return the exception for a failed response: `Transient` if a retry may succeed."""
+        code, detail = _parse_error(response.body)
         message = f"{action} failed: {code or f'HTTP {response.status}'}"
         if detail:
             message += f" ({' '.join(detail.split())[:300]})"
@@ -153,7 +165,7 @@ class Session:
     def listing(
         self, action: str, parameters: Mapping[str, str], path: str, attempts: int = 4
     ) -> list[Element]:
-        """The children of the element at `path`, from every page."""
+        """Return the children of the element at `path`, from every page."""
 
         def page(token: str) -> tuple[Element, str]:
             more = {"NextToken": token} if token else {}
@@ -169,31 +181,31 @@ class Session:
         return found
 
     def _correct_clock(self, refusal: Response) -> bool:
-        """Adopt the service's time if ours may be why it refused, and say whether it was."""
+        """Return whether a wrong clock may explain the refusal. If so, adopt the service's time."""
         theirs = date_of(refusal.headers)
-        if theirs is None or _fault(refusal.body)[0] not in _WRONG_TIME:
+        if theirs is None or _parse_error(refusal.body)[0] not in _WRONG_TIME:
             return False
         # Another thread may have corrected the clock since this request was signed.
         ours = (time.time(), self.corrected_clock.now() or theirs)
-        if all(abs(one - theirs) <= _HARMLESS_SKEW for one in ours):
+        if all(abs(moment - theirs) <= _HARMLESS_SKEW for moment in ours):
             return False
         self.corrected_clock.learn(refusal.headers)
         return True
 
-    def _partition(self) -> tuple[str, str, str, str]:
-        return next(one for one in _PARTITIONS if self.region.startswith(one[0]))
+    def _partition(self) -> _Partition:
+        return next(p for p in _PARTITIONS if self.region.startswith(p.region_prefix))
 
 
 def configured_endpoint(service: str) -> str:
-    """From the variables that AWS's own SDKs read."""
+    """Return the endpoint that is set in the variables that AWS's own SDKs read, or ""."""
     own = os.environ.get(f"AWS_ENDPOINT_URL_{_SERVICES[service][0]}")
     return (own or os.environ.get("AWS_ENDPOINT_URL", "")).rstrip("/")
 
 
 def pages(action: str, fetch: Callable[[str], tuple[Element, str]]) -> Iterator[Element]:
-    """`fetch` takes a token, and gives a page and the next token."""
+    """Yield every page. `fetch` takes a token, and returns a page and the next token."""
     token = ""
-    for _ in range(_MOST_PAGES):
+    for _ in range(_MAX_PAGES):
         page, following = fetch(token)
         yield page
         if not following:
@@ -205,23 +217,24 @@ def pages(action: str, fetch: Callable[[str], tuple[Element, str]]) -> Iterator[
 
 
 def parse(response: Response, root: str) -> Element:
-    """A reply's XML, without namespaces. Anything but the expected document is no answer."""
+    """Return a reply's XML without namespaces. Raise `Transient` unless its root is `root`."""
     document = xml_text.read(response.body)
     if document.tag != root:
-        code = _fault(response.body)[0]
+        code = _parse_error(response.body)[0]
         raise Transient(f"expected {root} from AWS, and got {code or 'something else'}")
     return document
 
 
 def text(element: Element, path: str) -> str:
-    """A field without which the reply means nothing."""
+    """Return the text of a required field."""
     found = element.findtext(path)
     if not found:
         raise PlatformError(f"a reply from AWS has no {path}")
     return found
 
 
-def _fault(body: bytes) -> tuple[str, str]:
+def _parse_error(body: bytes) -> tuple[str, str]:
+    """Return the code and the message of an XML or JSON error, or "" for each that is missing."""
     document = xml_text.read(body)
     if document.tag:
         return document.findtext(".//Code", ""), document.findtext(".//Message", "")

@@ -1,4 +1,4 @@
-"""What every client does with its connections: keep some for later, and wait only so long."""
+"""A pool of idle connections, and deadlines for sockets."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from typing import Any
 
 
 class Idle:
-    """Up to `most` connections to one server. Safe to share between threads."""
+    """A pool of up to `most` idle connections to one server. Safe to share between threads."""
 
     def __init__(self, most: int) -> None:
         self._most, self._lock = most, threading.Lock()
         self._kept: list[Any] = []
 
     def take(self, usable: Callable[[Any], bool]) -> Any:
-        """None if none is usable. Those that are not are closed."""
+        """Return a usable connection, or None. Unusable ones that it comes across are closed."""
         while True:
             with self._lock:
                 connection = self._kept.pop() if self._kept else None

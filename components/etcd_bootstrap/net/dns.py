@@ -16,7 +16,7 @@ from etcd_bootstrap.net.connections import time_left
 from etcd_bootstrap.net.dns_message import NO_ERROR, NO_SUCH_NAME, Malformed, Reply, Type
 
 _ROUNDS = 2
-_MOST_ALIASES = 8
+_MAX_ALIASES = 8
 _CODES = {1: "FORMERR", 2: "SERVFAIL", 4: "NOTIMP", 5: "REFUSED"}
 
 
@@ -43,10 +43,13 @@ class Resolver:
         return cls(servers or [("127.0.0.1", 53)], search)
 
     def lookup(self, name: str, kind: Type) -> list[tuple[str, ...]]:
-        """The data of each record, through any aliases. Empty only if a server says so."""
+        """Return the data of each record of this kind, following CNAME records.
+
+        The list is empty only if a server says that there is no such record.
+        """
         name = first = dns_message.canonical(name)
         asked, reply = name, self._ask(name, kind)
-        for _ in range(_MOST_ALIASES + 1):
+        for _ in range(_MAX_ALIASES + 1):
             here = [record for record in reply.records if record.name == name]
             if found := [record.data for record in here if record.type is kind]:
                 return found
@@ -72,41 +75,42 @@ class Resolver:
             elif not reply.records and not reply.conclusive:
                 failures[server] = "it neither has the zone nor recurses"
             else:
-                # A server that is down should cost one timeout, not one for each record.
+                # Ask this server first from now on, so that one that is down costs one timeout, and
+                # not one for each lookup.
                 self.servers = [server, *(other for other in self.servers if other != server)]
                 return reply
         causes = "; ".join(f"{host}: {cause}" for (host, _), cause in failures.items())
         raise PlatformError(f"no name server answers for the {kind.name} of {name} ({causes})")
 
     def _exchange(self, server: tuple[str, int], name: str, kind: Type) -> Reply:
-        asked = dns_message.question(secrets.randbits(16), name, kind)
-        reply = self._over_udp(server, asked)
+        query = dns_message.question(secrets.randbits(16), name, kind)
+        reply = self._over_udp(server, query)
         if reply.truncated:
-            reply = self._over_tcp(server, asked)
+            reply = self._over_tcp(server, query)
         if reply.truncated:
             raise Malformed("its reply is truncated even over TCP")
         return reply
 
-    def _over_udp(self, server: tuple[str, int], asked: bytes) -> Reply:
+    def _over_udp(self, server: tuple[str, int], query: bytes) -> Reply:
         deadline = time.monotonic() + self._timeout
         family = socket.AF_INET6 if ":" in server[0] else socket.AF_INET
         with socket.socket(family, socket.SOCK_DGRAM) as sock:
             sock.connect(server)
-            sock.send(asked)
+            sock.send(query)
             while True:
                 sock.settimeout(time_left(deadline))
                 data = sock.recv(65535)
-                if data[:2] == asked[:2]:
-                    return dns_message.parse(data, asked)
+                if data[:2] == query[:2]:
+                    return dns_message.parse(data, query)
 
-    def _over_tcp(self, server: tuple[str, int], asked: bytes) -> Reply:
+    def _over_tcp(self, server: tuple[str, int], query: bytes) -> Reply:
         deadline = time.monotonic() + self._timeout
         with socket.create_connection(server, self._timeout) as sock:
-            sock.sendall(struct.pack("!H", len(asked)) + asked)
+            sock.sendall(struct.pack("!H", len(query)) + query)
             data = b""
             while len(data) < 2 + int.from_bytes(data[:2], "big"):
                 sock.settimeout(time_left(deadline))
                 if not (more := sock.recv(65537)):
                     raise Malformed("its reply is cut short")
                 data += more
-        return dns_message.parse(data[2:], asked)
+        return dns_message.parse(data[2:], query)

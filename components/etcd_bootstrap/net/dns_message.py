@@ -13,7 +13,12 @@ from etcd_bootstrap.errors import PlatformError
 _HEADER = struct.Struct("!6H")
 _RECORD = struct.Struct("!HHIH")
 _INTERNET = 1
-_RESPONSE, _AUTHORITATIVE, _TRUNCATED, _RECURSE, _RECURSIVE = 0x8000, 0x400, 0x200, 0x100, 0x80
+# The flags in a header.
+_RESPONSE = 0x8000
+_AUTHORITATIVE = 0x400
+_TRUNCATED = 0x200
+_RECURSION_DESIRED = 0x100
+_RECURSION_AVAILABLE = 0x80
 _LABEL = re.compile(r"[A-Za-z0-9_-]{1,63}")
 NO_ERROR, NO_SUCH_NAME = 0, 3
 
@@ -43,12 +48,12 @@ class Reply:
     code: int
     truncated: bool
     conclusive: bool
-    """Whether the server knows the zone or recurses. If not, its silence means nothing."""
+    """Whether the server has the zone or recurses. If not, an empty reply proves nothing."""
     records: tuple[Record, ...]
 
 
 def canonical(name: str) -> str:
-    """In lower case, without the final dot."""
+    """Return the name in lower case and without the final dot. Raise if it is not a DNS name."""
     bare = name.removesuffix(".")
     if len(bare) > 253 or not all(_LABEL.fullmatch(label) for label in bare.split(".")):
         raise PlatformError(f"{name!r} is not a DNS name")
@@ -57,7 +62,7 @@ def canonical(name: str) -> str:
 
 def question(identifier: int, name: str, kind: Type) -> bytes:
     labels = b"".join(bytes([len(label)]) + label.encode() for label in canonical(name).split("."))
-    header = _HEADER.pack(identifier, _RECURSE, 1, 0, 0, 0)
+    header = _HEADER.pack(identifier, _RECURSION_DESIRED, 1, 0, 0, 0)
     return header + labels + struct.pack("!BHH", 0, kind, _INTERNET)
 
 
@@ -67,7 +72,7 @@ def parse(data: bytes, asked: bytes) -> Reply:
         if identifier != _HEADER.unpack_from(asked)[0] or not flags & _RESPONSE:
             raise ValueError("it answers another query")
         code, truncated = flags & 0xF, bool(flags & _TRUNCATED)
-        conclusive = bool(flags & (_AUTHORITATIVE | _RECURSIVE))
+        conclusive = bool(flags & (_AUTHORITATIVE | _RECURSION_AVAILABLE))
         if truncated or code not in (NO_ERROR, NO_SUCH_NAME):
             return Reply(code, truncated, conclusive, ())
         name, offset = _name(data, _HEADER.size)
@@ -111,7 +116,7 @@ def _data(kind: Type, data: bytes, start: int, end: int) -> tuple[str, ...]:
 
 
 def _name(data: bytes, offset: int) -> tuple[str, int]:
-    """A name, and the offset after it."""
+    """Return the name at `offset`, and the offset that follows it."""
     labels: list[str] = []
     after = 0
     # A name has at most 127 labels, so more steps than this mean that its pointers loop.

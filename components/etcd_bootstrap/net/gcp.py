@@ -14,7 +14,7 @@ from etcd_bootstrap.net.http import Client, Response, Stream
 from etcd_bootstrap.net.retry import BUSY, Transient, retry
 
 Token = Callable[[bool], str]
-"""Gives an access token; a new one if its argument is true."""
+"""Returns an access token. If its argument is true, it fetches a new one."""
 Json = dict[str, Any]
 
 # Compute Engine throttles with status 403.
@@ -30,7 +30,7 @@ class Rejected(PlatformError):
 
 
 class Declined(Transient):
-    """The service asked to be called again, and did nothing."""
+    """The service asked to be called again. The request is known to have had no effect."""
 
 
 class Api:
@@ -65,7 +65,10 @@ class Api:
         raise PlatformError(f"{self._name} answered {path} with something other than JSON")
 
     def pages(self, path: str, query: Mapping[str, str], kind: str) -> Iterator[Json]:
-        """An empty list has no `items`, so only its `kind` tells it from a broken reply."""
+        """Yield every page of a list, each of which must be of this `kind`.
+
+        An empty list has no `items`, so only its `kind` tells it from a broken reply.
+        """
         tokens: list[str] = []
         while True:
             page = self.call("GET", path, {**query, "pageToken": tokens[-1]} if tokens else query)
@@ -85,8 +88,8 @@ class Api:
         body: bytes | None = None,
         also: Collection[int] = (),
     ) -> Response:
-        """One attempt. Any status but success and those in `also` raises."""
-        reply = self._client.request(method, url, {**(headers or {}), **self._login()}, body)
+        """Make one attempt. Raise unless the status is a success or is in `also`."""
+        reply = self._client.request(method, url, {**(headers or {}), **self._auth_header()}, body)
         if reply.status // 100 == 2 or reply.status in also:
             return reply
         raise self._error(reply)
@@ -95,14 +98,14 @@ class Api:
         with contextlib.ExitStack() as stack:
 
             def attempt() -> Stream:
-                stream = stack.enter_context(self._client.stream("GET", url, self._login()))
+                stream = stack.enter_context(self._client.stream("GET", url, self._auth_header()))
                 if stream.status != 200:
                     raise self._error(stream.whole())
                 return stream
 
             yield from retry(attempt).chunks
 
-    def _login(self) -> dict[str, str]:
+    def _auth_header(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self._token(False)}"}
 
     def _error(self, reply: Response) -> PlatformError:
@@ -121,7 +124,7 @@ class Api:
 
 @contextlib.contextmanager
 def reading(what: str) -> Iterator[None]:
-    """Makes a reply that lacks a field a failure like any other."""
+    """Turn an error from a missing or malformed field of a reply into a `PlatformError`."""
     try:
         yield
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:

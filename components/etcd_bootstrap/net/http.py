@@ -1,4 +1,4 @@
-"""HTTP and HTTPS in bounded time and memory, over connections that are kept.
+"""HTTP and HTTPS in bounded time and memory, over connections that are reused.
 
 One call is one attempt: see `retry`. Redirects are not followed, so credentials stay with the
 host for which they were meant.
@@ -28,10 +28,10 @@ from etcd_bootstrap.net.retry import Transient
 from etcd_bootstrap.net.server_clock import ServerClock
 
 _CHUNK = 1 << 18
-_LARGEST = 64 << 20
-_KEPT = 4
+_MAX_BODY = 64 << 20
+_IDLE_CONNECTIONS = 4
 _SLOWEST_UPLOAD = 100_000
-"""Bytes a second."""
+"""Bytes a second. A request's timeout grows by the time that its body takes at this rate."""
 Connection = TypeVar("Connection", bound=http.client.HTTPConnection)
 
 
@@ -54,13 +54,15 @@ class Stream:
         body = bytearray()
         for chunk in self.chunks:
             body += chunk
-            if len(body) > _LARGEST:
-                raise PlatformError(f"a reply is larger than {_LARGEST >> 20} MiB")
+            if len(body) > _MAX_BODY:
+                raise PlatformError(f"a reply is larger than {_MAX_BODY >> 20} MiB")
         return Response(self.status, self.headers, bytes(body))
 
 
 class Client:
-    """Safe to share between threads. Any status is an answer; no answer raises `Transient`.
+    """An HTTP client that is safe to share between threads.
+
+    A reply is returned whatever its status. Getting no reply raises `Transient`.
 
     Pass `proxies=False` for a metadata service or a peer.
     """
@@ -70,7 +72,7 @@ class Client:
     ) -> None:
         self._timeout = timeout
         self._context = context
-        self._proxies = _named_proxies() if proxies else {}
+        self._proxies = _environment_proxies() if proxies else {}
         self._idle: dict[tuple[str, str], Idle] = {}
         self.clock = ServerClock()
         """The time of day of the server that answered last."""
@@ -82,7 +84,7 @@ class Client:
         headers: Mapping[str, str] | None = None,
         body: bytes | None = None,
     ) -> Response:
-        """The whole reply, within the timeout."""
+        """Return the whole reply, which must arrive within the timeout."""
         with self.stream(method, url, headers, body, each_chunk=False) as stream:
             return stream.whole()
 
@@ -99,15 +101,18 @@ class Client:
         body: bytes | None = None,
         each_chunk: bool = True,
     ) -> Iterator[Stream]:
-        """A reply of any length. The timeout applies to each chunk, or else to the whole."""
+        """Yield a reply whose body may have any length.
+
+        The timeout applies to each chunk, or without `each_chunk` to the whole reply.
+        """
         parts = _split(url)
         allowed = self._timeout + len(body or b"") / _SLOWEST_UPLOAD
-        deadline = [time.monotonic() + allowed]
+        deadline = [time.monotonic() + allowed]  # In a list, so that `_TimedReader` sees changes.
         proxy = self._proxy(parts)
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         if proxy and parts.scheme == "http":
             target, headers = url, {**(headers or {}), **_proxy_login(proxy)}
-        idle = self._idle.setdefault((parts.scheme, parts.netloc), Idle(_KEPT))
+        idle = self._idle.setdefault((parts.scheme, parts.netloc), Idle(_IDLE_CONNECTIONS))
         connection = idle.take(_is_open) or self._open(parts, proxy)
         reply, finished = None, False
 
@@ -166,13 +171,13 @@ class Client:
 
 
 def routed(connection: Connection) -> Connection:
-    """Make it connect through `routes`."""
+    """Make the connection dial through `routes.connect`, and return it."""
     cast(Any, connection)._create_connection = routes.connect
     return connection
 
 
 def _is_open(idle: http.client.HTTPConnection) -> bool:
-    """An idle connection is readable only once the server has closed it."""
+    """Return whether an idle connection is open. It becomes readable only when it is closed."""
     watch = select.poll()
     watch.register(idle.sock, select.POLLIN)
     return not watch.poll(0)
@@ -180,7 +185,10 @@ def _is_open(idle: http.client.HTTPConnection) -> bool:
 
 @functools.cache
 def system_trust(paths: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
-    """One for all clients, since each copy of the system's CAs takes most of a megabyte."""
+    """Return a context that trusts the system's CAs.
+
+    All clients share it, since each copy of those CAs takes most of a megabyte.
+    """
     return ssl.create_default_context(cafile=paths.cafile, capath=paths.capath)
 
 
@@ -209,7 +217,7 @@ def _timed_reply(deadline: list[float], sock: socket.socket, *args: Any, **kwarg
     return http.client.HTTPResponse(cast(Any, _TimedReader(sock, deadline)), *args, **kwargs)
 
 
-def _named_proxies() -> dict[str, str]:
+def _environment_proxies() -> dict[str, str]:
     if not any(name.lower().endswith("_proxy") for name in os.environ):
         return {}
     import urllib.request  # Half a megabyte, which most agents do without.
@@ -249,5 +257,5 @@ def _errors(parts: SplitResult) -> Iterator[None]:
     except OSError as error:
         raise Transient(f"{parts.netloc} does not answer: {error.strerror or error}") from None
     except (http.client.HTTPException, ValueError) as error:
-        # Only the kind: the text of such an error can quote a header that holds a credential.
+        # Report only the error's type, since its text can quote a header that holds a credential.
         raise Transient(f"the exchange with {parts.netloc} broke: {type(error).__name__}") from None

@@ -21,13 +21,16 @@ class Transient(PlatformError):
 
 
 def retry(attempt: Callable[[], T], attempts: int = 4, budget: float = 15.0) -> T:
-    """Call `attempt` until it raises no `Transient`. None starts after `budget` seconds."""
+    """Call `attempt` until it raises no `Transient`, at most `attempts` times.
+
+    No attempt starts after `budget` seconds.
+    """
     deadline = time.monotonic() + budget
     for failures in range(attempts - 1):
         try:
             return attempt()
         except Transient:
-            # Members fail together, and must not come back together.
+            # Members tend to fail together, and the jitter keeps them from retrying together.
             pause = random.uniform(0.5, 1.0) * min(FIRST_PAUSE * 2**failures, 4.0)
             if time.monotonic() + pause > deadline:
                 raise

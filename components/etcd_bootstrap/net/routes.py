@@ -1,4 +1,4 @@
-"""Opening a connection in bounded time, and remembering the hosts to which there is no way."""
+"""Opening a connection in bounded time, and remembering the hosts that cannot be reached."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ import time
 
 from etcd_bootstrap.formats.status import NO_ROUTE
 
-_PATIENCE = 45.0
-"""Seconds of nothing but failures. A route that is being made is there sooner."""
-_FORGOTTEN = 60.0
+_UNREACHABLE_AFTER = 45.0
+"""Seconds of nothing but failures before a host is reported. A new route takes less to appear."""
+_FORGET_AFTER = 60.0
+"""Seconds without a new failure after which a host's failures are forgotten."""
 _failing: dict[str, tuple[float, float, str]] = {}
-"""By host: the first and the last failure, and its cause. Every client of the process adds here."""
+"""By host: the times of the first and the last failure, and the last cause.
+
+Every client in the process adds to this.
+"""
 
 
 def is_local(address: str) -> bool:
-    """Whether an interface has this address. Nothing is sent."""
+    """Return whether one of this machine's interfaces has the address. No packet is sent."""
     if not address:
         return False
     try:
@@ -30,7 +34,10 @@ def is_local(address: str) -> bool:
 
 
 def connect(address: tuple[str, int], timeout: float, *_: object) -> socket.socket:
-    """The library's own gives each address the whole timeout, and S3 has eight."""
+    """Connect to one of the host's addresses, with one timeout for all, and record a failure.
+
+    `socket.create_connection` gives each address the whole timeout, and S3 has eight addresses.
+    """
     host, deadline = address[0], time.monotonic() + timeout
     try:
         *earlier, last = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
@@ -42,12 +49,14 @@ def connect(address: tuple[str, int], timeout: float, *_: object) -> socket.sock
                     continue
         return _open(host, last[4], max(0.1, deadline - time.monotonic()), timeout)
     except ConnectionRefusedError:
-        _failing.pop(host, None)
+        _failing.pop(host, None)  # A refusal shows that there is a route.
         raise
     except OSError as error:
         now = time.monotonic()
         first, latest, _why = _failing.get(host, (now, now, ""))
-        _failing[host] = first if now - latest < _FORGOTTEN else now, now, str(error)
+        if now - latest >= _FORGET_AFTER:
+            first = now
+        _failing[host] = (first, now, str(error))
         raise
 
 
@@ -59,12 +68,12 @@ def _open(host: str, found: tuple[object, ...], wait: float, timeout: float) -> 
 
 
 def stranded() -> str:
-    """A clause that names the hosts which stay out of reach, or nothing."""
+    """Return a clause that names the hosts that stay unreachable, or "" if there are none."""
     now = time.monotonic()
     lost = [
         f"{host} ({why})"
         for host, (first, last, why) in sorted(_failing.copy().items())
-        if last - first >= _PATIENCE and now - last < _FORGOTTEN
+        if last - first >= _UNREACHABLE_AFTER and now - last < _FORGET_AFTER
     ]
     fix = "give its subnet a route or an endpoint, or for etcd's download set mirror"
     return f"{NO_ROUTE} {' or '.join(lost)}: {fix}" if lost else ""

@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 
 
 class ServerClock:
-    """Safe to share between threads. It never reads this machine's time of day."""
+    """A server's clock, safe to share between threads. It ignores this machine's time of day."""
 
     def __init__(self) -> None:
         self._ahead_of_monotonic: float | None = None
@@ -20,13 +20,16 @@ class ServerClock:
             self._ahead_of_monotonic = date - time.monotonic()
 
     def now(self) -> float | None:
-        """None until a reply has given the time."""
+        """Return the server's time of day, or None until a reply has given it."""
         ahead = self._ahead_of_monotonic
         return None if ahead is None else ahead + time.monotonic()
 
 
 def date_of(headers: Mapping[str, str]) -> float | None:
-    """The middle of the second that a reply's `Date` names, since servers round it down."""
+    """Return the time in a reply's `Date` header, or None if it has no valid one.
+
+    Half a second is added, since servers round the time down.
+    """
     try:
         date = parsedate_to_datetime(headers.get("date", ""))
         return date.replace(tzinfo=date.tzinfo or timezone.utc).timestamp() + 0.5

@@ -18,7 +18,7 @@ class Credentials:
 
 
 def encode(parameters: Mapping[str, str]) -> str:
-    """A query string, in the one form that is both sent and signed."""
+    """Return a query string in canonical form, so that what is sent is what is signed."""
     pairs = sorted(
         (quote(name, safe=""), quote(text, safe="")) for name, text in parameters.items()
     )
@@ -36,7 +36,10 @@ def sign(
     credentials: Credentials,
     now: float,
 ) -> dict[str, str]:
-    """All the headers to send. The URL's path is already quoted, and its query is from `encode`."""
+    """Return all the headers to send, including the signature.
+
+    The URL's path must be quoted already, and its query must come from `encode`.
+    """
     parts = urlsplit(url)
     stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now))
     payload = hashlib.sha256(body).hexdigest()
@@ -54,9 +57,11 @@ def sign(
     lines = "".join(f"{name}:{signed[name]}\n" for name in names)
     canonical = "\n".join((method, path, parts.query, lines, ";".join(names), payload))
     scope = f"{stamp[:8]}/{region}/{service}/aws4_request"
-    claim = f"AWS4-HMAC-SHA256\n{stamp}\n{scope}\n{hashlib.sha256(canonical.encode()).hexdigest()}"
+    to_sign = (
+        f"AWS4-HMAC-SHA256\n{stamp}\n{scope}\n{hashlib.sha256(canonical.encode()).hexdigest()}"
+    )
     key = f"AWS4{credentials.secret}".encode()
-    for step in (*scope.split("/"), claim):
+    for step in (*scope.split("/"), to_sign):
         key = hmac.digest(key, step.encode(), "sha256")
     signed["authorization"] = (
         f"AWS4-HMAC-SHA256 Credential={credentials.key_id}/{scope}, "

@@ -9,7 +9,7 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def read(body: bytes) -> Element:
-    """The document, without namespaces. An element with no tag if it is not XML."""
+    """Parse a document and drop its namespaces. If it is not XML, return an element with no tag."""
     try:
         document = ElementTree.fromstring(body.strip())
     except (ElementTree.ParseError, ValueError, LookupError):
@@ -20,5 +20,5 @@ def read(body: bytes) -> Element:
 
 
 def escape(text: str) -> str:
-    """The standard library's own imports a megabyte of unrelated code."""
+    """Escape text for XML. The standard library's function imports a megabyte of unrelated code."""
     return text.translate(_ENTITIES)

@@ -28,7 +28,7 @@ class Store(Protocol):
     """Safe to share between threads. A call that fails raises `PlatformError` in bounded time."""
 
     def read(self, key: str) -> Stored | None:
-        """None only when the store itself says that there is no such key."""
+        """Return the key's data and version, or None only if the store says it has no such key."""
 
     def write(self, key: str, data: bytes) -> None: ...
 
@@ -36,10 +36,10 @@ class Store(Protocol):
         """Write if the key still has `version` (None: does not exist), or raise `Conflict`."""
 
     def entries(self, prefix: str) -> list[Entry]:
-        """Every key under the prefix, sorted."""
+        """Return every key under the prefix, sorted."""
 
     def delete(self, key: str) -> None:
-        """A missing key is no error."""
+        """Delete the key. A missing key is not an error."""
 
     def upload(self, key: str, chunks: Iterable[bytes]) -> None:
         """Write in bounded memory. The key appears whole, or not at all if `chunks` raises."""
@@ -48,7 +48,7 @@ class Store(Protocol):
         """Read in bounded memory. A transfer that is cut short raises."""
 
     def now(self) -> float | None:
-        """The time of day by the store's own clock, or None while that is unknown.
+        """Return the time of day by the store's own clock, or None while that is unknown.
 
         It never raises, sends no request to a bucket, and is right to about a second.
         """

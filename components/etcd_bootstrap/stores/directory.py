@@ -18,21 +18,21 @@ from etcd_bootstrap.host import files
 from etcd_bootstrap.stores.base import Entry, Stored
 
 _CHUNK = 1 << 20
-_LOOKS = 3
+_LIST_ATTEMPTS = 3
 _LOCK_WAIT = 20.0
-_ABANDONED = 3600.0
+_ABANDONED_AFTER = 3600.0
 """Seconds without a write after which a partial file that nobody has locked is deleted."""
-_CLOCK_PAUSE = 1.0
+_CLOCK_CACHE = 1.0
 """Seconds for which one reading of the file server's clock is used."""
 
 
 class DirectoryStore:
-    """The folder must exist: one that is missing may be a share that is not mounted."""
+    """The folder must exist. It is never made, since a missing one may be an unmounted share."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self._clock: tuple[float, float | None] = (-math.inf, None)
-        """When the file server's clock was last read, by `time.monotonic`, and what it said."""
+        """When the file server's clock was last read, by `time.monotonic`, and the time it gave."""
 
     def read(self, key: str) -> Stored | None:
         with self._errors("read", key):
@@ -59,11 +59,12 @@ class DirectoryStore:
         with self._errors("list", prefix):
             found = list(self._walk(self._file(folder) if folder else self.path))
             self._require_folder()
-        return sorted((one for one in found if one.key.startswith(prefix)), key=lambda one: one.key)
+        matching = (entry for entry in found if entry.key.startswith(prefix))
+        return sorted(matching, key=lambda entry: entry.key)
 
     def delete(self, key: str) -> None:
         file = self._file(key)
-        # An uploaded key has no lock, and must not leave one behind.
+        # A key that `upload` wrote has no lock file, and deleting it must not leave one behind.
         locked = self._lock(key) if os.path.exists(_lock_of(file)) else contextlib.nullcontext()
         with self._errors("delete", key), locked:
             file.unlink(missing_ok=True)
@@ -71,7 +72,7 @@ class DirectoryStore:
 
     def upload(self, key: str, chunks: Iterable[bytes]) -> None:
         with self._errors("write", key):
-            self._make_room(key)
+            self._prepare_folder(key)
             _replace(self._file(key), chunks)
 
     def download(self, key: str) -> Iterator[bytes]:
@@ -80,15 +81,18 @@ class DirectoryStore:
                 yield chunk
 
     def now(self) -> float | None:
-        read_at, said = self._clock
-        if time.monotonic() - read_at >= _CLOCK_PAUSE:
-            said = self._read_clock()
+        read_at, server_time = self._clock
+        if time.monotonic() - read_at >= _CLOCK_CACHE:
+            server_time = self._read_clock()
             read_at = time.monotonic()
-            self._clock = read_at, said
-        return None if said is None else said + time.monotonic() - read_at
+            self._clock = read_at, server_time
+        return None if server_time is None else server_time + time.monotonic() - read_at
 
     def _read_clock(self) -> float | None:
-        """The file server dates a new file. One that stayed would belong to only one user."""
+        """Return the time that the file server gives a new file, or None if none can be made.
+
+        The file is deleted each time, since a lasting one could be written by only one user.
+        """
         probe = _partial_of(self.path / "clock")
         try:
             try:
@@ -108,7 +112,7 @@ class DirectoryStore:
         if not self.path.is_dir():
             raise PlatformError(f"the store's folder {self.path} is missing: mount or create it")
 
-    def _make_room(self, key: str) -> None:
+    def _prepare_folder(self, key: str) -> None:
         """Make the key's folders, but never the store's own, and clear away abandoned uploads."""
         folder = self.path
         for part in self._file(key).relative_to(self.path).parts[:-1]:
@@ -120,16 +124,20 @@ class DirectoryStore:
 
     def _delete_if_abandoned(self, partial: Path) -> None:
         now = self.now()
-        if now is not None and now - partial.stat().st_mtime > _ABANDONED:
-            # The file server's clock can jump too, but a living writer holds this lock.
+        if now is not None and now - partial.stat().st_mtime > _ABANDONED_AFTER:
+            # The file server's clock may have jumped, so check the lock that a live writer holds.
             with partial.open("r+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 partial.unlink()
 
     def _walk(self, folder: Path) -> Iterator[Entry]:
-        """A file that goes meanwhile may have been merged into one that the first look missed."""
+        """Yield every file under the folder, except hidden ones.
+
+        If a file vanishes meanwhile, the folder is listed again: the file may have been merged into
+        a new one that the first listing missed.
+        """
         found: dict[str, os.stat_result] = {}
-        for _ in range(_LOOKS):
+        for _ in range(_LIST_ATTEMPTS):
             try:
                 names = [name for name in os.listdir(folder) if not name.startswith(".")]
             except FileNotFoundError:
@@ -148,8 +156,11 @@ class DirectoryStore:
 
     @contextlib.contextmanager
     def _lock(self, key: str) -> Iterator[None]:
-        """One lock for each key, so that a writer that is frozen holds up no other key."""
-        self._make_room(key)
+        """Lock the key.
+
+        Each key has its own lock, so that a frozen writer holds up no other key.
+        """
+        self._prepare_folder(key)
         file = self._file(key)
         descriptor = os.open(_lock_of(file), os.O_RDWR | os.O_CREAT, 0o600)
         try:

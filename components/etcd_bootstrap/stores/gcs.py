@@ -19,12 +19,15 @@ from etcd_bootstrap.stores.base import Entry, Stored
 PART = 4 << 20
 """Bytes in each request of an upload: a multiple of 256 KiB, as Cloud Storage requires."""
 FIRST_KEY = "first-key"
-"""An upload's metadata. A rename leaves no deleted object behind, but it keeps this."""
+"""The metadata that records the key under which an object was uploaded.
+
+A rename leaves no deleted object behind to show the old key, but it keeps the metadata.
+"""
 _INCOMPLETE = 308
 _WRITE_ID = "write-id"
 _JSON = {"Content-Type": "application/json"}
 _BINARY = {"Content-Type": "application/octet-stream"}
-# An object takes about one write a second, and racing writers must outlast that.
+# An object accepts about one write a second, so racing writers need more attempts than usual.
 _WRITE_ATTEMPTS = 6
 
 
@@ -103,9 +106,8 @@ class GcsStore:
         url = self._upload_url(key, uploadType="resumable")
         described = json.dumps({"metadata": {FIRST_KEY: key}}).encode()
         with reading("an upload"):
-            session = retry(lambda: self.api.send("POST", url, _JSON, described)).headers[
-                "location"
-            ]
+            started = retry(lambda: self.api.send("POST", url, _JSON, described))
+            session = started.headers["location"]
         digest = hashlib.md5(usedforsecurity=False)
         pending, offset = bytearray(), 0
         try:
@@ -129,7 +131,7 @@ class GcsStore:
         return self.api.clock.now()
 
     def _put(self, session: str, offset: int, part: bytes, md5: str = "") -> None:
-        """Send one part. With the whole object's digest, it is the last."""
+        """Send one part of an upload. The last part comes with `md5`, the whole object's digest."""
         end, start = offset + len(part), offset
 
         def attempt() -> None:
@@ -148,7 +150,7 @@ class GcsStore:
                     return
                 if kept == end and not md5:
                     return
-                # It may keep only the start of what it was sent.
+                # Cloud Storage may keep only the start of what it was sent.
                 if not start < kept <= end:
                     raise Transient(f"Cloud Storage has kept {kept} of an upload's {end} bytes")
                 start = kept
@@ -156,7 +158,10 @@ class GcsStore:
         retry(attempt, budget=120.0)
 
     def _is_missing(self, key: str, error: Rejected) -> bool:
-        """A missing bucket is also 404, and then listing fails."""
+        """Return whether the error means that the key does not exist.
+
+        A missing bucket also gives 404. The listing then fails, so this raises.
+        """
         if error.status != 404:
             return False
         return "No such object" in str(error) or all(e.key != key for e in self.entries(key))
@@ -172,6 +177,6 @@ class GcsStore:
 
 
 def _confirm(what: str, reply: Response) -> None:
-    """Whatever stands between us and the service can also answer 200."""
+    """Raise unless the reply describes a stored object, since a proxy can also answer 200."""
     if b'"generation"' not in reply.body:
         raise PlatformError(f"Cloud Storage did not confirm {what}")

@@ -19,7 +19,10 @@ _ATTEMPTS = 10
 
 
 def parsed(kind: type[documents.T], stored: Stored | None) -> documents.T:
-    """Garbage counts as empty: nothing is decided by these documents."""
+    """Return the stored document, or an empty one if it is missing or unreadable.
+
+    That is safe because no decision depends on these documents.
+    """
     return documents.load_or_none(kind, stored.data if stored else None) or kind()
 
 
@@ -36,8 +39,9 @@ def add(store: Store, events: Sequence[Event]) -> None:
 
 
 def add_order(store: Store, serial: int, what: str) -> None:
-    """The order stands whether or not this works."""
+    """Add an order to the history. A failure is ignored, since the order is valid without this."""
     with contextlib.suppress(AgentError, OSError, KeyError):
         user = os.environ.get("GITHUB_ACTOR") or os.environ.get("SUDO_USER") or getpass.getuser()
-        who, now = f"{user}@{socket.gethostname()}", store.now() or time.time()
+        who = f"{user}@{socket.gethostname()}"
+        now = store.now() or time.time()
         add(store, [Event(now, "order", f"{who} ordered {what}", f"order {serial} {now}", by=who)])

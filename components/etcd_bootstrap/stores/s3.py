@@ -62,14 +62,14 @@ class S3Store:
         credentials: Callable[[], sigv4.Credentials],
         forget: Callable[[], None] = lambda: None,
     ) -> None:
-        self._at = at = Location.parse(url)
-        self.prefix = f"{at.prefix}/" if at.prefix else ""
-        self._session = aws.Session(at.region or "us-east-1", credentials, forget)
-        self._conditions_work = not at.endpoint
+        self._location = location = Location.parse(url)
+        self.prefix = f"{location.prefix}/" if location.prefix else ""
+        self._session = aws.Session(location.region or "us-east-1", credentials, forget)
+        self._conditions_work = not location.endpoint
         encryption = "x-amz-server-side-encryption"
         self._encryption = (
-            {encryption: "aws:kms", f"{encryption}-aws-kms-key-id": at.kms_key}
-            if at.kms_key
+            {encryption: "aws:kms", f"{encryption}-aws-kms-key-id": location.kms_key}
+            if location.kms_key
             else {}
         )
 
@@ -105,7 +105,7 @@ class S3Store:
         return sorted(found, key=lambda entry: entry.key)
 
     def listing(self, action: str, query: Mapping[str, str], root: str) -> Element:
-        """One page."""
+        """Return one page of a listing of the bucket."""
         return self._retry(lambda: aws.parse(self._send(action, "GET", None, query), root))
 
     def delete(self, key: str, **query: str) -> None:
@@ -165,7 +165,8 @@ class S3Store:
         except aws.Rejected as error:
             if error.code == "NoSuchKey":
                 return None
-            # S3 denies a missing key to a caller who may list only a prefix of the bucket.
+            # To a caller who may list only a prefix of the bucket, S3 reports a missing key as
+            # denied.
             if error.denied and all(entry.key != key for entry in self.entries(key)):
                 return None
             raise
@@ -187,20 +188,20 @@ class S3Store:
                 raise
             if attempts == 1:
                 raise Conflict(f"another writer changed {key}") from None
-            # An attempt whose reply was lost may be the very write that this one lost to.
+            # An earlier attempt whose reply was lost may be the very write that this one lost to.
             current = self._get(key)
             if current is None or current.headers.get(_WRITE_ID) != headers[_WRITE_ID]:
                 raise Transient(f"{key} changed while a write to it went unanswered") from None
 
     def _probe_conditions(self) -> None:
-        """Some compatible services ignore the conditions, which would let two clusters form."""
+        """Raise if the service ignores conditions on writes, which would let two clusters form."""
         self.write(_PROBE, b"probe")
         for version in (None, f'"{"0" * 32}"'):
             with contextlib.suppress(Conflict):
                 self._put_if(_PROBE, b"probe", version)
                 raise PlatformError(
-                    f"{self._at.endpoint} ignores If-Match or If-None-Match on writes, so it cannot"
-                    " keep the cluster record: upgrade it, or use a directory as the store"
+                    f"{self._location.endpoint} ignores If-Match or If-None-Match on writes, so it"
+                    " cannot keep the cluster record: upgrade it, or use a directory as the store"
                 )
         self._conditions_work = True
 
@@ -232,11 +233,14 @@ class S3Store:
         headers: Mapping[str, str] | None = None,
         body: bytes = b"",
     ) -> Response:
-        label = f"s3:{action} of {key or self._at.bucket}"
+        label = f"s3:{action} of {key or self._location.bucket}"
         return self._session.send(label, method, self._url(key, query or {}), headers or {}, body)
 
     def _url(self, key: str | None, query: Mapping[str, str]) -> str:
-        bucket, custom = self._at.bucket, self._at.endpoint or aws.configured_endpoint("s3")
+        bucket, custom = (
+            self._location.bucket,
+            self._location.endpoint or aws.configured_endpoint("s3"),
+        )
         endpoint = custom.rstrip("/") or self._session.endpoint("s3")
         path = "" if key is None else quote(f"/{self.prefix}{key}")
         # S3's wildcard certificate covers no bucket name that has a dot.
@@ -254,7 +258,7 @@ def _etag(response: Response) -> str:
 
 
 def _parts(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Pieces of exactly `PART` bytes, then the rest: some services take no other sizes."""
+    """Yield parts of exactly `PART` bytes, then the rest. Some services accept no other sizes."""
     pending = bytearray()
     for chunk in chunks:
         pending += chunk

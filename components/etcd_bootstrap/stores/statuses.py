@@ -11,12 +11,15 @@ from etcd_bootstrap.stores.base import Store
 
 
 def published(store: Store) -> list[str]:
-    """The names of the members that have a status."""
+    """Return the names of the members that have a status."""
     return [entry.key[len(STATUSES) :].removesuffix(".json") for entry in store.entries(STATUSES)]
 
 
 def read_statuses(store: Store, names: Iterable[str] | None = None) -> list[Status]:
-    """Of those members, or all. One that is garbage says nothing, and its agent writes it anew."""
+    """Return the statuses of the named members, or of all.
+
+    A status that cannot be parsed is left out. Its agent will write it again.
+    """
     keys = [f"{STATUSES}{name}.json" for name in (published(store) if names is None else names)]
-    stored = filter(None, map(store.read, keys))
-    return list(filter(None, (documents.load_or_none(Status, one.data) for one in stored)))
+    found = filter(None, map(store.read, keys))
+    return list(filter(None, (documents.load_or_none(Status, stored.data) for stored in found)))

@@ -19,7 +19,7 @@ _IDLE_CONNECTIONS = 2
 
 
 class Refused(EtcdError):
-    """Nothing listens on the port, so the call had no effect. Other failures leave that open."""
+    """Nothing listens on the port, so the call had no effect. After other failures it may have."""
 
 
 class TimedOut(EtcdError):
@@ -48,7 +48,7 @@ def explained(address: str) -> Iterator[None]:
 
 
 class Channel:
-    """Each call has a connection to itself, so a slow one holds up no other. None is repeated."""
+    """Each call has a connection to itself, so a slow one holds up no other. None is retried."""
 
     def __init__(self, host: str, port: int, context: ssl.SSLContext | None) -> None:
         self.address = url(host, port).removeprefix("https://")
@@ -79,7 +79,7 @@ class Channel:
         return reply
 
     def stream(self, path: str, request: bytes, timeout: float) -> Iterator[bytes]:
-        """`timeout` bounds the wait for each message."""
+        """Yield the messages of a streaming call. `timeout` applies to each message."""
         with explained(self.address):
             connection = Connection(*self._target, time.monotonic() + timeout)
             with contextlib.closing(connection):

@@ -22,7 +22,8 @@ _APPENDIX_A = """
     strict-transport-security transfer-encoding user-agent vary via www-authenticate
 """
 _STATIC = [(n, v.replace("~", " ")) for n, _, v in (e.partition("=") for e in _APPENDIX_A.split())]
-# Appendix B's code is canonical, so each symbol's length in bits (base 32 here) defines it.
+# The Huffman code of Appendix B is canonical, so the length in bits of each symbol's code defines
+# it. Each length is one base-32 digit here.
 _CODE_LENGTHS = (
     "dnsssssssoussussssssssusssssssss6aacd68baa8b8666555666666678f6cad677777777777777777777"
     "77878djde6f56565666577666567655677777fbedskmkkmmmnmnnnnnonoomnonnnnlmnmnnomlkmmnnlnmmo"
@@ -33,7 +34,7 @@ _TABLE_SIZE = 4096
 
 
 def encode(headers: Iterable[Header]) -> bytes:
-    """Plain literals, which need no state."""
+    """Encode the headers as plain literals, which need no state."""
     return b"".join(b"\0" + _literal(name) + _literal(value) for name, value in headers)
 
 
@@ -112,6 +113,7 @@ def _string(rest: bytearray) -> str:
 
 @functools.cache
 def _symbols() -> dict[str, str]:
+    """Return the character for each Huffman code, which is written as a string of 0 and 1."""
     ranked = sorted((int(digit, 32), symbol) for symbol, digit in enumerate(_CODE_LENGTHS))
     symbols, code, previous = {}, 0, 0
     for length, symbol in ranked[:-1]:  # The last marks the end, and is never sent.

@@ -12,14 +12,30 @@ from etcd_bootstrap.net.connections import time_left
 from etcd_bootstrap.net.grpc import hpack
 
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-_DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GOAWAY, _UPDATE, _CONTINUATION = 0, 1, 3, 4, 6, 7, 8, 9
-_END_STREAM, _ACK, _END_HEADERS, _PADDED, _PRIORITY = 1, 1, 4, 8, 32
-_ENABLE_PUSH, _INITIAL_WINDOW = 2, 4
+# Frame types.
+_DATA = 0
+_HEADERS = 1
+_RESET = 3
+_SETTINGS = 4
+_PING = 6
+_GOAWAY = 7
+_WINDOW_UPDATE = 8
+_CONTINUATION = 9
+# Frame flags.
+_END_STREAM = 1
+_ACK = 1
+_END_HEADERS = 4
+_PADDED = 8
+_PRIORITY = 32
+# The IDs of settings.
+_ENABLE_PUSH = 2
+_INITIAL_WINDOW = 4
+
 _FRAME_SIZE = 16384
 _DEFAULT_WINDOW = 65535
 _WINDOW = 4 << 20
 _LAST_STREAM = 2**31 - 1
-_OFFERING = threading.Lock()
+_ALPN_LOCK = threading.Lock()
 
 
 class Connection:
@@ -29,27 +45,29 @@ class Connection:
         self, host: str, port: int, context: ssl.SSLContext | None, deadline: float
     ) -> None:
         self.deadline = deadline
-        """On the monotonic clock. Nothing waits past it."""
+        """A time on the monotonic clock, past which no operation waits."""
         self.headers: dict[str, str] = {}
         """The headers and trailers of the latest response."""
         self._decoder = hpack.Decoder()
         self._input = bytearray()
-        self._block = b""
+        self._header_block = b""
         self._body: list[bytes] = []
         self._stream = -1
-        self._ended = self._closing = self._last_block = False
+        self._ended = self._closing = self._headers_end_stream = False
         self._unacknowledged = 0
-        self._initial = self._window = self._stream_window = _DEFAULT_WINDOW
+        self._initial_window = self._window = self._stream_window = _DEFAULT_WINDOW
         self._socket = socket.create_connection((host, port), time_left(self.deadline))
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if context:
-                self._socket = secured = _offering_h2(self._socket, context, host)
+                self._socket = secured = _wrap_with_h2(self._socket, context, host)
                 secured.settimeout(time_left(self.deadline))
                 secured.do_handshake()
             settings = struct.pack(">HIHI", _ENABLE_PUSH, 0, _INITIAL_WINDOW, _WINDOW)
             more = struct.pack(">I", _WINDOW - _DEFAULT_WINDOW)
-            self._send(_PREFACE + _frame(_SETTINGS, 0, 0, settings) + _frame(_UPDATE, 0, 0, more))
+            self._send(
+                _PREFACE + _frame(_SETTINGS, 0, 0, settings) + _frame(_WINDOW_UPDATE, 0, 0, more)
+            )
         except BaseException:
             self.close()
             raise
@@ -58,7 +76,11 @@ class Connection:
         self._socket.close()
 
     def reusable(self, deadline: float) -> bool:
-        """Take in what came while idle, so that no request goes to a server that has left."""
+        """Return whether the connection can carry another request, and set its new deadline.
+
+        It first handles what arrived while it was idle, so that no request goes to a server that
+        has left.
+        """
         self.deadline = deadline
         try:
             while True:
@@ -71,9 +93,14 @@ class Connection:
             return False
 
     def request(self, headers: Iterable[hpack.Header], body: bytes) -> Iterator[bytes]:
-        """Yield the response's body. Unless it is read to its end, close the connection."""
+        """Send a request, and yield the response's body.
+
+        A caller that does not read the body to its end must close the connection.
+        """
         self._stream += 2
-        self._stream_window, self._ended, self.headers = self._initial, False, {}
+        self._stream_window = self._initial_window
+        self._ended = False
+        self.headers = {}
         out = _frame(_HEADERS, _END_HEADERS, self._stream, hpack.encode(headers))
         rest = memoryview(body)
         while not self._ended:
@@ -87,15 +114,15 @@ class Connection:
             if last:
                 break
             if not size:
-                self._advance()
+                self._await_frame()
             out, rest = b"", rest[size:]
         else:
-            self._closing = True  # It answered early, and our half of the stream is still open.
+            self._closing = True  # The server answered early, and our half of the stream is open.
         while self._body or not self._ended:
             if self._body:
                 yield self._body.pop(0)
             else:
-                self._advance()
+                self._await_frame()
 
     def _send(self, data: bytes) -> None:
         if data:
@@ -108,12 +135,13 @@ class Connection:
             raise ConnectionResetError("the connection was closed")
         self._input += data
 
-    def _advance(self) -> None:
+    def _await_frame(self) -> None:
         while not self._handle_frame():
             self._socket.settimeout(time_left(self.deadline))
             self._fill()
 
     def _handle_frame(self) -> bool:
+        """Handle one frame from the input. Return False if no whole frame has arrived."""
         if len(self._input) < 9:
             return False
         size = int.from_bytes(self._input[:3], "big")
@@ -137,12 +165,12 @@ class Connection:
         if kind == _SETTINGS and not flags & _ACK:
             for setting, value in struct.iter_unpack(">HI", payload):
                 if setting == _INITIAL_WINDOW:
-                    self._stream_window += value - self._initial
-                    self._initial = value
+                    self._stream_window += value - self._initial_window
+                    self._initial_window = value
             self._send(_frame(_SETTINGS, _ACK, 0, b""))
         elif kind == _PING and not flags & _ACK:
             self._send(_frame(_PING, _ACK, 0, payload))
-        elif kind == _UPDATE:
+        elif kind == _WINDOW_UPDATE:
             self._window += struct.unpack(">I", payload)[0]
         elif kind == _GOAWAY:
             self._closing = True
@@ -156,38 +184,42 @@ class Connection:
             payload = payload[1 : len(payload) - payload[0]]
         if kind in (_HEADERS, _CONTINUATION):
             if kind == _HEADERS:
-                self._last_block = bool(flags & _END_STREAM)
-                self._block = payload[5:] if flags & _PRIORITY else payload
+                self._headers_end_stream = bool(flags & _END_STREAM)
+                self._header_block = payload[5:] if flags & _PRIORITY else payload
             else:
-                self._block += payload
+                self._header_block += payload
             if flags & _END_HEADERS:
-                headers = self._decoder.decode(self._block)
+                headers = self._decoder.decode(self._header_block)
                 if current:
                     self.headers.update(headers)
-                    self._ended = self._last_block
+                    self._ended = self._headers_end_stream
         elif current and kind == _DATA:
             self._body.append(payload)
             self._ended = bool(flags & _END_STREAM)
-        elif current and kind == _UPDATE:
+        elif current and kind == _WINDOW_UPDATE:
             self._stream_window += struct.unpack(">I", payload)[0]
         elif current and kind == _RESET:
             raise ConnectionResetError("the server cancelled the call")
 
     def _acknowledge(self, size: int) -> None:
-        # One count serves both windows: a new stream's starts full, so it is never the smaller.
+        # One count serves the connection's window and the stream's: a new stream's window starts
+        # full, so it is never the smaller.
         self._unacknowledged += size
         if self._unacknowledged >= _WINDOW // 4:
             more = struct.pack(">I", self._unacknowledged)
             self._unacknowledged = 0
-            self._send(_frame(_UPDATE, 0, 0, more) + _frame(_UPDATE, 0, self._stream, more))
+            self._send(
+                _frame(_WINDOW_UPDATE, 0, 0, more) + _frame(_WINDOW_UPDATE, 0, self._stream, more)
+            )
 
 
-def _offering_h2(plain: socket.socket, context: ssl.SSLContext, host: str) -> ssl.SSLSocket:
-    """Only a context can name protocols, and its owner may go on to use it for HTTP/1.
+def _wrap_with_h2(plain: socket.socket, context: ssl.SSLContext, host: str) -> ssl.SSLSocket:
+    """Wrap the socket in TLS so that its handshake offers HTTP/2.
 
-    A socket copies them when it is made, so the context offers h2 for just that moment.
+    ALPN protocols can be set only on a context, whose owner may go on to use it for HTTP/1. A
+    socket copies them when it is made, so the context offers h2 for just that moment.
     """
-    with _OFFERING:
+    with _ALPN_LOCK:
         context.set_alpn_protocols(["h2"])
         try:
             return context.wrap_socket(plain, server_hostname=host, do_handshake_on_connect=False)

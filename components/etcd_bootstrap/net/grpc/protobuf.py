@@ -19,7 +19,7 @@ def encode(table: Table, values: Mapping[str, Any]) -> bytes:
 
 
 def decode(table: Table, data: bytes) -> Message:
-    """An absent field reads as zero or empty. Bad input raises ValueError."""
+    """Decode a message. An absent field reads as zero or empty. Bad input raises ValueError."""
     found: dict[tuple[int, int], list[Any]] = {}
     for number, wire, value in fields(data):
         found.setdefault((number, wire), []).append(value)
@@ -31,7 +31,10 @@ def decode(table: Table, data: bytes) -> Message:
 
 
 def flat(data: bytes, defaults: Sequence[int | bytes]) -> list[Any]:
-    """A message's first fields, by their numbers from 1. Far quicker than `decode`."""
+    """Return fields 1 to `len(defaults)`, with the default for each that is absent.
+
+    This is far quicker than `decode`.
+    """
     found = list(defaults)
     for number, _, value in fields(data):
         if 0 < number <= len(found) and type(value) is type(found[number - 1]):
@@ -60,7 +63,7 @@ def _decoded(kind: Any, values: list[Any]) -> Any:
 
 
 def fields(data: bytes) -> Iterator[tuple[int, int, int | bytes]]:
-    """Each one's number, wire type and value."""
+    """Yield each field's number, wire type and value. Fixed-size fields are skipped."""
     at = 0
     while at < len(data):
         tag, at = _read_varint(data, at)
