@@ -25,14 +25,15 @@ _log = logging.getLogger(__name__)
 
 
 class Amazon:
-    """Nothing is asked of AWS until it is needed."""
+    """The `aws` command's access to AWS. No call is made until its result is needed."""
 
     def __init__(self) -> None:
         self.metadata = Metadata(tokenless=True)
 
     @functools.cached_property
     def session(self) -> Session:
-        region, fixed = self.metadata.get("placement/region"), _configured_credentials()
+        region = self.metadata.get("placement/region")
+        fixed = _configured_credentials()
         role = Role(self.metadata)
         return Session(region, (lambda: fixed) if fixed else role.credentials, role.forget)
 
@@ -41,7 +42,11 @@ class Amazon:
         return Group(self.session, self.metadata)
 
     def registrar(self, flags: Flags) -> Register | None:
-        """Looks up the zone or target group now, so that a wrong one changes no membership."""
+        """Return the function that registers the machines, or None if the flags ask for none.
+
+        The zone or target group is looked up now, so that a wrong one fails before any member
+        changes.
+        """
         provider = flags.get("registration-provider")
         if provider == "dns":
             zone = flags["r53-zone-id"]
@@ -68,7 +73,8 @@ class Amazon:
         registration.change(self.session, "RegisterTargets", arn, [(key, port) for key in keys])
         _log.info("registered %s in the target group", ", ".join(keys))
         try:
-            stale = [one for one in registration.targets(self.session, arn) if one[0] not in keys]
+            registered = registration.targets(self.session, arn)
+            stale = [target for target in registered if target[0] not in keys]
             registration.change(self.session, "DeregisterTargets", arn, stale)
         except Rejected as error:
             if not error.denied:
@@ -80,7 +86,10 @@ class Amazon:
 
 
 def _configured_credentials() -> Credentials | None:
-    """From the variables or the shared file, which AWS's SDKs try before the instance's role."""
+    """Return the credentials in the environment or the shared file, or None.
+
+    AWS's SDKs also try those before the instance's role.
+    """
     names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
     values = [os.environ.get(name.upper(), "") for name in names]
     if not all(values[:2]):

@@ -19,7 +19,10 @@ from etcd_bootstrap.oneshot.rules import Add, Change, Move
 from etcd_bootstrap.oneshot.survey import Answer, Endpoint, Member, endpoint
 
 LOCK = 0x657463642D627374
-"""The ID of the lease that is the lock. Only one grant of an ID succeeds, and it writes no key."""
+"""The ID of the lease that serves as the lock.
+
+Only one grant of an ID can succeed, and a grant writes no key.
+"""
 
 _LOCK_TTL = 60
 _CHANGE_TIMEOUT = 10.0
@@ -32,8 +35,9 @@ class Cluster:
         self._client_contexts: list[ssl.SSLContext | None] = [None]
         if flags["enable-tls"]:
             self._peer_context = _context(flags, ["tls-peer-ca"], "tls-peer")
-            # The server's files may exist only where etcd runs. Where the CAs differ, the client
-            # port takes only the server's certificate.
+            # The client port is tried with the peer certificate, then with the server's, which is
+            # the only one that it accepts where the two CAs differ. The server's files may exist
+            # only where etcd runs, so a failure to load them is ignored.
             self._client_contexts = [_context(flags, ["tls-peer-ca"], "tls-peer")]
             with contextlib.suppress(AgentError):
                 both = ["tls-ca", "tls-peer-ca"]
@@ -46,20 +50,26 @@ class Cluster:
             client.close()
 
     def ask(self, listed: Iterable[Endpoint]) -> dict[Endpoint, Answer]:
-        """These endpoints, then those of any other members that they name."""
+        """Ask these endpoints, then those of any other members that they name."""
         answers = self._ask_all(set(listed))
         members = (member for answer in answers.values() for member in answer.members or ())
         named = {endpoint(url) for member in members for url in member.peer_urls}
-        return {**answers, **self._ask_all({one for one in named - answers.keys() if all(one)})}
+        unasked = {(host, port) for host, port in named - answers.keys() if host and port}
+        return {**answers, **self._ask_all(unasked)}
 
     @contextlib.contextmanager
     def lock(
         self, answers: Mapping[Endpoint, Answer], change: Change
     ) -> Iterator[Callable[[str], None]]:
-        """Yields the function that makes the change. It takes this machine's peer URL."""
+        """Take the lock, and yield a function that makes the change, given this machine's URL."""
         leaving = () if isinstance(change, (Add, Move)) else change.ids
-        at = next(at for at, one in answers.items() if one.serving and one.member_id not in leaving)
-        client, expiry = self._clients[at], time.monotonic() + _LOCK_TTL
+        at = next(
+            at
+            for at, answer in answers.items()
+            if answer.serving and answer.member_id not in leaving
+        )
+        client = self._clients[at]
+        expiry = time.monotonic() + _LOCK_TTL
         try:
             client.call("Lease/LeaseGrant", {"TTL": _LOCK_TTL, "ID": LOCK}, _CHANGE_TIMEOUT)
         except etcd.Rejected as error:
@@ -71,7 +81,7 @@ class Cluster:
             return time.monotonic() + _CHANGE_TIMEOUT < expiry
 
         def make(peer_url: str) -> None:
-            for member_id in leaving or (0,):
+            for member_id in leaving or (0,):  # `Add` and `Move` take one step, with no ID.
                 if not held():
                     raise EtcdError("the lock ran out before the change was made")
                 if isinstance(change, Add):
@@ -84,7 +94,8 @@ class Cluster:
         try:
             yield make
         finally:
-            # Once it may have run out, the lease may be another machine's.
+            # If the lease may have expired, another machine may hold the lock now, so it is not
+            # revoked.
             if held():
                 with contextlib.suppress(EtcdError):
                     client.call("Lease/LeaseRevoke", {"ID": LOCK})
@@ -135,8 +146,8 @@ class Cluster:
 
 def _members(members: Iterable[etcd.Member]) -> tuple[Member, ...]:
     return tuple(
-        Member(one.id, one.name, one.peer_urls, bool(one.client_urls), one.learner)
-        for one in sorted(members, key=lambda one: (one.name, one.id))
+        Member(m.id, m.name, m.peer_urls, bool(m.client_urls), m.learner)
+        for m in sorted(members, key=lambda m: (m.name, m.id))
     )
 
 
@@ -149,7 +160,8 @@ def _context(flags: Flags, authorities: Iterable[str], pair: str) -> ssl.SSLCont
             context.load_verify_locations(flags[name])
         cert, key = flags[f"{pair}-cert"], flags[f"{pair}-key"]
         what = f"--{pair}-cert {cert} with --{pair}-key {key}"
-        # An empty password fails on an encrypted key, where none would prompt for one.
+        # With an empty password an encrypted key fails to load. With none, OpenSSL would prompt for
+        # one.
         context.load_cert_chain(cert, key, password="")
     except OSError as error:
         raise AgentError(f"cannot load {what}: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""Whose data a data directory holds. It is only ever read."""
+"""Finds out which member's data a data directory holds. The directory is never written to."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from etcd_bootstrap.net.grpc.protobuf import decode
 from etcd_bootstrap.oneshot.survey import Data
 
 IN_IMAGE = "ETCD_BOOTSTRAP_IMAGE"
-"""Set by the Dockerfile. There, only a mounted volume can be what etcd's own container sees."""
+"""The Dockerfile sets this variable. In that image, only a mounted volume can hold etcd's data."""
 
 _METADATA = 1
 _log = logging.getLogger(__name__)
 
 
 def inspect(folder: str) -> Data | None:
-    """None when it cannot be seen, which is not the same as empty."""
+    """Return what the data directory holds, or None if it cannot be seen. None is not empty."""
     if not folder:
         return None
     logs = Path(os.environ.get("ETCD_WAL_DIR") or Path(folder, "member/wal"))
@@ -37,12 +37,15 @@ def inspect(folder: str) -> Data | None:
 
 
 def _on_a_volume(path: Path) -> bool:
-    nearest = next(one for one in (path, *path.absolute().parents) if one.exists())
+    nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     return nearest.stat().st_dev != Path("/").stat().st_dev
 
 
 def _owner(log: Path) -> Data:
-    """Every file of etcd's log starts with a checksum record, then the member's IDs."""
+    """Read the member's and the cluster's ID from a file of etcd's log.
+
+    Every such file starts with a checksum record, followed by a record with those IDs.
+    """
     with contextlib.suppress(OSError, ValueError), log.open("rb") as file:
         for _ in range(2):
             frame = file.read(8)

@@ -1,4 +1,4 @@
-"""Each provider's machines, by the agent's own discovery, under sky-uk's names and addresses."""
+"""Lists each provider's machines with the agent's own code, named and addressed as sky-uk does."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ from etcd_bootstrap.platforms.vsphere.soap import Login, Session
 
 
 class Discovery:
-    """Making one checks the flags, and makes no network call."""
+    """Lists the machines as the flags say. Constructing it checks them, with no network call."""
 
     def __init__(self, flags: Flags, amazon: Amazon, stack: contextlib.ExitStack) -> None:
         self._flags, self._amazon, self._stack = flags, amazon, stack
-        checked = {"srv": self._srv, "labels": self._labels, "tags": self._tags}
+        listers = {"srv": self._srv, "labels": self._labels, "tags": self._tags}
         method = flags["instance-lookup-method"]
-        self._list = checked[method]() if method in checked else self._asg
+        self._list = listers[method]() if method in listers else self._asg
 
     def listing(self) -> Listing:
         found = self._list()
@@ -38,7 +38,10 @@ class Discovery:
         return dataclasses.replace(found, size=int(size)) if size else found
 
     def look_up(self, names: Collection[str]) -> dict[str, Existence]:
-        """Only in a group is a member's name an ID that the platform can look up."""
+        """Return whether each member's machine exists.
+
+        This works only in an Auto Scaling group, where a member's name is its instance's ID.
+        """
         if self._flags["instance-lookup-method"] != "asg":
             return {}
         return instances.look_up(self._amazon.session, [n for n in names if n.startswith("i-")])
@@ -47,11 +50,11 @@ class Discovery:
         group, own_id = self._amazon.group, self._amazon.metadata.instance_id
         roster = group.roster()
         machines = _by_address(group.machines(roster))
-        return Listing(_named(own_id, machines), machines, roster.capacity)
+        return Listing(_find_own(own_id, machines), machines, roster.capacity)
 
     def _srv(self) -> Callable[[], Listing]:
         name = f"_{self._flags['srv-service']}._tcp.{self._flags['srv-domain-name']}"
-        canonical(name)
+        canonical(name)  # Raises if it is not a DNS name.
         resolver = Resolver.system()
 
         def listing() -> Listing:
@@ -104,10 +107,10 @@ def _by_address(machines: Sequence[Machine]) -> tuple[Machine, ...]:
 def _powered_on(own_name: str, machines: Sequence[Machine]) -> Listing:
     on = _by_address([machine for machine in machines if machine.phase is not Phase.STOPPED])
     off = tuple(machine.name for machine in machines if machine.phase is Phase.STOPPED)
-    return Listing(_named(own_name, on), on, powered_off=off)
+    return Listing(_find_own(own_name, on), on, powered_off=off)
 
 
-def _named(name: str, machines: Sequence[Machine]) -> Machine:
+def _find_own(name: str, machines: Sequence[Machine]) -> Machine:
     found = [machine for machine in machines if machine.name == name]
     if len(found) != 1:
         listed = ", ".join(machine.name for machine in machines) or "nothing"

@@ -1,4 +1,4 @@
-"""The flags of sky-uk's etcd-bootstrap and a few of our own, written as Go programs take them."""
+"""The flags of sky-uk's etcd-bootstrap and a few of our own, parsed as Go programs parse them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 VERSION = "0.1.0"
 
 Flags = dict[str, str]
-"""By long name. A switch is `true` or empty."""
+"""Each flag's value, by its long name. A switch's value is `true` or empty."""
 
 _SWITCH = "switch"
 _SHORT = {"o": "output-file", "X": "debug", "r": "registration-provider", "h": "help"}
@@ -19,7 +19,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600}
 _HIGHEST = {"expected-size": 999, "vsphere-port": 65535, "max-api-attempts": 999}
 TLS_FILES = ("tls-ca", "tls-cert", "tls-key", "tls-peer-ca", "tls-peer-cert", "tls-peer-key")
 
-# Name: the default, and what it is for.
+# By each flag's name: its default, and its help text.
 _GLOBAL = {
     "output-file": ("/var/run/etcd-bootstrap.conf", "where to write etcd's variables"),
     "data-dir": ("", "etcd's data directory (default $ETCD_DATA_DIR)"),
@@ -77,7 +77,7 @@ _REQUIRED = {
     "lb": ("lb-target-group-name",),
 }
 _KNOWN = {
-    name: flag for one in (_GLOBAL, _SHARED, *_PROVIDERS.values()) for name, flag in one.items()
+    name: flag for table in (_GLOBAL, _SHARED, *_PROVIDERS.values()) for name, flag in table.items()
 }
 _OVERVIEW = """Usage: etcd-bootstrap COMMAND [flags]
 
@@ -98,11 +98,11 @@ class Misuse(Exception):
 
 
 class Shown(Exception):
-    """The command line asks only for this text."""
+    """The command line asks only for the help or the version, which is this exception's message."""
 
 
 def parse(argv: list[str], environment: Mapping[str, str]) -> Flags:
-    """Every flag of the provider, checked. The provider itself is under `provider`."""
+    """Return the checked value of every flag of the provider, and its name under `provider`."""
     words, given = _split(argv)
     if words[:1] == ["help"]:
         words, given = words[1:], {"help": "true"}
@@ -136,6 +136,7 @@ def seconds(text: str) -> float:
 
 
 def _split(argv: list[str]) -> tuple[list[str], Flags]:
+    """Return the positional arguments, and the flags that were given."""
     words: list[str] = []
     given: Flags = {}
     rest = list(argv)
@@ -148,7 +149,7 @@ def _split(argv: list[str]) -> tuple[list[str], Flags]:
         elif word.startswith("-") and word[1:2] in _SHORT:
             name, equals, value = _SHORT[word[1]], word[2:3], word[2:].removeprefix("=")
             if _KNOWN[name][0] == _SWITCH and equals not in ("", "="):
-                rest.insert(0, f"-{value}")
+                rest.insert(0, f"-{value}")  # More short flags follow in the same word.
                 equals = ""
         elif word.startswith("-"):
             name = ""
@@ -171,9 +172,9 @@ def _split(argv: list[str]) -> tuple[list[str], Flags]:
 def _check(flags: Flags, environment: Mapping[str, str]) -> None:
     if flags.get("registration-provider") == "route53":
         flags["registration-provider"] = "dns"
-    own = _PROVIDERS[flags["provider"]]["instance-lookup-method"][0]
+    default_method = _PROVIDERS[flags["provider"]]["instance-lookup-method"][0]
     choices = {
-        "instance-lookup-method": (own, "srv"),
+        "instance-lookup-method": (default_method, "srv"),
         "registration-provider": ("noop", "lb", "dns"),
     }
     required = ["output-file"]

@@ -19,7 +19,7 @@ _PLAIN = re.compile(r"[A-Za-z0-9_@%+=:,./\[\]-]+")
 
 
 def check(flags: Flags) -> None:
-    """Whatever could stop the file from being written, before anything is changed."""
+    """Raise now for whatever could stop the file from being written, before anything changes."""
     for name in TLS_FILES if flags["enable-tls"] else ():
         if not _PLAIN.fullmatch(flags[name]):
             raise AgentError(f"--{name} is {flags[name]!r}, which a shell would misread: rename it")
@@ -53,11 +53,12 @@ def render(flags: Flags, survey: Survey, start: Start) -> str:
             url(host, me.ports.client, scheme) for host in dict.fromkeys((me.address, "127.0.0.1"))
         ),
     }
-    for prefix, flag in (("", "tls"), ("PEER_", "tls-peer")) if flags["enable-tls"] else ():
-        variables[f"{prefix}CLIENT_CERT_AUTH"] = "true"
-        variables[f"{prefix}TRUSTED_CA_FILE"] = flags[f"{flag}-ca"]
-        variables[f"{prefix}CERT_FILE"] = flags[f"{flag}-cert"]
-        variables[f"{prefix}KEY_FILE"] = flags[f"{flag}-key"]
+    if flags["enable-tls"]:
+        for prefix, flag in (("", "tls"), ("PEER_", "tls-peer")):
+            variables[f"{prefix}CLIENT_CERT_AUTH"] = "true"
+            variables[f"{prefix}TRUSTED_CA_FILE"] = flags[f"{flag}-ca"]
+            variables[f"{prefix}CERT_FILE"] = flags[f"{flag}-cert"]
+            variables[f"{prefix}KEY_FILE"] = flags[f"{flag}-key"]
     for name, value in variables.items():
         if not _PLAIN.fullmatch(value):
             raise AgentError(f"ETCD_{name} would be {value!r}, which a shell would misread")
@@ -73,7 +74,10 @@ def write(path: str, text: str) -> None:
 
 
 def _replace(path: Path, text: str) -> bool:
-    """False for what cannot be replaced: a device, or a file that is mounted by itself."""
+    """Replace the file atomically, and return True.
+
+    Returns False if it can only be written in place, like a device or a file that is a mount point.
+    """
     if path.exists() and not path.is_file():
         return False
     try:
@@ -86,11 +90,15 @@ def _replace(path: Path, text: str) -> bool:
 
 
 def _initial_cluster(survey: Survey, start: Start) -> list[str]:
-    """etcd matches the others by URL, so a name that is missing, unsafe or taken is made up."""
+    """Return the `name=URL` entries of the initial cluster.
+
+    etcd matches the other members by URL, so a name that is missing, unsafe or taken can be made
+    up.
+    """
     me = survey.listing.me
     if not start.members:
-        listed = (one for one in survey.listing.machines if MEMBER_NAME.fullmatch(one.name))
-        return [f"{one.name}={survey.peer_url(one)}" for one in listed if one.host]
+        listed = (m for m in survey.listing.machines if MEMBER_NAME.fullmatch(m.name))
+        return [f"{m.name}={survey.peer_url(m)}" for m in listed if m.host]
     entries, taken = [], {me.name}
     for number, member in enumerate(start.members):
         if own_url := member.spelling(survey.own_url):

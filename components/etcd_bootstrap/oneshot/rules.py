@@ -1,7 +1,8 @@
 """What the one-shot command does next.
 
-The agent's promises, on weaker evidence: silence creates no cluster, a member is removed only by a
-cluster that has a quorum, and no change leaves the members that serve short of a majority.
+It keeps the agent's promises, on weaker evidence: no cluster is created because machines are
+silent, a member is removed only by a cluster that has a quorum, and no change leaves the members
+that serve short of a majority.
 """
 
 from __future__ import annotations
@@ -15,9 +16,12 @@ from etcd_bootstrap.oneshot.survey import Data, Member, Survey, endpoint
 from etcd_bootstrap.rules.model.quorum import majority
 
 SETTLE = 10.0
-"""Seconds for which evidence that is only an absence must last."""
-_SECOND_LOOK = 0.5
-"""A member that restarts lists its peers as unstarted until it has read its log."""
+"""Seconds for which the absence of a machine or of etcd must last before it is acted on."""
+_RECHECK = 0.5
+"""Seconds to confirm a member list: a restarting etcd lists its peers as unstarted at first.
+
+That lasts until it has read its log.
+"""
 _GIVE_DATA_DIR = "pass --data-dir, or set ETCD_DATA_DIR"
 
 
@@ -36,7 +40,7 @@ class Remove:
 
 @dataclass(frozen=True)
 class Add:
-    pass
+    """Add this machine as a member."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,12 @@ class Move:
 
 @dataclass(frozen=True)
 class Wait:
-    pass
+    """Survey again after a pause."""
 
 
 @dataclass(frozen=True)
 class Refuse:
-    """Waiting will not help."""
+    """Give up, since waiting will not help."""
 
 
 Change = Union[Remove, Add, Move]
@@ -78,22 +82,26 @@ def decide(survey: Survey) -> Decision:
     if serving:
         return _join(survey, serving[0].members or ())
     lists = [answer.members for answer in survey.answers.values() if answer.members]
-    if formed := [members for members in lists if any(one.started for one in members)]:
+    if formed := [members for members in lists if any(m.started for m in members)]:
         return _await_quorum(survey, formed)
     return _create(survey)
 
 
 def _resume(survey: Survey, data: Data) -> Decision:
-    """It needs no peer: after a reboot of all, each would wait for the others."""
+    """Decide for a machine that has data.
+
+    It starts even if no peer answers. Otherwise, after a reboot of all, each would wait for the
+    rest.
+    """
     serving = [answer for answer in survey.answers.values() if answer.serving and data.cluster_id]
     ours = next((answer for answer in serving if answer.cluster_id == data.cluster_id), None)
-    afresh = "move the data directory away to join as a new member"
+    advice = "move the data directory away to join as a new member"
     if serving and ours is None:
         running = f"the other machines run cluster {serving[0].cluster_id:x}"
-        return Decision(Refuse(), f"my data is of cluster {data.cluster_id:x}, {running}: {afresh}")
+        return Decision(Refuse(), f"my data is of cluster {data.cluster_id:x}, {running}: {advice}")
     members = (ours.members if ours else None) or ()
     if ours and all(member.id != data.member_id for member in members):
-        return Decision(Refuse(), f"my member {data.member_id:x} has been removed: {afresh}")
+        return Decision(Refuse(), f"my member {data.member_id:x} has been removed: {advice}")
     moved = any(
         member.id == data.member_id and not member.spelling(survey.own_url)
         for answer in ([ours] if ours else survey.answers.values())
@@ -102,30 +110,34 @@ def _resume(survey: Survey, data: Data) -> Decision:
     if moved and ours and not any(member.spelling(survey.own_url) for member in members):
         return Decision(Move(data.member_id), f"my peer URL is now {survey.own_url}")
     warning = "my address has changed, and the cluster cannot be told yet: run this again later"
-    if moved:  # If my old machine led, the others are about to elect one that can be told.
+    if moved:
+        # If my old machine was the leader, the others are about to elect one that can be told.
         return Decision(Start(False, ()), "I have data", 0.0 if ours else SETTLE, warning)
     return Decision(Start(False, ()), "I have data")
 
 
 def _join(survey: Survey, members: tuple[Member, ...]) -> Decision:
-    if start := _as_member(survey, members):
+    """Decide for a machine with no known data, when a cluster with these members has a quorum."""
+    if start := _start_as_member(survey, members):
         return start
-    own = _own(survey, members)
+    own = _matching_me(survey, members)
     if survey.data is None and any(member.name == survey.listing.me.name for member in own):
         doubt = "my member has another address, and I cannot tell if I have its data"
         return Decision(Refuse(), f"{doubt}: {_GIVE_DATA_DIR}")
-    gone = {member: found for member in members if (found := _gone(survey, member, member in own))}
-    if rivals := [member for member in own if member not in gone]:
-        return Decision(Wait(), f"{rivals[0].label} has my name or address, and is not gone")
+    gone = {
+        member: found for member in members if (found := _why_gone(survey, member, member in own))
+    }
+    if conflicting := [member for member in own if member not in gone]:
+        return Decision(Wait(), f"{conflicting[0].label} has my name or address, and is not gone")
     staying = [member for member in members if member not in gone]
-    # A change now would make the joiner's own list of members wrong.
+    # A change now would invalidate the list of members with which the other joiner starts.
     if joining := [member for member in staying if not member.name]:
         return Decision(Wait(), f"{joining[0].label} was added and has not started")
     voters = [member for member in staying if not member.learner]
     serving = survey.serving(voters)
     silent = ", ".join(member.label for member in voters if member not in serving)
     if gone and majority(len(serving), len(voters)):
-        # The silent go first, since the others' votes may be needed to remove them.
+        # Silent members are removed first, since the votes of the others may be needed for that.
         order = sorted(gone, key=lambda member: (survey.answers_as(member), member.id))
         reasons = "; ".join(f"{member.label}: {gone[member][0]}" for member in order)
         confirm = max(seconds for _, seconds in gone.values())
@@ -138,13 +150,14 @@ def _join(survey: Survey, members: tuple[Member, ...]) -> Decision:
     return Decision(Wait(), f"a change would cost the quorum; not serving: {silent or 'the rest'}")
 
 
-def _own(survey: Survey, members: Sequence[Member]) -> list[Member]:
+def _matching_me(survey: Survey, members: Sequence[Member]) -> list[Member]:
+    """Return the members that have this machine's name or address."""
     name, here = survey.listing.me.name, endpoint(survey.own_url)
-    return [one for one in members if one.name == name or here in map(endpoint, one.peer_urls)]
+    return [m for m in members if m.name == name or here in map(endpoint, m.peer_urls)]
 
 
-def _as_member(survey: Survey, members: tuple[Member, ...]) -> Decision | None:
-    """Start as a member that the cluster already has."""
+def _start_as_member(survey: Survey, members: tuple[Member, ...]) -> Decision | None:
+    """Return the decision to start as a member that the cluster already has, or None."""
     own = next((member for member in members if member.spelling(survey.own_url)), None)
     if own and not own.started:
         return Decision(Start(False, members), "the cluster expects me")
@@ -154,8 +167,11 @@ def _as_member(survey: Survey, members: tuple[Member, ...]) -> Decision | None:
     return None
 
 
-def _gone(survey: Survey, member: Member, own: bool) -> tuple[str, float] | None:
-    """Why the member should go, and for how long that must hold."""
+def _why_gone(survey: Survey, member: Member, own: bool) -> tuple[str, float] | None:
+    """Return why the member should be removed and for how many seconds that must hold, or None.
+
+    `own` says that the member has this machine's name or address.
+    """
     machines, existence = survey.machines_of(member), survey.existences.get(member.name)
     if machines and all(machine.phase is Phase.TERMINATING for machine in machines):
         return "its machine is terminating", 0.0
@@ -171,44 +187,50 @@ def _gone(survey: Survey, member: Member, own: bool) -> tuple[str, float] | None
 
 
 def _await_quorum(survey: Survey, lists: Sequence[tuple[Member, ...]]) -> Decision:
-    """The cluster may need this very member for its quorum. Any of the lists may be behind."""
-    starts = [_as_member(survey, members) for members in lists]
+    """Decide when a cluster exists and has no quorum.
+
+    It may need this very member for its quorum. Any of the member lists may be stale, so this
+    machine starts only if all of them allow it.
+    """
+    starts = [_start_as_member(survey, members) for members in lists]
     if all(starts) and starts[0]:
-        return Decision(starts[0].action, starts[0].reason, _SECOND_LOOK, starts[0].warning)
+        return Decision(starts[0].action, starts[0].reason, _RECHECK, starts[0].warning)
     silent = ", ".join(member.label for member in lists[0] if not survey.answers_as(member))
-    errors = "; ".join(one.error for one in survey.answers.values() if one.members and one.error)
+    answers = survey.answers.values()
+    errors = "; ".join(answer.error for answer in answers if answer.members and answer.error)
     return Decision(
         Wait(), f"a cluster exists and does not serve me ({errors}); silent: {silent or 'none'}"
     )
 
 
 def _create(survey: Survey) -> Decision:
+    """Decide when no machine reports a cluster that has formed."""
     listing = survey.listing
-    machines = [one for one in listing.machines if one.phase in (Phase.STARTING, Phase.RUNNING)]
+    machines = [m for m in listing.machines if m.phase in (Phase.STARTING, Phase.RUNNING)]
     size = listing.size or len(machines) + len(listing.powered_off)
     if len(machines) != size:
         off = f" ({', '.join(listing.powered_off)}: powered off)" if listing.powered_off else ""
         return Decision(Wait(), f"discovery lists {len(machines)} of {size} machines{off}")
     if listing.me.name not in (machine.name for machine in machines):
         return Decision(Wait(), "discovery does not list this machine as running")
-    if bare := [machine.name for machine in machines if not machine.address]:
-        return Decision(Wait(), f"{', '.join(bare)}: no address yet")
+    if unaddressed := [machine.name for machine in machines if not machine.address]:
+        return Decision(Wait(), f"{', '.join(unaddressed)}: no address yet")
     urls = [survey.peer_url(machine) for machine in machines]
     if len(set(urls)) < size or len({machine.name for machine in machines}) < size:
         return Decision(Wait(), "two of the listed machines have the same name or address")
-    begun: tuple[Member, ...] = ()
+    forming: tuple[Member, ...] = ()
     for machine in filter(lambda machine: machine.host, listing.machines):
         answer = survey.answer_of(machine)
         if answer.refused:
             continue
         if answer.members is None:
             return Decision(Wait(), f"{machine.name} may have a cluster: {answer.error}")
-        begun = answer.members
-        if len(begun) != size or not all(any(m.spelling(url) for m in begun) for url in urls):
+        forming = answer.members
+        if len(forming) != size or not all(any(m.spelling(url) for m in forming) for url in urls):
             return Decision(Wait(), f"{machine.name} is creating a cluster of other members")
-    if begun:
+    if forming:
         # The first machine's spelling of the URLs decides the cluster's ID.
-        return Decision(Start(True, begun), "the others are creating a cluster", _SECOND_LOOK)
-    members = tuple(Member(0, one.name, (survey.peer_url(one),), False) for one in machines)
+        return Decision(Start(True, forming), "the others are creating a cluster", _RECHECK)
+    members = tuple(Member(0, m.name, (survey.peer_url(m),), False) for m in machines)
     warning = "" if listing.size else f"taking {size} for the cluster's size: pass --expected-size"
     return Decision(Start(True, members), f"none of {size} machines runs etcd", SETTLE, warning)

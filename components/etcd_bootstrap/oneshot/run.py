@@ -33,7 +33,8 @@ _log = logging.getLogger(__name__)
 def run(flags: Flags) -> int:
     level = logging.DEBUG if flags["debug"] else logging.INFO
     logging.basicConfig(format="etcd-bootstrap: %(message)s", level=level)
-    # As a container's first process it would ignore this signal, and it may hold the lock.
+    # A container's first process ignores SIGTERM by default, and this one may have a lock to
+    # release.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with contextlib.ExitStack() as stack:
@@ -58,6 +59,7 @@ class _Run:
         self._data = data.inspect(flags["data-dir"])
         self._deadline = time.monotonic() + seconds(flags["wait"])
         self._pretended: list[Change] = []
+        """The changes that a dry run would have made."""
         self._said: set[str] = set()
         self._pause = 0.0
 
@@ -76,11 +78,12 @@ class _Run:
         output.write(self._flags["output-file"], text)
         _log.info("wrote %s", self._flags["output-file"])
         live = (Phase.STARTING, Phase.RUNNING)
-        machines = [one for one in survey.listing.machines if one.address and one.phase in live]
+        machines = [m for m in survey.listing.machines if m.address and m.phase in live]
         if register and machines:
             register(machines)
 
     def _converge(self) -> tuple[Survey, Start]:
+        """Survey and act until the decision is to start. Return that survey and that decision."""
         previous, since = None, 0.0
         while True:
             began = time.monotonic()
@@ -96,7 +99,8 @@ class _Run:
                 if isinstance(action, Wait):
                     self._wait(decision.reason)
                 elif decision.confirm and began - since < decision.confirm:
-                    # The wait does not cut this short, but evidence that keeps changing ends it.
+                    # Confirming may run past --wait, but only by the grace, in case the evidence
+                    # keeps changing.
                     self._wait(f"making sure that {decision.reason}", grace=3 * rules.SETTLE)
                 elif isinstance(action, Start):
                     self._announce(
@@ -142,19 +146,20 @@ class _Run:
                 raise EtcdError("the cluster changed while I took the lock")
             self._announce(decision, _VERBS[type(change)])
             make(survey.own_url)
-        # A change that is begun is seen through, whatever is left of the wait.
+        # After a change, leave time to finish even if --wait has run out.
         self._deadline = max(self._deadline, time.monotonic() + rules.SETTLE)
 
     def _pretend(self, members: tuple[Member, ...], own_url: str) -> tuple[Member, ...]:
+        """Return the members as they would be after the changes that a dry run has skipped."""
         for change in self._pretended:
             if isinstance(change, Remove):
-                members = tuple(one for one in members if one.id not in change.ids)
+                members = tuple(m for m in members if m.id not in change.ids)
             elif isinstance(change, Add):
                 members += (Member(0, "", (own_url,), started=False),)
             else:
                 members = tuple(
-                    dataclasses.replace(one, peer_urls=(own_url,)) if one.id == change.id else one
-                    for one in members
+                    dataclasses.replace(m, peer_urls=(own_url,)) if m.id == change.id else m
+                    for m in members
                 )
         return members
 
@@ -164,6 +169,7 @@ class _Run:
             self._say(logging.WARNING, f"warning: {decision.warning}")
 
     def _say(self, level: int, sentence: str) -> None:
+        """Log the sentence, unless it has been logged before."""
         if sentence not in self._said:
             self._said.add(sentence)
             self._pause = 0.0

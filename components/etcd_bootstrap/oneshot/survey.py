@@ -13,7 +13,10 @@ Endpoint = tuple[str, int]
 
 
 def endpoint(peer_url: str) -> Endpoint:
-    """One spelling for every way to write a host."""
+    """Return a URL's host and port, normalised so that they can be compared.
+
+    Returns ("", 0) for a URL that cannot be parsed.
+    """
     try:
         parts = urlsplit(peer_url)
         return (parts.hostname or "").rstrip("."), parts.port or 0
@@ -25,10 +28,10 @@ def endpoint(peer_url: str) -> Endpoint:
 class Member:
     id: int
     name: str
-    """Empty for one that was added and has not started."""
+    """Empty for a member that was added and has not started."""
     peer_urls: tuple[str, ...]
     started: bool = True
-    """Whether it has ever told a quorum its client URLs."""
+    """Whether the member has ever published its client URLs, which takes a quorum."""
     learner: bool = False
 
     @property
@@ -36,7 +39,7 @@ class Member:
         return f"{self.name or ','.join(self.peer_urls)} ({self.id:x})"
 
     def spelling(self, peer_url: str) -> str:
-        """Its own spelling of this URL, or nothing if it does not have it."""
+        """Return the member's own spelling of this peer URL, or "" if it does not have the URL."""
         wanted = peer_url.partition(":")[0], endpoint(peer_url)
         same = (own for own in self.peer_urls if (own.partition(":")[0], endpoint(own)) == wanted)
         return next(same, "")
@@ -48,7 +51,7 @@ class Answer:
 
     members: tuple[Member, ...] | None = None
     serving: bool = False
-    """It has a quorum, so its members are up to date."""
+    """Whether that etcd has a quorum, in which case `members` is up to date."""
     member_id: int = 0
     cluster_id: int = 0
     refused: bool = False
@@ -58,7 +61,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Data:
-    """This machine's data directory, when it is known where that is."""
+    """What this machine's data directory holds, where the directory can be seen."""
 
     present: bool
     member_id: int = 0
@@ -70,9 +73,12 @@ class Listing:
     me: Machine
     machines: tuple[Machine, ...]
     size: int | None = None
-    """How many there should be, where the platform or the user says."""
+    """How many machines there should be, if the platform or the user says."""
     powered_off: tuple[str, ...] = ()
-    """Machines that have the cluster's tags, and no longer count as its own."""
+    """The names of powered-off machines that have the cluster's tags.
+
+    They are not in `machines`.
+    """
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,7 @@ class Survey:
     data: Data | None
     answers: Mapping[Endpoint, Answer]
     existences: Mapping[str, Existence] = field(default_factory=dict)
-    """By member name, where the platform can look that up."""
+    """Whether each unlisted member's machine exists, by name, where the platform can tell."""
 
     @property
     def own_url(self) -> str:
@@ -95,7 +101,8 @@ class Survey:
         return self.answers.get(endpoint(self.peer_url(machine)), Answer(error="it was not asked"))
 
     def answers_as(self, member: Member) -> bool:
-        at_its_urls = (self.answers.get(endpoint(one), Answer()) for one in member.peer_urls)
+        """Return whether an etcd answers with the member's ID, or at its URL without any ID."""
+        at_its_urls = (self.answers.get(endpoint(at), Answer()) for at in member.peer_urls)
         return any(answer.member_id == member.id for answer in self.answers.values()) or any(
             answer.members is not None and not answer.member_id for answer in at_its_urls
         )
@@ -105,8 +112,8 @@ class Survey:
         return [member for member in members if member.id in ids]
 
     def machines_of(self, member: Member) -> list[Machine]:
-        """The other listed machines that have its name or its address."""
-        hosts = {endpoint(one)[0] for one in member.peer_urls} - {""}
+        """Return the other listed machines that have the member's name or address."""
+        hosts = {endpoint(peer_url)[0] for peer_url in member.peer_urls} - {""}
         return [
             machine
             for machine in self.listing.machines

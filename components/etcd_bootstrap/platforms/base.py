@@ -1,6 +1,6 @@
 """What the agent asks of a platform.
 
-Making a platform makes no network call. Only the one that a machine runs on is imported.
+Constructing a platform makes no network call. Only the machine's own platform is imported.
 
 Methods are called from several threads, can be repeated safely, and raise `PlatformError` in
 bounded time. They never turn a failure into an empty answer.
@@ -31,11 +31,11 @@ _PLATFORMS = {
 
 class Platform(abc.ABC):
     can_replace = False
-    """Whether `replace` gets a machine a successor."""
+    """Whether the platform supports `replace`."""
     publishes_elsewhere = False
-    """Whether a status reaches Pulumi while the store is down."""
+    """Whether a status still reaches Pulumi while the store is down."""
     releases = ""
-    """The official source of etcd that its machines are the most likely to reach."""
+    """The official download source of etcd that the platform's machines most likely can reach."""
     poll = 15.0
     """Seconds between an idle agent's reads of its settings and the store."""
 
@@ -44,7 +44,7 @@ class Platform(abc.ABC):
         self.store = store
 
     def settings(self) -> bytes:
-        """The published `Settings` document."""
+        """Return the published `Settings` document."""
         stored = self.store.read(SETTINGS) if self.store else None
         if stored is None:
             raise PlatformError(f"the store has no {SETTINGS}: run `pulumi up`")
@@ -55,29 +55,33 @@ class Platform(abc.ABC):
 
     @abc.abstractmethod
     def me(self, settings: Settings) -> Machine:
-        """This machine, with its host and holder."""
+        """Return this machine, with its host and storage ID."""
 
     @abc.abstractmethod
     def machines(self, settings: Settings) -> list[Machine]:
-        """The cluster's machines, this one included, without those that are terminated."""
+        """Return the cluster's machines, including this one but not those that are terminated."""
 
     def look_up(self, settings: Settings, storage_ids: Collection[str]) -> dict[str, Existence]:
-        """Look up holders by ID. One that the platform cannot judge is left out."""
+        """Return whether the storage with each ID exists. An ID is left out if that is unknown."""
         return {}
 
     def prepare(self, settings: Settings) -> None:
         """Take this member's address and disk, mount the disk and grow its filesystem.
 
-        Called until it returns, then whenever the settings change, and every few minutes.
+        The agent calls this until it succeeds, then whenever the settings change, and every few
+        minutes.
         """
         return
 
     def disk_ready(self) -> bool:
-        """Whether the expected disk is mounted. Called often: it makes no network call."""
+        """Return whether the expected disk is mounted.
+
+        It is called often, so it uses no network.
+        """
         return os.path.ismount(self.boot.disk)
 
     def listen_hosts(self, me: Machine) -> tuple[str, ...]:
-        """The addresses on which etcd and the agent listen."""
+        """Return the addresses on which etcd and the agent listen."""
         return ("0.0.0.0",)
 
     def register(self, settings: Settings, live: Sequence[Machine]) -> None:
@@ -98,21 +102,22 @@ class Platform(abc.ABC):
             self.store.write(f"{STATUSES}{member}.json", status)
 
     def bundle(self, sha256: str) -> Iterator[bytes]:
-        """The agent bundle that the settings name."""
+        """Yield the bytes of the agent bundle with this hash, which the settings name."""
         if self.store is None:
             raise PlatformError("there is no store from which to fetch the new agent")
         return self.store.download(f"{AGENTS}{sha256}.pyz")
 
     def open_store(self, url: str) -> Store:
-        """A second store, reached with this machine's credentials."""
+        """Open a second store with this machine's credentials."""
         raise PlatformError(f"{self.boot.platform} has no credentials for {url}")
 
     def download(self, url: str) -> Iterator[bytes]:
-        """A file from a mirror that needs this platform's credentials (s3:// or gs://)."""
+        """Yield a file from a mirror that needs this platform's credentials (s3:// or gs://)."""
         raise PlatformError(f"{self.boot.platform} cannot read {url}: use an https:// mirror")
 
 
 def read_file(path: Path, fix: str) -> bytes:
+    """Return the file's content. If it is unreadable or empty, raise with the advice `fix`."""
     try:
         content = path.read_bytes()
     except OSError as error:

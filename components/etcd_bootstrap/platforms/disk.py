@@ -18,11 +18,14 @@ _BLOCK = 4096
 _MIB = 1 << 20
 _SECOND_SUPERBLOCK = 128 * _MIB
 _UNFINISHED = b"pulumi-etcd is formatting this disk\n".ljust(_BLOCK, b"\0")
-"""In the last block while mkfs runs, so that a disk left half formatted is not taken for data."""
+"""A marker that is in the disk's last block while mkfs runs.
+
+It keeps a disk that was left half formatted from being mistaken for one with data.
+"""
 
 
 def mount(devices: Sequence[str], target: str) -> None:
-    """Mount the first of `devices` that exists on `target`, and let it fill the disk."""
+    """Mount the first of `devices` that exists on `target`, and grow its filesystem to fit."""
     found = next((path for path in devices if os.path.exists(path)), None)
     if found is None:
         raise PlatformError(f"the data disk is not attached: there is no {' or '.join(devices)}")
@@ -45,7 +48,7 @@ def mount(devices: Sequence[str], target: str) -> None:
 
 
 def is_mounted(devices: Sequence[str], target: str) -> bool:
-    """Whether what `mount` would mount is on `target` already."""
+    """Return whether the first of `devices` that exists is mounted on `target`."""
     found = next(filter(os.path.exists, devices), "")
     try:
         return os.path.ismount(target) and os.stat(target).st_dev == os.stat(found).st_rdev
@@ -79,7 +82,11 @@ def _signature(device: str) -> dict[str, str]:
 
 
 def _may_format(device: str, signature: dict[str, str]) -> bool:
-    """A signature in pure noise is chance: blkid finds an Atari table in one volume of 2,400."""
+    """Return whether the disk is blank, or `_format` left it unfinished.
+
+    A disk that has only noise is blank even if it has a signature, which is then chance: blkid
+    finds an Atari partition table in one such volume of 2,400.
+    """
     with open(device, "rb") as disk:
         size = disk.seek(0, os.SEEK_END)
         disk.seek(max(0, size - _BLOCK))
@@ -91,7 +98,10 @@ def _may_format(device: str, signature: dict[str, str]) -> bool:
 
 
 def _is_unwritten(disk: BinaryIO, start: int) -> bool:
-    """Unwritten blocks read as zeros or, on an encrypted EBS volume, as noise."""
+    """Return whether the 4 MiB from `start` look as if they were never written.
+
+    Such blocks read as zeros or, on an encrypted EBS volume, as noise that does not compress.
+    """
     disk.seek(start)
     data = disk.read(4 * _MIB)
     blocks = (data[offset : offset + _BLOCK] for offset in range(0, len(data), _BLOCK))
@@ -100,7 +110,7 @@ def _is_unwritten(disk: BinaryIO, start: int) -> bool:
 
 def _format(device: str) -> None:
     size = _write_last_block(device, _UNFINISHED)
-    # The filesystem stops short of the mark.
+    # The filesystem ends before the block that holds the marker.
     blocks = str((size - _MIB) // _BLOCK)
     options = ("-q", "-F", "-L", "etcd", "-m", "1", "-b", str(_BLOCK), "-E", "nodiscard")
     programs.system("mkfs.ext4", *options, device, blocks)
@@ -108,6 +118,7 @@ def _format(device: str) -> None:
 
 
 def _write_last_block(device: str, data: bytes) -> int:
+    """Overwrite the device's last block, and return the device's size."""
     # O_EXCL fails on a block device that anything has mounted.
     with open(os.open(device, os.O_WRONLY | os.O_EXCL), "wb", buffering=0) as disk:
         size = disk.seek(-_BLOCK, os.SEEK_END) + _BLOCK
@@ -128,7 +139,7 @@ def _grow(device: str, target: str) -> None:
 
 
 def _beyond_ext4(device: str) -> int:
-    """The bytes of the disk that its filesystem does not cover."""
+    """Return how many bytes of the disk its ext4 filesystem does not cover."""
     with open(device, "rb") as disk:
         blocks, log_size = struct.unpack_from("<4xI16xI", disk.read(_BLOCK), 1024)
         return disk.seek(0, os.SEEK_END) - int(blocks << (10 + log_size))

@@ -1,7 +1,8 @@
 """Keeps etcd from the metadata service, which hands out the machine's credentials.
 
-It takes a routing rule for etcd's user. systemd's IPAddressDeny knows no ports, and on GCP that
-address is also the name server. A rule also reaches a machine whose units predate it.
+This uses a routing rule for etcd's user. systemd's IPAddressDeny cannot tell ports apart, and on
+GCP the service's address is also the name server's. A rule also works on a machine whose systemd
+units were written without such a setting.
 """
 
 from __future__ import annotations
@@ -17,12 +18,15 @@ from etcd_bootstrap.etcd.process import USER
 from etcd_bootstrap.host import programs
 
 _TCP = 6
-"""By number: a small image has no /etc/protocols."""
-_ABOVE_DNS = "54-65534"
+"""TCP's protocol number. Minimal images have no /etc/protocols in which to look up the name."""
+_PORTS_ABOVE_DNS = "54-65534"
 
 
 def keep_etcd_from(url: str) -> None:
-    """Safe to repeat. A machine that cannot do it says so, and serves all the same."""
+    """Block etcd's user from the host of this URL. Repeating this changes nothing.
+
+    If the rule cannot be added, a warning is printed and the member serves all the same.
+    """
     try:
         uid = pwd.getpwnam(USER).pw_uid
     except KeyError:
@@ -31,8 +35,9 @@ def keep_etcd_from(url: str) -> None:
         address = socket.gethostbyname(urlsplit(url).hostname or "")
         if address.startswith("127."):
             return  # The kernel routes these before it reads any rule.
-        match = f"to {address} uidrange {uid}-{uid} ipproto {_TCP} dport {_ABOVE_DNS}"
-        # systemd-networkd removes every rule that is not its own or the kernel's.
+        match = f"to {address} uidrange {uid}-{uid} ipproto {_TCP} dport {_PORTS_ABOVE_DNS}"
+        # The rule is labelled as the kernel's, since systemd-networkd removes any other that is not
+        # its own.
         programs.system(*f"ip rule add priority 1 {match} prohibit protocol kernel".split())
     except (ProgramError, OSError) as error:
         if "File exists" not in str(error):

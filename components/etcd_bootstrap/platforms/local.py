@@ -36,14 +36,17 @@ class Local(Platform):
         return documents.load(Keys, read_file(Path(self.boot.home, KEYS), "run `pulumi up`"))
 
     def me(self, settings: Settings) -> Machine:
-        # Not from the settings, which no longer list a member that is leaving.
+        # This does not use the settings, which no longer list a member that is leaving.
         return machine(self.boot.member, int(self.boot.options["port"]))
 
     def machines(self, settings: Settings) -> list[Machine]:
         return list(settings.members)
 
     def disk_ready(self) -> bool:
-        """A deleted folder is a wiped disk, but a deleted parent is not to be brought back."""
+        """Make the disk's folder if it is missing, and return whether it exists.
+
+        A deleted folder counts as a wiped disk. A deleted parent folder is not made again.
+        """
         try:
             Path(self.boot.disk).mkdir(mode=0o700, exist_ok=True)
         except OSError:

@@ -1,4 +1,4 @@
-"""What vSphere and the user's own machines share: no cloud to hold secrets or to be the store."""
+"""What vSphere and the user's own machines share: they have no cloud for secrets or a store."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class SelfHosted(Platform):
 
     @abc.abstractmethod
     def _secrets(self) -> Secrets:
-        """The latest that this machine has been given."""
+        """Return the latest secrets that this machine has been given."""
 
     def keys(self, settings: Settings) -> Keys:
         return self._secrets().keys

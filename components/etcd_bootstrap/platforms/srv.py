@@ -12,11 +12,14 @@ from etcd_bootstrap.net.dns_message import Type, canonical
 from etcd_bootstrap.net.routes import is_local
 
 MEMBER_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,252}")
-"""What is safe in etcd's list of members, in a file's name and in a shell."""
+"""Matches the names that are safe in etcd's list of members, in a file's name and in a shell."""
 
 
 def machines(name: str, resolver: Resolver | None = None) -> list[Machine]:
-    """Every target of the SRV name, sorted by member name, or an error. Never some of them."""
+    """Return a machine for every target of the SRV name, sorted by member name.
+
+    Any failure raises, so the list is never partial.
+    """
     resolver = resolver or Resolver.system()
     found: dict[str, Machine] = {}
     for host in _targets(name, resolver):
@@ -32,7 +35,11 @@ def machines(name: str, resolver: Resolver | None = None) -> list[Machine]:
 
 
 def find_self(listed: Sequence[Machine], addresses: Collection[str] = ()) -> Machine:
-    """The one with an address that the platform gave, or else with one of our interfaces'."""
+    """Return the listed machine that is this one.
+
+    It is the one with one of `addresses`, which the platform gave, or else the one with the address
+    of a local interface.
+    """
     own = [machine for machine in listed if machine.address and machine.address in addresses]
     own = own or [machine for machine in listed if is_local(machine.address)]
     if len(own) == 1:
@@ -42,7 +49,7 @@ def find_self(listed: Sequence[Machine], addresses: Collection[str] = ()) -> Mac
             f"{' and '.join(machine.host for machine in own)} resolve to this machine: "
             "only one SRV target may"
         )
-    seen = ", ".join(f"{one.host} is {one.address or 'unknown'}" for one in listed)
+    seen = ", ".join(f"{m.host} is {m.address or 'unknown'}" for m in listed)
     raise PlatformError(f"no SRV target resolves to this machine ({seen}): add records for it")
 
 
@@ -76,7 +83,10 @@ def _member(host: str, resolver: Resolver) -> str:
 
 
 def _attributes(strings: Sequence[str]) -> list[str]:
-    """A record's strings are pieces of one `key=value`, until another key starts."""
+    """Join the strings of a TXT record into `key=value` attributes.
+
+    A string continues the previous attribute, unless it starts another key.
+    """
     attributes = [""]
     for string in strings:
         if "=" in string and "=" in attributes[-1]:
@@ -86,6 +96,7 @@ def _attributes(strings: Sequence[str]) -> list[str]:
 
 
 def _address(host: str, resolver: Resolver) -> str:
+    """Return one of the host's addresses, a local one if there is one, or "" if it has none."""
     records = resolver.lookup(host, Type.A) or resolver.lookup(host, Type.AAAA)
     addresses = sorted(address for (address,) in records)
     return next(filter(is_local, addresses), addresses[0] if addresses else "")

@@ -17,9 +17,9 @@ from etcd_bootstrap.platforms.self_hosted import Secrets, SelfHosted
 SECRETS = "secrets"
 """The key, in `Boot.options`, of the path of the `Secrets` document that the user delivers."""
 SETTINGS = "settings"
-"""Likewise for the settings. Without it they come from the store."""
+"""The same for the path of the settings. Without it, they come from the store."""
 DEVICE = "device"
-"""Likewise for the data disk. Without it the user mounts the disk."""
+"""The same for the data disk's device. Without it, the user mounts the disk."""
 
 MACHINE_ID = Path("/etc/machine-id")
 
@@ -38,16 +38,17 @@ class Static(SelfHosted):
     def me(self, settings: Settings) -> Machine:
         listed = self.machines(settings)
         if self.boot.member:
-            # A member that is to leave still has to answer the others until it has.
-            me = next((one for one in listed if one.name == self.boot.member), self._me)
+            # A member that the settings no longer list must answer the others until it has left.
+            me = next((m for m in listed if m.name == self.boot.member), self._me)
         else:
             me = srv.find_self(listed)
         if me is None:
             raise PlatformError(f"{self.boot.member} is not among the cluster's members")
         self._me = me
-        # Machines from one image may share an ID, and the ID itself is meant to be kept private.
-        identity = read_file(MACHINE_ID, "run `systemd-machine-id-setup`").strip()
-        storage_id = hmac.digest(identity, f"pulumi-etcd {me.name}".encode(), "sha256").hex()[:32]
+        # The storage ID is a hash of the machine ID and the member's name. Machines from one image
+        # may share a machine ID, and the ID itself is meant to be kept private.
+        machine_id = read_file(MACHINE_ID, "run `systemd-machine-id-setup`").strip()
+        storage_id = hmac.digest(machine_id, f"pulumi-etcd {me.name}".encode(), "sha256").hex()[:32]
         return dataclasses.replace(me, storage_id=storage_id)
 
     def machines(self, settings: Settings) -> list[Machine]:

@@ -24,10 +24,13 @@ _LEAVING = {
 
 @dataclasses.dataclass(frozen=True)
 class Roster:
+    """What the group says about its size and its instances."""
+
     capacity: int
     states: dict[str, str]
-    """Each instance's lifecycle state, without the step of any hook."""
+    """Each instance's lifecycle state, without the suffix of a lifecycle hook, such as `:Wait`."""
     unprotected: frozenset[str]
+    """The instances that are not protected from scale-in."""
 
 
 class Group:
@@ -80,19 +83,22 @@ class Group:
         return found
 
     def protect(self, ids: Collection[str], protected: bool) -> None:
-        """A group that is above its capacity terminates only instances that are not protected."""
+        """Set or clear these instances' protection from scale-in.
+
+        A group that is above its capacity terminates only instances that are not protected.
+        """
         roster = self.roster()
-        due = [
+        to_change = [
             key
             for key in sorted(ids)
             if roster.states.get(key) in ("InService", "EnteringStandby", "Standby")
             and (key in roster.unprotected) == protected
         ]
-        if due:
+        if to_change:
             parameters = {
                 "AutoScalingGroupName": self.name,
                 "ProtectedFromScaleIn": str(protected).lower(),
-                **{f"InstanceIds.member.{place}": key for place, key in enumerate(due, 1)},
+                **{f"InstanceIds.member.{place}": key for place, key in enumerate(to_change, 1)},
             }
             self._session.query("autoscaling:SetInstanceProtection", parameters)
         if not protected and any(roster.states.get(key) == "Pending" for key in ids):

@@ -23,7 +23,7 @@ STUCK = (
 @dataclass(frozen=True)
 class Instance:
     machine: Machine
-    """Named after its ID, with its private DNS name as its host."""
+    """Its name is the instance's ID, and its host is the private DNS name."""
     terminated: bool
     member: str
     volume: str
@@ -31,7 +31,11 @@ class Instance:
 
 
 def filters(values: Mapping[str, Collection[str]]) -> dict[str, str]:
-    """A filter finds what exists. A list of IDs fails as a whole if one of them is unknown."""
+    """Return the request parameters for these filters.
+
+    IDs are looked up by filter too, since a request with a list of IDs fails as a whole if one of
+    them is unknown.
+    """
     parameters = {}
     for number, name in enumerate(values, 1):
         parameters[f"Filter.{number}.Name"] = name
@@ -46,11 +50,14 @@ def by_id(session: Session, ids: Collection[str]) -> dict[str, Instance]:
 
 
 def by_member(session: Session, cluster_id: str) -> dict[str, Machine]:
-    """The machine of each member: the successor, once its predecessor has let the volume go.
+    """Return the machine of each member, by the member's name.
 
-    One that is shutting down can hold it for hours, and no other successor would do better.
+    Of a member's several instances, the one with the volume counts, so a successor appears only
+    once its predecessor has let the volume go. An instance that is shutting down can hold the
+    volume for hours, and replacing the successor would not help.
     """
-    # One attempt: the declared members are listed without this, and must not wait for it.
+    # Only one attempt: the declared members can be listed without this call, and must not wait for
+    # it.
     found = _describe(session, {f"tag:{options.CLUSTER_TAG}": [cluster_id]}, attempts=1)
     rank = [Phase.TERMINATING, Phase.STOPPED, Phase.STARTING, Phase.RUNNING]
     found.sort(key=lambda instance: (bool(instance.volume), rank.index(instance.machine.phase)))
@@ -58,17 +65,23 @@ def by_member(session: Session, cluster_id: str) -> dict[str, Machine]:
 
 
 def look_up(session: Session, ids: Collection[str]) -> dict[str, Existence]:
-    judged = dict.fromkeys(ids, Existence.NOT_FOUND)
+    existences = dict.fromkeys(ids, Existence.NOT_FOUND)
     for key, instance in by_id(session, ids).items():
-        judged[key] = Existence.DESTROYED if instance.terminated else Existence.EXISTS
-    return judged
+        existences[key] = Existence.DESTROYED if instance.terminated else Existence.EXISTS
+    return existences
 
 
 def _describe(
     session: Session, values: Mapping[str, Collection[str]], attempts: int = 4
 ) -> list[Instance]:
-    listed = session.listing("ec2:DescribeInstances", filters(values), "reservationSet", attempts)
-    return [_instance(item) for one in listed for item in one.iterfind("instancesSet/item")]
+    reservations = session.listing(
+        "ec2:DescribeInstances", filters(values), "reservationSet", attempts
+    )
+    return [
+        _instance(item)
+        for reservation in reservations
+        for item in reservation.iterfind("instancesSet/item")
+    ]
 
 
 def _instance(item: Element) -> Instance:

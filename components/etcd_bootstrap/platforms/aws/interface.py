@@ -24,10 +24,13 @@ LINKS = Path("/sys/class/net")
 SYSTEMD = Path("/run/systemd")
 _MACS = "network/interfaces/macs"
 _TCP = "6"
-"""By number: minimal images have no /etc/protocols."""
-_ETHERNET = 1500
+"""TCP's protocol number. Minimal images have no /etc/protocols in which to look up the name."""
+_DEFAULT_MTU = 1500
 _TABLE = "2380"
-"""Also the priority of the rules: ahead of those that Amazon Linux and cloud-init add."""
+"""The number of the routing table, and also the priority of its rules.
+
+That puts them ahead of the rules that Amazon Linux and cloud-init add.
+"""
 _run = functools.partial(programs.system, timeout=30)
 
 
@@ -37,7 +40,10 @@ class Link:
     mac: str
     address: ipaddress.IPv4Interface
     mtu: int
-    """The first interface's, which DHCP has set. This one gets no lease."""
+    """Copied from the first interface, whose MTU DHCP has set.
+
+    This interface gets no DHCP lease.
+    """
 
     @property
     def gateway(self) -> str:
@@ -45,14 +51,14 @@ class Link:
 
 
 def find_mac(metadata: Metadata, interface: str) -> str | None:
-    """Its MAC address, if it is attached to this instance."""
+    """Return the interface's MAC address, or None if it is not attached to this instance."""
     macs = (line.rstrip("/") for line in metadata.get(f"{_MACS}/").split())
     own = (mac for mac in macs if metadata.find(f"{_MACS}/{mac}/interface-id") == interface)
     return next(own, None)
 
 
 def find_link(metadata: Metadata, interface: str) -> Link | None:
-    """The interface, once both the metadata and the kernel show it on this instance."""
+    """Return the interface, or None until the metadata and the kernel both show it here."""
     mac = find_mac(metadata, interface)
     name = mac and _link_name(mac.lower())
     if not (mac and name):
@@ -67,7 +73,7 @@ def find_link(metadata: Metadata, interface: str) -> Link | None:
 
 def _mtu(metadata: Metadata) -> int:
     first = _link_name((metadata.find("mac") or "").lower())
-    return int((LINKS / first / "mtu").read_text()) if first else _ETHERNET
+    return int((LINKS / first / "mtu").read_text()) if first else _DEFAULT_MTU
 
 
 def attach(session: Session, interface: str, instance: str) -> None:
@@ -91,7 +97,10 @@ def attach(session: Session, interface: str, instance: str) -> None:
 
 
 def route(link: Link, ports: Sequence[int]) -> None:
-    """`ports` are those on which peers listen. Repeating this changes nothing."""
+    """Bring the link up, and route traffic from its address and to the peers' `ports` through it.
+
+    Repeating this changes nothing.
+    """
     source, device = str(link.address.ip), ("dev", link.name)
     _run("ip", "link", "set", *device, "mtu", str(link.mtu), "up")
     _run("ip", "address", "replace", str(link.address), *device, "noprefixroute")
@@ -103,14 +112,15 @@ def route(link: Link, ports: Sequence[int]) -> None:
         except PlatformError as error:
             if "File exists" not in str(error):
                 raise
-    # Last: networkd gives the link up as failed if its address is set while it is being replaced.
+    # This comes last: networkd marks the link as failed if its address is set while networkd is
+    # replacing it.
     _tell_networkd(link, ports)
 
 
 def _tell_networkd(link: Link, ports: Sequence[int]) -> None:
-    """Where systemd-networkd runs, it removes the routes and rules that it does not know.
+    """Give systemd-networkd, if it runs, the same routes and rules. It removes any others.
 
-    It takes the first file that matches a link, so this one displaces the image's own.
+    networkd uses the first file that matches a link, so this file overrides the image's own.
     """
     if not (SYSTEMD / "netif/state").exists():
         return

@@ -15,12 +15,17 @@ from etcd_bootstrap.net.retry import BUSY, Transient, retry
 from etcd_bootstrap.net.sigv4 import Credentials
 
 _RENEW_BEFORE = 300.0
-"""AWS offers new credentials at least this long before the old ones expire."""
+"""AWS offers new credentials at least this many seconds before the old ones expire."""
 _RENEW_PAUSE = 20.0
+"""The fewest seconds between two attempts to renew the credentials."""
 
 
 class Metadata:
-    """With `tokenless`, it falls back to IMDSv1: a token does not reach most containers."""
+    """A client of the metadata service.
+
+    With `tokenless` it falls back to IMDSv1, since the reply with a token does not reach most
+    containers.
+    """
 
     def __init__(self, tokenless: bool = False) -> None:
         endpoint = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT") or "http://169.254.169.254"
@@ -46,7 +51,7 @@ class Metadata:
         return found
 
     def now(self) -> float:
-        """The time by the service's clock, by which credentials expire, or else by our own."""
+        """Return the time by the service's clock, by which credentials expire, or else our own."""
         return self._client.clock.now() or time.time()
 
     def _get(self, path: str) -> str | None:
@@ -83,26 +88,26 @@ class Role:
     def __init__(self, metadata: Metadata) -> None:
         self._metadata = metadata
         self._lock = threading.Lock()
-        self._held: Credentials | None = None
+        self._cached: Credentials | None = None
         self._renew_at = 0.0
 
     def credentials(self) -> Credentials:
         with self._lock:
-            if self._held is None or time.monotonic() >= self._renew_at:
+            if self._cached is None or time.monotonic() >= self._renew_at:
                 try:
-                    self._held, expiry = self._fetch()
+                    self._cached, expiry = self._fetch()
                 except PlatformError:
                     # AWS may still honour the old ones. If not, the call itself will say so.
-                    if self._held is None:
+                    if self._cached is None:
                         raise
                     expiry = 0
                 lifetime = expiry - self._metadata.now()
                 self._renew_at = time.monotonic() + max(lifetime - _RENEW_BEFORE, _RENEW_PAUSE)
-            return self._held
+            return self._cached
 
     def forget(self) -> None:
         with self._lock:
-            self._held = None
+            self._cached = None
 
     def _fetch(self) -> tuple[Credentials, int]:
         roles = self._metadata.find("iam/security-credentials/")

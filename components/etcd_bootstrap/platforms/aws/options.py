@@ -4,7 +4,7 @@
 
 In `stable`, each of `Settings.members` has its volume's ID as `storage_id`, its network interface's
 private address as `address`, and a name for that address as `host`. In `elastic`, a machine's
-name and holder are its instance ID, and its host is its private DNS name.
+name and storage ID are its instance ID, and its host is its private DNS name.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ PERMISSIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "*": ("autoscaling:DescribeAutoScalingInstances", "autoscaling:DescribeAutoScalingGroups"),
         "groups": ("autoscaling:SetInstanceProtection",),
     },
-    # Only UPSERT, only of type A, only of that name.
+    # The policy allows only an UPSERT of the A record with that name.
     RECORD: {"zone": ("route53:ChangeResourceRecordSets",)},
     TARGET_GROUP: {
         "*": ("elasticloadbalancing:DescribeTargetHealth",),

@@ -33,7 +33,11 @@ APPEARS_WITHIN = 20.0
 
 @dataclasses.dataclass(frozen=True)
 class Identity:
-    """Kept on the machine, to mount its disk after a reboot while the API is down."""
+    """This machine and its data volume.
+
+    It is saved on the machine, so that the disk can be mounted after a reboot while AWS's API is
+    down.
+    """
 
     machine: Machine
     volume: str
@@ -77,17 +81,18 @@ class Aws(Platform):
         except PlatformError:
             return list(settings.members)
         absent = Machine("", "", phase=Phase.STARTING)
-        pairs = ((member, found.get(member.name, absent)) for member in settings.members)
-        return [dataclasses.replace(one, id=its.id, phase=its.phase) for one, its in pairs]
+        machines = []
+        for member in settings.members:
+            instance = found.get(member.name, absent)
+            machines.append(dataclasses.replace(member, id=instance.id, phase=instance.phase))
+        return machines
 
     def look_up(self, settings: Settings, storage_ids: Collection[str]) -> dict[str, Existence]:
+        volume_ids = [key for key in storage_ids if key.startswith("vol-")]
+        instance_ids = [key for key in storage_ids if key.startswith("i-")]
         return {
-            **volumes.look_up(
-                self._session, [key for key in storage_ids if key.startswith("vol-")]
-            ),
-            **instances.look_up(
-                self._session, [key for key in storage_ids if key.startswith("i-")]
-            ),
+            **volumes.look_up(self._session, volume_ids),
+            **instances.look_up(self._session, instance_ids),
         }
 
     def prepare(self, settings: Settings) -> None:
@@ -141,9 +146,11 @@ class Aws(Platform):
     def download(self, url: str) -> Iterator[bytes]:
         if not url.startswith("s3://"):
             return super().download(url)
-        at = Location.parse(url)
-        bucket = dataclasses.replace(at, prefix="", region=at.region or self._session.region)
-        return self.open_store(bucket.url).download(at.prefix)
+        location = Location.parse(url)
+        bucket = dataclasses.replace(
+            location, prefix="", region=location.region or self._session.region
+        )
+        return self.open_store(bucket.url).download(location.prefix)
 
     def _option(self, name: str) -> str:
         if not self.boot.options.get(name):
@@ -155,12 +162,12 @@ class Aws(Platform):
         known, own_id = self._identity, self._metadata.instance_id
         if known is None:
             with contextlib.suppress(OSError, FormatError):
-                kept = documents.load(Identity, path.read_bytes())
-                # An image may have been made from another member's machine.
-                known = kept if kept.machine.id == own_id else None
+                saved = documents.load(Identity, path.read_bytes())
+                # The file may have come with an image that was made from another member's machine.
+                known = saved if saved.machine.id == own_id else None
         if settings.topology is Topology.ELASTIC:
             identity = known or self._describe(own_id)
-        elif declared := [one for one in settings.members if one.name == self.boot.member]:
+        elif declared := [m for m in settings.members if m.name == self.boot.member]:
             identity = Identity(dataclasses.replace(declared[0], id=own_id), declared[0].storage_id)
         elif known:
             identity = known  # A member that is no longer declared serves until it is removed.
@@ -183,7 +190,10 @@ class Aws(Platform):
         return Identity(dataclasses.replace(found.machine, phase=Phase.RUNNING), found.volume)
 
     def _attach(self, identity: Identity) -> None:
-        """The interface comes first, so that two machines never hold one half each."""
+        """Attach the member's interface and volume, and route its traffic.
+
+        The interface comes first, so that two machines never end up with one of the two each.
+        """
         key, ports = self._option(options.INTERFACE), identity.machine.ports
         if interface.find_mac(self._metadata, key) is None:
             interface.attach(self._session, key, self._metadata.instance_id)
@@ -193,7 +203,8 @@ class Aws(Platform):
 
     def _list_in_record(self, settings: Settings, live: Sequence[Machine]) -> None:
         if name := settings.options.get(options.RECORD):
-            zone, addresses = settings.options[options.ZONE_ID], [a for a, _ in _targets(live)]
+            zone = settings.options[options.ZONE_ID]
+            addresses = [address for address, _ in _targets(live)]
             registration.set_record(self._session, zone, name, addresses, options.RECORD_TTL)
 
     def _list_in_target_group(self, settings: Settings, live: Sequence[Machine]) -> None:
@@ -203,7 +214,10 @@ class Aws(Platform):
             registration.change(self._session, "DeregisterTargets", arn, listed - wanted)
 
     def _protect(self, settings: Settings, live: Sequence[Machine]) -> None:
-        """A machine that was released, and joined again when the size was put back."""
+        """Protect the live machines from scale-in, unless the group is to shrink.
+
+        This matters for a machine that was released, and joined again when the size was raised.
+        """
         if settings.topology is Topology.ELASTIC and len(live) <= settings.size:
             self._group.protect([machine.id or machine.name for machine in live], protected=True)
 
@@ -215,6 +229,7 @@ def _targets(live: Sequence[Machine]) -> set[registration.Target]:
 
 
 def _await(look: Callable[[], T | None], what: str) -> T:
+    """Wait until `look` finds the device that was attached, and return what it found."""
     deadline = time.monotonic() + APPEARS_WITHIN
     while not (found := look()):
         if time.monotonic() > deadline:

@@ -15,7 +15,7 @@ Target = tuple[str, int]
 """An address or an instance ID, and a port."""
 
 _ROUTE53_ATTEMPTS = 6
-"""An account may make five requests a second, and its members all start at once."""
+"""More than usual: an account may make five requests a second, and all members start at once."""
 
 
 def zone_domain(session: Session, zone: str) -> str:
@@ -41,7 +41,7 @@ def set_record(
 
 
 def target_group(session: Session, name: str) -> tuple[str, str, int]:
-    """Its ARN, its type of target and its port."""
+    """Return the ARN, the target type and the port of the target group with this name."""
     reply = session.query("elasticloadbalancing:DescribeTargetGroups", {"Names.member.1": name})
     arn, kind, port = (
         text(reply, f"*/TargetGroups/member/{field}")
@@ -51,7 +51,7 @@ def target_group(session: Session, name: str) -> tuple[str, str, int]:
 
 
 def targets(session: Session, arn: str) -> set[Target]:
-    """Those that are registered. One that is draining is not."""
+    """Return the registered targets, without those that are draining."""
     listed = session.listing(
         "elasticloadbalancing:DescribeTargetHealth",
         {"TargetGroupArn": arn},
@@ -65,7 +65,7 @@ def targets(session: Session, arn: str) -> set[Target]:
 
 
 def change(session: Session, action: str, arn: str, changed: Collection[Target]) -> None:
-    """`action` is `RegisterTargets` or `DeregisterTargets`."""
+    """Register or deregister targets: `action` is `RegisterTargets` or `DeregisterTargets`."""
     parameters = {"TargetGroupArn": arn}
     for place, (key, port) in enumerate(sorted(changed), 1):
         parameters[f"Targets.member.{place}.Id"] = key

@@ -17,17 +17,17 @@ _DELETED = ("deleting", "deleted")
 
 
 def look_up(session: Session, ids: Collection[str]) -> dict[str, Existence]:
-    judged = dict.fromkeys(ids, Existence.NOT_FOUND)
+    existences = dict.fromkeys(ids, Existence.NOT_FOUND)
     for key, volume in _describe(session, ids).items():
         deleted = text(volume, "status") in _DELETED
-        judged[key] = Existence.DESTROYED if deleted else Existence.EXISTS
-    return judged
+        existences[key] = Existence.DESTROYED if deleted else Existence.EXISTS
+    return existences
 
 
 def devices(volume: str) -> list[str]:
-    """Where the volume appears on a Nitro instance, and on an older one.
+    """Return the paths at which the volume appears on a Nitro instance, and on an older one.
 
-    Only the first name proves which volume it is.
+    Only the first path proves which volume it is.
     """
     return [
         f"{DEVICES}/disk/by-id/nvme-Amazon_Elastic_Block_Store_{volume.replace('-', '')}",
@@ -36,7 +36,11 @@ def devices(volume: str) -> list[str]:
 
 
 def attach(session: Session, volume: str, instance: str) -> None:
-    """Never detaches: the attachment is what keeps two machines from being one member."""
+    """Attach the volume to the instance, unless it is attached there already.
+
+    This never detaches it from another instance: the attachment is what keeps two machines from
+    running the same member.
+    """
     if os.path.exists(devices(volume)[0]):
         return
     found = _describe(session, [volume]).get(volume)
@@ -51,11 +55,13 @@ def attach(session: Session, volume: str, instance: str) -> None:
             "delete it, and run `pulumi up --refresh` to declare a new one"
         )
     for attachment in found.iterfind("attachmentSet/item"):
-        user, status = attachment.findtext("instanceId"), attachment.findtext("status")
-        if user == instance and status in ("attaching", "attached"):
+        attached_to, status = attachment.findtext("instanceId"), attachment.findtext("status")
+        if attached_to == instance and status in ("attaching", "attached"):
             return
         if status != "detached":
-            raise PlatformError(f"this member's volume {volume} is still attached to {user}{STUCK}")
+            raise PlatformError(
+                f"this member's volume {volume} is still attached to {attached_to}{STUCK}"
+            )
     parameters = {"VolumeId": volume, "InstanceId": instance, "Device": options.DATA_DEVICE}
     session.query("ec2:AttachVolume", parameters)
 

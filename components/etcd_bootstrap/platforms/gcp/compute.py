@@ -18,7 +18,7 @@ _PHASES = {
     "STAGING": Phase.STARTING,
     "RUNNING": Phase.RUNNING,
 }
-"""The rest count as stopped: TERMINATED means powered off, and STOPPING may lead there."""
+"""Any other status counts as stopped: TERMINATED means powered off, and STOPPING may lead there."""
 
 
 class Compute:
@@ -28,30 +28,30 @@ class Compute:
         self._root = f"compute/v1/projects/{project}"
 
     def machines(self, labels: Mapping[str, str], zones: Iterable[str] = ()) -> list[Machine]:
-        """The instances that have all these labels, in the given zones or else in any."""
+        """Return the instances that have all these labels, in the given zones or else in any."""
         match = " ".join(f"(labels.{key} = {json.dumps(value)})" for key, value in labels.items())
         with reading("the instances"):
-            scopes = self._scopes(match, {f"zones/{zone}" for zone in zones})
+            scopes = self._instances_by_zone(match, {f"zones/{zone}" for zone in zones})
             found = [self._machine(instance) for scope in scopes for instance in scope]
         return sorted(found, key=lambda machine: machine.name)
 
     def existence(self, collection: str, storage_id: str) -> Existence:
-        """`collection` is `disks` or `instances`."""
+        """Look up a storage ID in `collection`, which is `disks` or `instances`."""
         found = self._find(collection, storage_id, "id,status")
         if found is None:
             return Existence.NOT_FOUND
         return Existence.DESTROYED if found.get("status") == "DELETING" else Existence.EXISTS
 
     def delete(self, machine: Machine) -> None:
-        """Its group then repairs it, from the current template."""
+        """Delete the instance. Its group then makes a new one from the current template."""
         if path := self._path(machine):
-            _check(self._api.call("DELETE", f"{self._root}/{path}"))
+            _raise_if_failed(self._api.call("DELETE", f"{self._root}/{path}"))
 
     def release(self, region: str, group: str, machine: Machine) -> None:
         """Delete this instance, and lower its group's size with it."""
         if path := self._path(machine):
             body = {"instances": [path], "skipInstancesOnValidationError": True}
-            _check(
+            _raise_if_failed(
                 self._api.call("POST", f"{self._group(region, group)}/deleteInstances", {}, body)
             )
 
@@ -61,13 +61,18 @@ class Compute:
             return int(found["targetSize"])
 
     def resize(self, region: str, group: str, size: int) -> None:
-        _check(self._api.call("POST", f"{self._group(region, group)}/resize", {"size": str(size)}))
+        _raise_if_failed(
+            self._api.call("POST", f"{self._group(region, group)}/resize", {"size": str(size)})
+        )
 
     def _group(self, region: str, group: str) -> str:
         return f"{self._root}/regions/{region}/instanceGroupManagers/{group}"
 
     def _path(self, machine: Machine) -> str:
-        """Empty if the instance is gone: its name may be its successor's by now."""
+        """Return the instance's path, or "" if it is gone.
+
+        It is looked up by ID, since its name may be its successor's by now.
+        """
         found = self._find("instances", options.storage_id(machine.zone, machine.id), "id,name")
         with reading(machine.name):
             return f"zones/{machine.zone}/instances/{found['name']}" if found else ""
@@ -78,7 +83,8 @@ class Compute:
         try:
             found = self._api.call("GET", f"{self._root}/{path}", {"fields": fields})
         except Rejected as error:
-            # A missing project, or a proxy, also answers 404. That says nothing about the holder.
+            # A missing project, or a proxy, also gives 404. That does not show that the disk or
+            # instance is gone.
             if error.status == 404 and f"{path}' was not found" in str(error):
                 return None
             raise
@@ -86,20 +92,26 @@ class Compute:
             raise PlatformError(f"Google's description of {path} has another ID, or none")
         return found
 
-    def _scopes(self, match: str, wanted: set[str]) -> list[list[Json]]:
-        """One call for all zones. One that is not wanted may be down."""
+    def _instances_by_zone(self, match: str, wanted: set[str]) -> list[list[Json]]:
+        """Return the matching instances as a list for each zone, from one listing of all zones.
+
+        An unreachable zone is an error, unless `wanted` names zones and that is not one of them.
+        """
         fields = f"kind,nextPageToken,unreachables,items/*/warning,items/*/instances({_FIELDS})"
         query = {"filter": match, "fields": fields, "returnPartialSuccess": "true"}
-        path, found = f"{self._root}/aggregated/instances", []
+        path = f"{self._root}/aggregated/instances"
+        found: list[list[Json]] = []
         for page in self._api.pages(path, query, "compute#instanceAggregatedList"):
             scopes = page.get("items", {})
             down = [name for name, scope in scopes.items() if _is_partial(scope)]
             for name in (*down, *page.get("unreachables", ())):
-                # Only what is plainly another zone is left out.
+                # A failure is ignored only if it clearly names a zone that is not wanted.
                 zone = name[name.find("zones/") :] if "zones/" in name else ""
                 if not (wanted and zone) or zone in wanted:
                     raise PlatformError(f"Compute Engine cannot list the instances in {name}")
-            found += [s.get("instances", []) for n, s in scopes.items() if n in (wanted or scopes)]
+            for name, scope in scopes.items():
+                if not wanted or name in wanted:
+                    found.append(scope.get("instances", []))
         return found
 
     def _machine(self, instance: Json) -> Machine:
@@ -129,8 +141,11 @@ def _is_partial(scope: Json) -> bool:
     return scope.get("warning", {}).get("code") in ("UNREACHABLE", "PARTIAL_SUCCESS")
 
 
-def _check(operation: Json) -> None:
-    """It is not awaited: the agent asks again until discovery shows the change."""
+def _raise_if_failed(operation: Json) -> None:
+    """Raise if the operation has failed already.
+
+    Nothing waits for it to finish: the agent asks again until discovery shows the change.
+    """
     with reading("an operation"):
         for error in operation.get("error", {}).get("errors", ()):
             raise PlatformError(f"Compute Engine refused: {error['message']}")

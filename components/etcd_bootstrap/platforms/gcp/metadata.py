@@ -12,7 +12,7 @@ from etcd_bootstrap.net.http import Client
 from etcd_bootstrap.net.retry import BUSY, Transient, retry
 
 ADDRESS = "network-interfaces/0/ip"
-# By address, so that it works while DNS does not.
+# An address rather than a name, so that it works while DNS does not.
 _HOST = "169.254.169.254"
 _MARGIN = 60.0
 """A token is renewed this many seconds before it expires."""

@@ -1,7 +1,7 @@
 """What the GCP component and the agent agree on: options, labels and permissions.
 
-A holder is `ZONE/ID`: the numeric ID of the data disk in `stable`, of the instance in `elastic`.
-Names will not do, since a group gives a machine's name to its successor.
+A storage ID is `ZONE/ID`, with the numeric ID of the data disk in `stable`, and of the instance in
+`elastic`. Names will not do, since a group gives a machine's name to its successor.
 """
 
 from __future__ import annotations
@@ -18,9 +18,12 @@ CLUSTER_ID = "cluster_id"
 ZONES = "zones"
 """The group's zones, with commas between them."""
 SECRET_VERSION = "secret_version."
-"""Followed by a member's name or by `SHARED`: the number of the version that has its `Keys`."""
+"""A prefix, followed by a member's name or `SHARED`.
+
+The value is the secret version of its keys.
+"""
 DISK_SIZE = "disk_size"
-"""Never read: a change of the settings is what makes an agent grow its filesystem at once."""
+"""Never read. It makes the settings change with the size, so that agents grow the disk at once."""
 DNS_ZONE = "dns_zone"
 """Optional: `projects/PROJECT/managedZones/ZONE`, the zone that holds `RECORD`."""
 RECORD = "record"
@@ -34,7 +37,10 @@ CLUSTER_LABEL = "pulumi-etcd-cluster"
 MEMBER_KEY = "pulumi-etcd-member"
 """`stable`: the instance metadata that names its member."""
 STORAGE_ID_KEY = "pulumi-etcd-holder"
-"""`stable`: the instance metadata that names its disk. The group sets both in one step."""
+"""`stable`: the instance metadata that holds its storage ID.
+
+The group sets this and `MEMBER_KEY` in one step.
+"""
 DATA_DEVICE = "etcd-data"
 
 PERMISSIONS: dict[str, tuple[str, ...]] = {
@@ -59,7 +65,10 @@ PERMISSIONS: dict[str, tuple[str, ...]] = {
         "dns.resourceRecordSets.update",
     ),
 }
-"""The agent's custom roles. The store, secrets and a mirror are read under Google's own."""
+"""The permissions of the agent's custom roles.
+
+To read the store, its secrets and a mirror, it has Google's predefined roles.
+"""
 
 
 def storage_id(zone: str, number: str) -> str:
@@ -67,16 +76,20 @@ def storage_id(zone: str, number: str) -> str:
 
 
 def bundle_key(sha256: str) -> str:
-    """The agent, as bzip2 in base64: the provider uploads text or files, but not bytes."""
+    """Return the store key of the agent bundle.
+
+    The bundle is stored as bzip2 in base64, since the provider uploads text or files, but not
+    bytes.
+    """
     return f"{AGENTS}{sha256}.pyz.bz2.b64"
 
 
 def member_resource(cluster_id: str, member: str) -> str:
-    """The name of a member's secret and, in `stable`, of its instance."""
+    """Return the name of a member's secret and, in `stable`, of its instance."""
     return f"{cluster_id}-{member.rpartition('-')[2]}"
 
 
 def internal_domain(project: str, zone: str) -> str:
-    """Where Compute Engine's own A and PTR records put the instances of a zone."""
+    """Return the domain of Compute Engine's own A and PTR records for a zone's instances."""
     # A domain-scoped project, `example.com:name`, appears as `name.example.com`.
     return f"{zone}.c.{'.'.join(reversed(project.split(':')))}.internal"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import bz2
-import contextlib
 import dataclasses
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -44,7 +43,8 @@ class Gcp(Platform):
     def keys(self, settings: Settings) -> Keys:
         stable = settings.topology is Topology.STABLE
         owner = self._metadata.attribute(options.MEMBER_KEY) if stable else options.SHARED
-        # `latest` can lag behind a new version, so it serves only a member that is leaving.
+        # `latest` can lag behind a new version, so it is used only by a member that is leaving, for
+        # which the settings name no version.
         version = settings.options.get(options.SECRET_VERSION + owner, "latest")
         secret = options.member_resource(self._cluster_id, owner)
         path = f"v1/projects/{self._project}/secrets/{secret}/versions/{version}:access"
@@ -54,14 +54,17 @@ class Gcp(Platform):
         return documents.load(Keys, data)
 
     def me(self, settings: Settings) -> Machine:
-        own = self._metadata
-        zone, instance, number, address = map(own.get, ("zone", "name", "id", ADDRESS))
+        metadata = self._metadata
+        zone, instance, number, address = map(metadata.get, ("zone", "name", "id", ADDRESS))
         machine = compute.describe(
             self._project, zone.rpartition("/")[2], instance, number, address
         )
         if settings.topology is Topology.ELASTIC:
             return machine
-        name, storage_id = own.attribute(options.MEMBER_KEY), own.attribute(options.STORAGE_ID_KEY)
+        name, storage_id = (
+            metadata.attribute(options.MEMBER_KEY),
+            metadata.attribute(options.STORAGE_ID_KEY),
+        )
         for member in settings.members:
             if member.name == name:
                 if member.storage_id != storage_id:
@@ -87,26 +90,34 @@ class Gcp(Platform):
     def look_up(self, settings: Settings, storage_ids: Collection[str]) -> dict[str, Existence]:
         collection = "disks" if settings.topology is Topology.STABLE else "instances"
         return {
-            h: self._compute.existence(collection, h)
-            for h in storage_ids
-            if _STORAGE_ID.fullmatch(h)
+            storage_id: self._compute.existence(collection, storage_id)
+            for storage_id in storage_ids
+            if _STORAGE_ID.fullmatch(storage_id)
         }
 
     def prepare(self, settings: Settings) -> None:
         fence.keep_etcd_from(self._metadata.url)
         if settings.topology is Topology.STABLE:
-            self.me(settings)
+            self.me(settings)  # Raises if this machine has a different disk than the settings say.
         disk.mount([_DEVICE], self.boot.disk)
         if settings.topology is Topology.ELASTIC:
-            # A machine that has just booted must serve, whether or not its group can grow.
-            with contextlib.suppress(*(() if self._prepared else (PlatformError,))):
-                self._grow(settings)
+            try:
+                self._grow_group(settings)
+            except PlatformError:
+                # A machine that has just booted must serve, whether or not its group can grow.
+                if self._prepared:
+                    raise
         self._prepared = True
 
-    def _grow(self, settings: Settings) -> None:
-        """Pulumi leaves the size alone, since a group that shrinks picks its own victims."""
+    def _grow_group(self, settings: Settings) -> None:
+        """Raise the group's size to that in the settings.
+
+        Pulumi leaves the size alone, since a group that is shrunk picks the instances to delete
+        itself.
+        """
         size = self._compute.group_size(self._region, self._cluster_id)
-        # Settings that are a moment old would undo a shrink that the others have begun.
+        # The settings are read again: a copy that is a moment old would undo a shrink that the
+        # others have begun.
         if size < settings.size == documents.load(Settings, self.settings()).size:
             self._compute.resize(self._region, self._cluster_id, settings.size)
 
@@ -137,7 +148,10 @@ class Gcp(Platform):
             self._compute.release(self._region, self._cluster_id, found)
 
     def _instance(self, settings: Settings, machine: Machine) -> Machine | None:
-        """A member that comes from the settings or the record lacks its instance's ID."""
+        """Return the machine with its instance's ID and zone, or None if it is not listed.
+
+        A machine that comes from the settings or the record lacks the instance's ID.
+        """
         if machine.id and machine.zone:
             return machine
         return next(

@@ -22,7 +22,10 @@ _PATHS = (
 
 
 def tagged(session: Session, environment: str, role: str, folder: str = "") -> list[Machine]:
-    """The VMs whose two tags are exactly these, by name. A VM's host is its guest's address."""
+    """Return the VMs whose two tags have exactly these values, sorted by name.
+
+    A VM's host is the address that its guest reports.
+    """
     found = []
     for vm in session.virtual_machines(folder, _PATHS):
         options = vm.get("config.extraConfig", Element(""))
@@ -34,7 +37,10 @@ def tagged(session: Session, environment: str, role: str, folder: str = "") -> l
 
 
 def identities(session: Session, folder: str) -> list[str]:
-    """The ID of every VM in the folder, tagged or not. Empty for one that vCenter cannot read."""
+    """Return the ID of every VM in the folder, tagged or not.
+
+    It is "" if vCenter cannot read it.
+    """
     return [_text(vm, _ID) for vm in session.virtual_machines(folder, ("name", _ID))]
 
 
@@ -47,9 +53,9 @@ def _machine(vm: dict[str, Element]) -> Machine:
         phase = Phase.STOPPED
     else:
         phase = Phase.RUNNING if address else Phase.STARTING
-    identity = _text(vm, _ID)
-    return Machine(_text(vm, "name"), address, identity, identity, address, phase=phase)
+    vm_id = _text(vm, _ID)
+    return Machine(_text(vm, "name"), address, vm_id, vm_id, address, phase=phase)
 
 
 def _text(vm: dict[str, Element], path: str) -> str:
-    return vm[path].text or "" if path in vm else ""
+    return (vm[path].text or "") if path in vm else ""

@@ -13,21 +13,21 @@ from etcd_bootstrap.host import programs
 
 SETTINGS = "guestinfo.pulumi-etcd.settings"
 RETIRED = "guestinfo.pulumi-etcd.retired"
-"""The holders whose members have been given another disk, separated by spaces."""
+"""The storage IDs of the disks that were replaced by others, separated by spaces."""
 SEALED = "guestinfo.pulumi-etcd.sealed"
 """A `Sealed` document, encrypted to `RECIPIENT`."""
 RECIPIENT = "guestinfo.pulumi-etcd.recipient"
-"""From the guest: a certificate whose private key never leaves it."""
+"""Written by the guest: a certificate whose private key never leaves it."""
 STATUS = "guestinfo.pulumi-etcd.status"
-"""From the guest."""
+"""Written by the guest: the agent's status."""
 BOOT = "guestinfo.pulumi-etcd.boot"
-"""From the guest: why its boot script failed."""
+"""Written by the guest: why its boot script failed."""
 AGENT = "guestinfo.pulumi-etcd.agent.{}"
-"""The pieces of the agent bundle, from 0."""
+"""The pieces of the agent bundle, numbered from 0."""
 
 
 def encode(data: bytes) -> str:
-    """Every value is base64: a .vmx file and the guest's tools each mangle some characters."""
+    """Encode a value as base64, since a .vmx file and the guest's tools mangle some characters."""
     return base64.b64encode(data).decode()
 
 
@@ -39,7 +39,7 @@ def decode(value: str) -> bytes:
 
 
 def read(key: str) -> bytes:
-    """Empty if the key is not set."""
+    """Return the key's value, or b"" if it is not set."""
     return decode(_ask(f"info-get {key}"))
 
 
@@ -48,7 +48,7 @@ def write(key: str, data: bytes) -> None:
 
 
 def _ask(request: str) -> str:
-    # Only vmtoolsd may write on a VM that keeps guestinfo for root, as ours do.
+    # Our VMs restrict guestinfo to root, and on such a VM only vmtoolsd may write to it.
     tool = ["vmtoolsd", "--cmd"] if shutil.which("vmtoolsd") else ["vmware-rpctool"]
     if not shutil.which(tool[0]):
         raise PlatformError("cannot reach guestinfo: install open-vm-tools in the image")

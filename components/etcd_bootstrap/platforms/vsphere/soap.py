@@ -1,4 +1,4 @@
-"""The little of vCenter's SOAP API that discovery needs. No other API lists `extraConfig`."""
+"""The small part of vCenter's SOAP API that discovery needs. No other API lists `extraConfig`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from etcd_bootstrap.net.retry import BUSY, Transient, retry
 
 _PAGE = 50
 _LOCKOUT = 180.0
-"""Seconds after a refused password. vCenter locks an account that keeps trying."""
+"""Seconds without a login after a refused password. vCenter locks an account that keeps trying."""
 _TYPE = "{http://www.w3.org/2001/XMLSchema-instance}type"
 _HEADERS = {"Content-Type": "text/xml; charset=utf-8", "SOAPAction": '"urn:vim25/6.5"'}
 _ENVELOPE = (
@@ -34,7 +34,7 @@ class Login:
     user: str
     password: str = field(repr=False)
     ca: str = ""
-    """PEM. Empty: the system's own CAs."""
+    """The CA to trust, as PEM. If it is empty, the system's CAs are trusted."""
     insecure: bool = False
 
     def context(self) -> ssl.SSLContext:
@@ -48,11 +48,11 @@ class Login:
 
 
 class _Fault(Transient):
-    """vCenter's own refusal. A lapsed session is one, and so is a view that went with it."""
+    """A SOAP fault from vCenter, such as for an expired session or a view that ended with one."""
 
 
 class Session:
-    """Logs in when it must. Safe to share between threads."""
+    """A vCenter session that logs in when it needs to. Safe to share between threads."""
 
     def __init__(self, login: Login, attempts: int = 4) -> None:
         self.login = login
@@ -65,7 +65,7 @@ class Session:
         self._views: dict[str, str] = {}
 
     def virtual_machines(self, folder: str, paths: Sequence[str]) -> list[dict[str, Element]]:
-        """These properties of every VM under the folder with this ID, or else under the root."""
+        """Return these properties of every VM under the folder with this ID, or for "" the root."""
 
         def attempt() -> list[dict[str, Element]]:
             try:
@@ -93,7 +93,7 @@ class Session:
         if self._services:
             return
         if time.monotonic() < self._locked_until:
-            raise self._refusal()
+            raise self._password_refused()
         self._cookie = ""
         content = self._call("RetrieveServiceContent", "ServiceInstance", "ServiceInstance")
         names = ("sessionManager", "viewManager", "propertyCollector", "rootFolder")
@@ -106,7 +106,10 @@ class Session:
         self._services = services
 
     def _view(self, folder: str) -> str:
-        """A view lives as long as its session, and vCenter keeps it up to date."""
+        """Return the ID of a view of the folder's VMs, and make it on first use.
+
+        A view lives as long as its session, and vCenter keeps it up to date.
+        """
         if folder not in self._views:
             reply = self._call(
                 "CreateContainerView",
@@ -140,12 +143,12 @@ class Session:
             reply = self._call("ContinueRetrievePropertiesEx", *collector, more)
 
     def _properties(self, vm: Element) -> dict[str, Element]:
-        # vCenter reports a lapsed session here too, inside a reply that looks like a success.
+        # vCenter reports an expired session here too, inside a reply that looks like a success.
         for missing in vm.iterfind("missingSet"):
             fault = missing.find("fault/fault")
             kind = "" if fault is None else fault.get(_TYPE, "")
             raise self._error(f"reading {missing.findtext('path')}", kind, kind)
-        values = ((one.findtext("name", ""), one.find("val")) for one in vm.iterfind("propSet"))
+        values = ((prop.findtext("name", ""), prop.find("val")) for prop in vm.iterfind("propSet"))
         return {name: value for name, value in values if value is not None}
 
     def _call(self, method: str, kind: str, this: str, arguments: str = "") -> Element:
@@ -170,12 +173,12 @@ class Session:
         server, user = self.login.server, self.login.user
         if "InvalidLogin" in fault:
             self._locked_until = time.monotonic() + _LOCKOUT
-            return self._refusal()
+            return self._password_refused()
         if "NoPermission" in fault:
             return PlatformError(f"vCenter {server} does not let {user} read the cluster's VMs")
         return _Fault(f"{doing} failed on vCenter {server}: {message}")
 
-    def _refusal(self) -> PlatformError:
+    def _password_refused(self) -> PlatformError:
         login = self.login
         return PlatformError(f"vCenter {login.server} refuses the password of {login.user}")
 
