@@ -17,19 +17,21 @@ from etcd_bootstrap.formats.machine import Machine, url
 from etcd_bootstrap.formats.status import HEARTBEAT, Status
 from etcd_bootstrap.net.http import Client
 
-_CONNECT, _ANSWER = 0.5, 1.8
-"""Seconds. Behind a firewall, the first is all that asking costs."""
+_CONNECT_TIMEOUT = 0.5
+"""Seconds. When a firewall drops the connections, this is all the time that asking takes."""
+_ANSWER_TIMEOUT = 1.8
 OVERDUE = HEARTBEAT + 15
-"""Seconds after which an agent that is alive has published again."""
+"""Seconds within which a live agent is sure to have published another status."""
 
 Context = ssl.SSLContext | None
 Keys = Callable[[], Context]
 
 
 def ask(machine: Machine, last: Status, keys: Keys, now: Callable[[], float]) -> Status | None:
-    """`last` is its status from the store. None if it cannot be reached.
+    """Return the member's status as it gives it now, or None if it cannot be reached.
 
-    An answer that shows the member's own agent to be out of action names it as `silent`.
+    `last` is its status from the store. If the member's agent is found to be down, the result lists
+    the member's own name in `silent`.
     """
     answer = _ask(machine, last, keys)
     if answer is None:
@@ -41,15 +43,15 @@ def ask(machine: Machine, last: Status, keys: Keys, now: Callable[[], float]) ->
 def _ask(machine: Machine, last: Status, keys: Keys) -> Status | None:
     host, ports = machine.address or machine.host, machine.ports
     with ThreadPoolExecutor() as pool:
-        knock = pool.map(_knock, [host] * 3, (ports.health, ports.metrics, ports.client))
-        agent, metrics, client = knock
-        if agent is client is False:
+        accepted = pool.map(_knock, [host] * 3, (ports.health, ports.metrics, ports.client))
+        agent, metrics, client = accepted
+        if agent is False and client is False:
             return _down(last, "its agent and its etcd refuse connections")
-        # Side by side, since a process that is frozen takes a connection and never answers.
+        # Ask in parallel, since a frozen process accepts a connection and never answers.
         answers = [
-            pool.submit(_agent, host, ports.health) if agent else None,
-            pool.submit(_metrics, host, ports.metrics, last) if metrics else None,
-            pool.submit(_client, host, ports.client, last, keys)
+            pool.submit(_ask_agent, host, ports.health) if agent else None,
+            pool.submit(_ask_metrics_port, host, ports.metrics, last) if metrics else None,
+            pool.submit(_ask_client_port, host, ports.client, last, keys)
             if client and not metrics
             else None,
         ]
@@ -64,8 +66,9 @@ def _ask(machine: Machine, last: Status, keys: Keys) -> Status | None:
 
 
 def _knock(host: str, port: int) -> bool | None:
+    """Return True if the port accepts a connection, False if it refuses, and otherwise None."""
     try:
-        socket.create_connection((host, port), _CONNECT).close()
+        socket.create_connection((host, port), _CONNECT_TIMEOUT).close()
     except OSError as error:
         return False if isinstance(error, ConnectionRefusedError) else None
     return True
@@ -76,59 +79,63 @@ def _down(last: Status, why: str) -> Status:
 
 
 def _get(host: str, port: int, path: str) -> tuple[bool, bytes]:
-    with contextlib.closing(Client(timeout=_ANSWER, proxies=False)) as client:
+    with contextlib.closing(Client(timeout=_ANSWER_TIMEOUT, proxies=False)) as client:
         reply = client.request("GET", url(host, port, "http") + path)
     return reply.status == 200, reply.body
 
 
-def _agent(host: str, port: int) -> Status | None:
+def _ask_agent(host: str, port: int) -> Status | None:
     started, document = _get(host, port, "/status")
     if not started:
         return None
     status = documents.load(Status, document)
     if status.heartbeat - status.time > OVERDUE and status.serving:
-        return None  # Its loop hangs, so etcd must speak for itself.
-    # Only this asks etcd afresh.
+        return None  # The agent's loop hangs, so only etcd's own answer counts.
+    # /status is the agent's last view, whereas /health asks etcd now.
     if status.serving and not _get(host, port, "/health")[0]:
-        said = "waiting: its etcd has just stopped serving"
-        status = replace(status, serving=False, leader=False, state="waiting", sentence=said)
+        sentence = "waiting: its etcd has just stopped serving"
+        status = replace(status, serving=False, leader=False, state="waiting", sentence=sentence)
     return status
 
 
-def _metrics(host: str, port: int, last: Status) -> Status:
-    """For when its agent is silent, so nothing that the agent last said is shown as new."""
+def _ask_metrics_port(host: str, port: int, last: Status) -> Status:
+    """Make a status from etcd's metrics, for when the member's agent does not answer.
+
+    The agent's last status is not reused whole, since that would show old facts as new.
+    """
     text = _get(host, port, "/metrics")[1].decode(errors="replace")
     ids = re.findall(r'^etcd_server_id\{server_id="([0-9a-f]+)"', text, re.MULTILINE)
     voter = "\netcd_server_is_learner 1" not in text
-    own = _from_etcd(last, voter and _get(host, port, "/health?exclude=NOSPACE")[0])
+    status = _from_etcd(last, voter and _get(host, port, "/health?exclude=NOSPACE")[0])
     return replace(
-        own,
-        sentence=f"{own.sentence}, and its agent does not answer",
+        status,
+        sentence=f"{status.sentence}, and its agent does not answer",
         silent=(last.name,),
         member_id=int(ids[0], 16) if ids else 0,
-        leader=own.serving and "\netcd_server_is_leader 1" in text,
+        leader=status.serving and "\netcd_server_is_leader 1" in text,
     )
 
 
-def _client(host: str, port: int, last: Status, keys: Keys) -> Status | None:
+def _ask_client_port(host: str, port: int, last: Status, keys: Keys) -> Status | None:
+    """Make a status through etcd's client API. Return None if there are no keys for that."""
     context = keys()
     if context is None:
         return None
-    with contextlib.closing(Etcd(host, port, context, _ANSWER)) as etcd:
-        told = etcd.status()
-        own = _from_etcd(last, not told.learner and etcd.has_quorum(timeout=_ANSWER))
+    with contextlib.closing(Etcd(host, port, context, _ANSWER_TIMEOUT)) as etcd:
+        reply = etcd.status()
+        status = _from_etcd(last, not reply.learner and etcd.has_quorum(timeout=_ANSWER_TIMEOUT))
     return replace(
-        own,
-        member_id=told.member_id,
-        leader=own.serving and told.leader == told.member_id,
-        revision=told.revision,
-        db_size=told.db_size,
-        db_in_use=told.db_in_use,
-        alarms=tuple(sorted({alarm for _, alarm in told.alarms})),
+        status,
+        member_id=reply.member_id,
+        leader=status.serving and reply.leader == reply.member_id,
+        revision=reply.revision,
+        db_size=reply.db_size,
+        db_in_use=reply.db_in_use,
+        alarms=tuple(sorted({alarm for _, alarm in reply.alarms})),
     )
 
 
 def _from_etcd(last: Status, serving: bool) -> Status:
-    state, said = ("serving", "etcd answers") if serving else ("waiting", "etcd has no quorum")
-    own = Status(last.name, 0, state, f"{state}: {said}", serving=serving)
-    return replace(own, version=last.version, machine_id=last.machine_id, alarms=last.alarms)
+    state, why = ("serving", "etcd answers") if serving else ("waiting", "etcd has no quorum")
+    status = Status(last.name, 0, state, f"{state}: {why}", serving=serving)
+    return replace(status, version=last.version, machine_id=last.machine_id, alarms=last.alarms)

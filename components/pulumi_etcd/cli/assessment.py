@@ -17,12 +17,16 @@ class Assessment(Survey):
     def __init__(self, target: Target, ask: bool) -> None:
         super().__init__(target, ask)
         self.protection = Protection(self)
-        self.conditions = list(dict.fromkeys([*self._of_the_members(), *self._of_the_store()]))
-        counts = len(self.voters or self.members), len(self.serving), len(self.unheard)
-        self.verdict = verdict.of(self.size, *counts, self.conditions)
+        self.conditions = list(
+            dict.fromkeys([*self._member_conditions(), *self._store_conditions()])
+        )
+        voters = len(self.voters or self.members)
+        self.verdict = verdict.of(
+            self.size, voters, len(self.serving), len(self.unheard), self.conditions
+        )
 
-    def _of_the_members(self) -> Iterator[Condition]:
-        # Where only etcd has answered, that is all that shows its alarms.
+    def _member_conditions(self) -> Iterator[Condition]:
+        # `serving` counts too: if only a member's etcd answered, only that answer has its alarms.
         for status in (*self.speaking, *self.serving):
             yield from conditions.of(status)
         for name in self.unattended:
@@ -30,7 +34,7 @@ class Assessment(Survey):
         if clock := self.target.clock_warning():
             yield Condition(Kind.CLOCK_CORRECTED, clock)
 
-    def _of_the_store(self) -> Iterator[Condition]:
+    def _store_conditions(self) -> Iterator[Condition]:
         if self.protection.lack:
             yield Condition(Kind.UNPROTECTED, self.protection.lack)
         if self.error:

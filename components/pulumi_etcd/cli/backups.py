@@ -26,69 +26,76 @@ LATEST = "latest"
 
 
 def show(target: Target, as_json: bool) -> None:
-    catalog, statuses = target.catalog(), target.statuses()
+    catalog = target.catalog()
+    statuses = target.statuses()
     catalog = informed(catalog, statuses, statuses)
     damaged = catalog.damaged
-    found, ranges, now = catalog.listed, _ranges(target, catalog), target.now()
+    found = catalog.listed
+    ranges = _ranges(target, catalog)
+    now = target.now()
     if as_json:
         listed = [{**document(backup), "damaged": backup.key in damaged} for backup in found]
         spans = list(map(_range_document, ranges))
         print(json.dumps({"format": 1, "backups": listed, "ranges": spans}, indent=2))
         return
     if not found:
-        display.say(_none(target))
+        display.say(_no_backups_message(target))
         return
     rows = [
         (
             name_of(backup),
             duration(max(0, now - backup.time)),
             display.size(backup.size),
-            "damaged" * (backup.key in damaged),
+            "damaged" if backup.key in damaged else "",
         )
         for backup in found
     ]
     print(display.table([("BACKUP", "AGE", "SIZE", ""), *rows]))
-    # Not among the results: programs take each line of those for a backup.
+    # These go to standard error, since programs take each line of the table for a backup.
     if ranges:
         display.say("\n`restore --at` and `--revision` reach any point from:")
         display.say("\n".join(f"  {each}" for each in ranges))
 
 
 def _ranges(target: Target, catalog: Catalog) -> list[Range]:
+    """Return the spans in which any moment can be restored."""
     settings = target.load(Settings, SETTINGS)
     shipped = catalog.chunks or (settings and settings.backups.continuous)
     ranges = catalog.ranges if shipped else ()
     return [each for each in ranges if each.end.time > each.start.time or each is ranges[-1]]
 
 
-def _range_document(each: Range) -> dict[str, Any]:
-    start, end = each.start, each.end
+def _range_document(span: Range) -> dict[str, Any]:
+    start, end = span.start, span.end
     revisions = {"first_revision": start.revision, "last_revision": end.revision}
     return {"generation": end.generation, "from": start.time, "to": end.time, **revisions}
 
 
 def download(target: Target, point: Goal | str, output: Path | None) -> None:
-    """`point` may be a backup's name."""
+    """Save `point`, which is a moment or a backup's name, as a snapshot file."""
     if isinstance(point, Goal):
-        folder = (
-            output if output and output.is_dir() else _free(output).parent if output else Path()
-        )
+        if output is None:
+            folder = Path()
+        elif output.is_dir():
+            folder = output
+        else:
+            folder = _require_unused(output).parent
         with points.scratch(folder) as file:
-            path = _path(points.make(target, point, file).backup, output)
+            path = _output_path(points.make(target, point, file).backup, output)
             files.write(path, of_database(file))
     else:
         backup = named(target, point)
-        path = _path(backup, output)
+        path = _output_path(backup, output)
         files.write(path, checked(target, backup, "Downloading"))
     print(path)
 
 
-def _path(backup: Backup, output: Path | None) -> Path:
+def _output_path(backup: Backup, output: Path | None) -> Path:
     path = output / name_of(backup) if output and output.is_dir() else output
-    return _free(path or Path(name_of(backup)))
+    return _require_unused(path or Path(name_of(backup)))
 
 
-def _free(path: Path) -> Path:
+def _require_unused(path: Path) -> Path:
     if path.exists():
         raise CommandError(f"{path} exists: remove it, or choose another with --output")
     if not path.parent.is_dir():
@@ -97,10 +104,10 @@ def _free(path: Path) -> Path:
 
 
 def named(target: Target, name: str) -> Backup:
-    """By its key, by any part of its name that no other has, or `latest`."""
+    """Find a backup by its key, by any part of its name that no other has, or as `latest`."""
     found = list_backups(target.store)
     if not found:
-        raise CommandError(_none(target))
+        raise CommandError(_no_backups_message(target))
     if name == LATEST:
         return target.catalog().last_backup or found[-1]
     by_key = {backup.key: backup for backup in found}
@@ -108,11 +115,13 @@ def named(target: Target, name: str) -> Backup:
 
 
 def one_of(keys: Collection[str], name: str, listing: str) -> str:
+    """Return the one key that `name` matches. `listing` is the command that an error suggests."""
+
     def fields(key: str) -> list[str]:
         backup = Backup.parse(key)
         return [backup.label, *name_of(backup).split("_")] if backup else []
 
-    # A whole field wins, so that manual-1 can be told from manual-10.
+    # A match of a whole field of the name wins, so that manual-1 can be told from manual-10.
     whole = [key for key in keys if name in fields(key)]
     matches = whole or [key for key in keys if name and name in key]
     if len(matches) != 1:
@@ -121,12 +130,15 @@ def one_of(keys: Collection[str], name: str, listing: str) -> str:
     return matches[0]
 
 
-def _none(target: Target) -> str:
-    hint = ": `pulumi-etcd backups --deleted` lists any that its bucket still keeps"
-    return f"{target.name} has no backups" + hint * (not target.store_url.startswith("file:"))
+def _no_backups_message(target: Target) -> str:
+    message = f"{target.name} has no backups"
+    if target.store_url.startswith("file:"):
+        return message
+    return f"{message}: `pulumi-etcd backups --deleted` lists any that its bucket still keeps"
 
 
 def checked(target: Target, backup: Backup, verb: str) -> Iterator[bytes]:
+    """Download a backup with a progress bar, and fail if it does not match its checksum."""
     try:
         yield from verified(display.metered(target.store.download(backup.key), verb, backup.size))
     except Damaged as error:

@@ -23,32 +23,33 @@ ALL = "all"
 
 
 def show(target: Target, as_json: bool) -> None:
-    found = _lost(_versions(target))
-    # It is the bucket that dates a deletion, not the agents.
+    found = _lost_backups(_versions(target))
+    # A deletion is dated by the bucket's clock, not by the agents'.
     now = target.store.now() or target.now()
     if as_json:
         print(json.dumps({"format": 1, "deleted": list(map(_document, found))}, indent=2))
         return
     if not found:
-        display.say(_nothing(target))
+        display.say(_nothing_kept_message(target))
         return
     rows = [
         (
-            one["name"],
-            display.size(one["size"]),
-            one["state"] + (f" {duration(max(0, now - one['since']))} ago" if one["since"] else ""),
+            entry["name"],
+            display.size(entry["size"]),
+            entry["state"]
+            + (f" {duration(max(0, now - entry['since']))} ago" if entry["since"] else ""),
         )
-        for one in map(_document, found)
+        for entry in map(_document, found)
     ]
     print(display.table([("BACKUP", "SIZE", ""), *rows]))
 
 
 def recover(target: Target, name: str, as_json: bool) -> None:
     versions = _versions(target)
-    found = {history.key: history for history in _lost(versions)}
+    found = {history.key: history for history in _lost_backups(versions)}
     chunks = _recover_log(target, versions) if name == ALL else 0
     if not (found or chunks):
-        raise CommandError(_nothing(target))
+        raise CommandError(_nothing_kept_message(target))
     if name == backups.LATEST:
         name = list(found)[-1]
     keys = found if name == ALL else [backups.one_of(found, name, "pulumi-etcd backups --deleted")]
@@ -72,9 +73,11 @@ def recover(target: Target, name: str, as_json: bool) -> None:
 
 
 def _recover_log(target: Target, versions: Versions) -> int:
-    """First, since agents that wait would restore a backup without it. Gives the count of chunks.
+    """Recover the lost chunks that the log needs, and return how many they were.
 
-    Most deleted chunks were merged, so the longest come first, and spare those that they cover.
+    This comes before the backups, since agents that are waiting for a backup would restore it at
+    once, without the log. Most deleted chunks were merged into longer ones, so the longest are
+    recovered first, and those that they cover are skipped.
     """
     lost: dict[Chunk, History] = {}
     live: list[Chunk] = []
@@ -108,17 +111,23 @@ def _versions(target: Target) -> Versions:
     return versions
 
 
-def _lost(versions: Versions) -> list[History]:
-    """Oldest data first."""
-    every = versions.histories(BACKUPS)
-    found = [one for one in every if one.versions and not _intact(versions, one)]
+def _lost_backups(versions: Versions) -> list[History]:
+    """Return the backups that were deleted or overwritten, oldest data first."""
+    histories = versions.histories(BACKUPS)
+    found = [
+        history for history in histories if history.versions and not _intact(versions, history)
+    ]
     return sorted(
-        found, key=lambda one: (Backup.parse(one.key) or Backup(0, 0, 0, "", ""), one.key)
+        found,
+        key=lambda history: (Backup.parse(history.key) or Backup(0, 0, 0, "", ""), history.key),
     )
 
 
 def _intact(versions: Versions, history: History) -> bool:
-    """A backup or a chunk is written once, so its first version is the true one."""
+    """Return whether the object still has the contents with which it was first written.
+
+    A backup or a chunk is written only once, so its first version is the true one.
+    """
     first, live = history.versions[0], history.live
     if live is None or live.size != first.size:
         return False
@@ -128,27 +137,31 @@ def _intact(versions: Versions, history: History) -> bool:
 
 
 def _recover(target: Target, versions: Versions, history: History) -> None:
-    """The oldest version that is whole: the first may have expired, and left what replaced it."""
+    """Bring back the oldest version of a backup that is not damaged.
+
+    That is not always the oldest one kept: the true first version may have expired, leaving only
+    what overwrote it.
+    """
     key, first, was_live = history.key, history.versions[0], history.live
-    if all(one.digest == first.digest for one in history.versions) or not Backup.parse(key):
+    if all(kept.digest == first.digest for kept in history.versions) or not Backup.parse(key):
         versions.put_back(history, first)
         return
-    for number in [one.id for one in history.versions]:
-        version = next((one for one in history.versions if one.id == number), None)
-        if version is None or (version.readable and not _whole(versions.read(version))):
+    for version_id in [kept.id for kept in history.versions]:
+        version = next((kept for kept in history.versions if kept.id == version_id), None)
+        if version is None or (version.readable and not _is_undamaged(versions.read(version))):
             continue
         if not version.live:
             versions.put_back(history, version)
-        if version.readable or _whole(target.store.download(key)):
+        if version.readable or _is_undamaged(target.store.download(key)):
             return
-        # It could be checked only in place, where it has displaced the live one.
-        history = next(one for one in versions.histories(key) if one.key == key)
+        # This version could be checked only by making it the live one, so list the versions again.
+        history = next(found for found in versions.histories(key) if found.key == key)
     if history.live and not was_live:
         target.store.delete(key)
     raise Damaged("every version that the bucket keeps is damaged")
 
 
-def _whole(chunks: Iterable[bytes]) -> bool:
+def _is_undamaged(chunks: Iterable[bytes]) -> bool:
     try:
         for _ in verified(chunks):
             pass
@@ -176,5 +189,5 @@ def _document(history: History) -> dict[str, Any]:
     }
 
 
-def _nothing(target: Target) -> str:
+def _nothing_kept_message(target: Target) -> str:
     return f"the bucket of {target.name} keeps no backup that was deleted or overwritten"

@@ -12,11 +12,12 @@ from etcd_bootstrap.etcd.files import bolt
 from etcd_bootstrap.net.grpc.protobuf import flat
 
 _REVISION_SIZE = 17
-"""Of a key in the bucket `key`. A deletion's is one byte longer."""
+"""The length of a key in bbolt's bucket `key`, which is a revision. A deletion's is one byte
+longer."""
 
 
 class Kind(enum.Enum):
-    """Each with its sign and its words."""
+    """How a key differs. Each value is the sign and the words that are printed for it."""
 
     MISSING = "+", "is put back"
     CHANGED = "~", "gets its old value"
@@ -30,25 +31,28 @@ class Difference:
     kind: Kind
     key: bytes
     then: KeyValue | None
+    """The key as the snapshot has it. None if it did not exist then."""
     revision: int
-    """When the key last changed in the running cluster. 0 if it is not there."""
+    """The revision at which the key last changed in the running cluster. 0 if it is not there."""
 
     @property
     def wanted(self) -> bool:
+        """Whether the key is to be written or deleted, and not left as it is."""
         return self.kind not in (Kind.EXPIRED, Kind.HELD)
 
     @property
     def shown(self) -> str:
-        """Quoted, so that no key can draw on the terminal or pass for another line."""
+        """The key in quotes, so that it cannot control the terminal or pass for another line."""
         return repr(self.key.decode(errors="backslashreplace"))
 
     def __str__(self) -> str:
         sign, words = self.kind.value
         lease = f", under its lease {self.then.lease:x}" if self.then and self.then.lease else ""
-        return f"{sign} {self.shown} {words}{lease * self.wanted}"
+        return f"{sign} {self.shown} {words}{lease if self.wanted else ''}"
 
 
 def keys_in(snapshot: Path, *prefixes: bytes) -> dict[bytes, KeyValue]:
+    """Read the newest version of each key under the prefixes from a snapshot file."""
     found: dict[bytes, KeyValue] = {}
     for revision, data in bolt.items(snapshot, b"key"):
         if not any(prefix in data for prefix in prefixes):
@@ -64,22 +68,28 @@ def keys_in(snapshot: Path, *prefixes: bytes) -> dict[bytes, KeyValue]:
 def between(
     then: Mapping[bytes, KeyValue], now: Iterable[KeyValue], lives: Callable[[int], bool]
 ) -> list[Difference]:
-    """`lives` says whether a lease does."""
+    """Return the differences, sorted by key. `lives` says whether a lease is still alive."""
 
-    def each() -> Iterator[Difference]:
+    def compare() -> Iterator[Difference]:
         absent = dict(then)
         for live in now:
             old = absent.pop(live.key, None)
             if old and (old.value, old.lease) == (live.value, live.lease):
                 continue
-            # To take a lock from its holder would leave two who believe that they have it.
+            # A key under a new lease may be a lock. Taking it away would leave two clients that
+            # both believe that they hold it.
             held = live.lease and live.lease != (old.lease if old else 0)
-            kind = Kind.HELD if held else restorable(old, Kind.CHANGED) if old else Kind.NEW
+            if held:
+                kind = Kind.HELD
+            elif old:
+                kind = unless_expired(old, Kind.CHANGED)
+            else:
+                kind = Kind.NEW
             yield Difference(kind, live.key, old, live.revision)
         for old in absent.values():
-            yield Difference(restorable(old, Kind.MISSING), old.key, old, 0)
+            yield Difference(unless_expired(old, Kind.MISSING), old.key, old, 0)
 
-    def restorable(old: KeyValue, kind: Kind) -> Kind:
+    def unless_expired(old: KeyValue, kind: Kind) -> Kind:
         return Kind.EXPIRED if old.lease and not lives(old.lease) else kind
 
-    return sorted(each(), key=lambda difference: difference.key)
+    return sorted(compare(), key=lambda difference: difference.key)

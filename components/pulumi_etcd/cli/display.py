@@ -16,7 +16,7 @@ def say(text: str, end: str = "\n") -> None:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """Never wrapped or cut, so that a name can be copied from it."""
+    """Lay out rows in columns. Nothing is wrapped or cut, so that names can be copied."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -29,6 +29,7 @@ def size(count: float) -> str:
 
 
 def metered(chunks: Iterable[bytes], verb: str, total: int) -> Iterator[bytes]:
+    """Pass the chunks through, and show a progress bar if standard error is a terminal."""
     console = Console(stderr=True)
     if not console.is_terminal:
         say(f"{verb} {size(total)}")

@@ -28,17 +28,17 @@ def examine(stack_name: str | None, cluster: str | None) -> int:
     else:
         raise CommandError(f"the program declares no etcd cluster {cluster or ''}".rstrip())
     print(display.table([("CLUSTER", "CHECK", "RESULT", ""), *rows]))
-    failed, unchecked = ([row for row in rows if row[2] == kind] for kind in (FAILED, UNCHECKED))
+    failed = [row for row in rows if row[2] == FAILED]
+    unchecked = [row for row in rows if row[2] == UNCHECKED]
     ending = f", and {len(unchecked)} could not be made" if unchecked else ""
     print(f"{len(failed)} of {len(rows)} checks failed{ending}. Nothing was changed.")
     return int(bool(failed))
 
 
-def _cause(printed: str, complaint: str) -> str:
-    """Each error's last line: a Python traceback ends with its message."""
-    diagnostics = json.loads(printed).get("diagnostics", ()) if printed.startswith("{") else ()
-    errors = [one["message"] for one in diagnostics if one.get("severity") == "error"] or [
-        complaint
-    ]
+def _cause(stdout: str, stderr: str) -> str:
+    """Return why the preview failed: each error's last line, where a traceback has its message."""
+    diagnostics = json.loads(stdout).get("diagnostics", ()) if stdout.startswith("{") else ()
+    messages = [entry["message"] for entry in diagnostics if entry.get("severity") == "error"]
+    errors = messages or [stderr]
     lines = (error.strip().rpartition("\n")[2].strip().removeprefix("error: ") for error in errors)
     return "; ".join(dict.fromkeys(filter(None, lines)))

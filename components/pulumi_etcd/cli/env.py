@@ -91,25 +91,31 @@ FORMATS: dict[str, Callable[[Access], str]] = {
 def show(
     target: Target, client: str | None, form: str | None, job: str, folder: Path | None
 ) -> None:
-    """With no format, it prints etcdctl's for `eval`, and the others as comments."""
+    """Write a client's certificates, and print its settings in the format `form`.
+
+    With no format, it prints etcdctl's settings for `eval`, and the others as comments.
+    """
     client = _client(target, client)
     folder = (folder or Path(".state", "clients", target.stack, target.name, client)).absolute()
-    no_pytorch = _no_pytorch(target, folder)
+    pytorch_problem = _why_no_pytorch(target, folder)
     if form in ("pytorch", "torchrun"):
-        if no_pytorch:
-            raise CommandError(no_pytorch)
+        if pytorch_problem:
+            raise CommandError(pytorch_problem)
         say(_V2_WARNING)
     access = _write(target, client, job, folder)
     if form:
         print(FORMATS[form](access))
         return
-    pytorch = no_pytorch or f"{_pytorch(access)}\n{_V2_WARNING}"
+    pytorch = pytorch_problem or f"{_pytorch(access)}\n{_V2_WARNING}"
     comments = f"\nkube-apiserver:\n{_kube_apiserver(access)}\n\nPyTorch:\n{pytorch}"
     print(_etcdctl(access), *(line and f"# {line}" for line in comments.split("\n")), sep="\n")
 
 
 def admin_context(target: Target) -> ssl.SSLContext | None:
-    """For any member, by its address. None if the stack's secrets cannot be had."""
+    """Return a TLS context with the admin's keys, or None if the stack's secrets cannot be read.
+
+    It checks no host name, so that it can reach any member by its address.
+    """
     with contextlib.suppress(CommandError), tempfile.TemporaryDirectory() as folder:
         if target.stack:
             (revealed,) = stack.choose(stack.find(target.stack, secrets=True), target.name)
@@ -123,15 +129,19 @@ def admin_context(target: Target) -> ssl.SSLContext | None:
 
 
 def access_for(target: Target, client: str | None, folder: Path) -> Access:
+    """Write a client's certificates into the folder, and return how it connects."""
     return _write(target, _client(target, client), "", folder)
 
 
 def _client(target: Target, name: str | None) -> str:
+    """Return the name of the client to use. With no name given, there must be only one."""
     if not target.outputs.get("endpoints"):
         raise CommandError(f"{target.name} has no endpoints yet: run `pulumi up` to its end")
     if name == ADMIN:
         if not target.outputs.get("admin"):
-            raise CommandError("the stack has yet to keep that certificate: run `pulumi up` once")
+            raise CommandError(
+                "the stack's state has no admin certificate yet: run `pulumi up` once"
+            )
         return name
     names = sorted(target.outputs.get("clients") or ())
     if not names:
@@ -144,7 +154,8 @@ def _client(target: Target, name: str | None) -> str:
     return name
 
 
-def _no_pytorch(target: Target, folder: Path) -> str:
+def _why_no_pytorch(target: Target, folder: Path) -> str:
+    """Return why PyTorch could not use this cluster, or ""."""
     version = target.outputs["version"]
     if not versions.has_v2(version):
         return f"PyTorch's etcd rendezvous needs the v2 API, and etcd {version} has none: use 3.5"

@@ -2,4 +2,4 @@
 
 
 class CommandError(Exception):
-    """Its message is printed in place of a traceback."""
+    """An error whose message is printed in place of a traceback."""

@@ -13,7 +13,7 @@ from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-"""What a member wrote must not steer the operator's terminal."""
+"""Control characters are replaced, so that what a member wrote cannot control the terminal."""
 
 
 def events_of(target: Target) -> list[Event]:

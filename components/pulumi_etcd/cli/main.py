@@ -31,16 +31,17 @@ from pulumi_etcd.cli.target import Target, at_store
 
 def main(argv: Sequence[str] | None = None) -> int:
     given = parser().parse_args(argv, argparse.Namespace(stack=None, cluster=None, store=None))
-    judging = given.command == "status" and (given.check or given.wait)
+    # To `status --check` and `--wait`, exit status 1 means degraded, so an error must not give 1.
+    checks_health = given.command == "status" and (given.check or given.wait)
     try:
         code = _run(given)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return status.NOT_SERVING if judging else 0
+        return status.NOT_SERVING if checks_health else 0
     except (CommandError, AgentError, OSError) as error:
         say(f"pulumi-etcd: {error}")
-        return status.NOT_SERVING if judging else 1
+        return status.NOT_SERVING if checks_health else 1
     except KeyboardInterrupt:
         if given.command != "status":
             say("\nInterrupted. An order that was given stands: see `pulumi-etcd status`.")
@@ -49,10 +50,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _targets(given: argparse.Namespace) -> list[Target]:
-    as_client = given.command == "env" or getattr(given, "prefix", None) is not None
+    needs_secrets = given.command == "env" or getattr(given, "prefix", None) is not None
     if given.store is None:
-        return stack.find(given.stack, secrets=as_client)
-    if given.stack or as_client:
+        return stack.find(given.stack, secrets=needs_secrets)
+    if given.stack or needs_secrets:
         raise CommandError(
             "--store takes the place of the stack, which env, --prefix and --stack need"
         )

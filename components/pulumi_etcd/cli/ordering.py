@@ -18,23 +18,30 @@ from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target, fresh, voters
 
-_LASTING = 3.0
+_PRINT_AFTER = 3.0
+"""Seconds for which an agent must keep the same sentence before it is printed."""
 _ATTEMPTS = 20
 SETTLE = 10.0
-"""Seconds for which a failure must last. One from before the order may take a moment to clear."""
+"""Seconds for which a failure must last to end the wait. One from before the order may take a
+moment to clear."""
 
 
 def give(target: Target, what: str, amend: Callable[[Orders], Orders]) -> Orders:
-    """`amend` gets the standing orders, under their next serial. `what` is for the history."""
-    # Were the orders lost from the store, a serial that agents have seen would look obeyed.
+    """Change the orders in the store, and return them as written.
+
+    `amend` is given the standing orders, which already have their next serial. `what` describes the
+    order in the history.
+    """
+    # The new serial must be above any that an agent has seen, even if the store has lost the
+    # orders. Otherwise the new order would look obeyed already.
     latest = max(target.statuses(), key=lambda status: status.orders, default=None)
     seen = latest.orders if latest else 0
     for _ in range(_ATTEMPTS):
         stored = target.store.read(ORDERS)
-        # Read second, so that a swap which succeeds replaces these very orders.
+        # Read the orders after their version, so that a swap which succeeds replaces exactly these.
         orders = target.orders()
         if latest and orders.serial < seen:
-            # The store has gone back, and what it ordered then must not be ordered again.
+            # The store was rolled back. Drop its old orders, so that they are not given again.
             orders = Orders(paused=latest.paused)
         orders = amend(replace(orders, serial=max(orders.serial, seen) + 1))
         try:
@@ -49,11 +56,13 @@ def give(target: Target, what: str, amend: Callable[[Orders], Orders]) -> Orders
 
 
 def unread(statuses: list[Status], orders: Orders) -> list[str]:
-    """Who has yet to read the orders. While the cluster serves, only its voters are waited for.
+    """Return the names of the members that have yet to read the orders.
 
-    A dead member's status looks fresh for minutes, but those who have read them know better.
+    While the cluster serves, only its voters count. A dead member's status looks fresh for minutes,
+    so a member is left out if every agent that has read the orders reports it as silent.
     """
-    listed, readers = voters(statuses), [s for s in statuses if s.orders >= orders.serial]
+    listed = voters(statuses)
+    readers = [s for s in statuses if s.orders >= orders.serial]
     late = [s.name for s in statuses if s not in readers and (s.name in listed or not listed)]
     return [name for name in late if not readers or any(name not in s.silent for s in readers)]
 
@@ -66,17 +75,19 @@ def follow(
     failure: Callable[[Status], str] = lambda _: "",
     enough: float = math.inf,
 ) -> list[Status]:
-    """The fresh statuses, once they satisfy `done` or `enough` seconds have passed.
+    """Wait until the fresh statuses satisfy `done` or `enough` seconds pass, and return them.
 
-    Meanwhile it prints what an agent keeps saying. A passing step can read like a fault.
+    It raises `CommandError` after `timeout`, or if `failure` keeps finding a reason in a status.
+    Meanwhile it prints each agent's sentence, but only one that lasts: a passing step can read like
+    a fault.
     """
-    start = sound_at = time.monotonic()
-    said: dict[str, str] = {}
-    heard: dict[tuple[str, str], float] = {}
+    start = no_failure_at = time.monotonic()
+    printed: dict[str, str] = {}
+    first_seen: dict[tuple[str, str], float] = {}
 
-    def tell(who: str, sentence: str) -> None:
-        if said.get(who) != sentence:
-            said[who] = sentence
+    def print_if_new(who: str, sentence: str) -> None:
+        if printed.get(who) != sentence:
+            printed[who] = sentence
             say(f"{who}: {sentence}")
 
     while True:
@@ -86,36 +97,37 @@ def follow(
                 return statuses
         except PlatformError as error:
             statuses = []
-            tell(target.name, str(error))
+            print_if_new(target.name, str(error))
         else:
             obeying = (s for s in statuses if s.orders >= orders.serial)
             lines = [(s.name, failure(s) or s.sentence) for s in obeying]
-            heard = {line: heard.get(line, time.monotonic()) for line in lines}
-            for line, since in heard.items():
-                if time.monotonic() - since >= _LASTING:
-                    tell(*line)
+            first_seen = {line: first_seen.get(line, time.monotonic()) for line in lines}
+            for line, since in first_seen.items():
+                if time.monotonic() - since >= _PRINT_AFTER:
+                    print_if_new(*line)
             late = ", ".join(unread(statuses, orders))
             if not statuses:
-                tell(
-                    target.name, f"no agent is reporting{_clock(target)}; the order waits for them"
+                print_if_new(
+                    target.name,
+                    f"no agent is reporting{_clock_note(target)}; the order waits for them",
                 )
             elif late and time.monotonic() - start > 2:
-                tell(target.name, f"waiting for {late} to read the order")
+                print_if_new(target.name, f"waiting for {late} to read the order")
         now = time.monotonic()
         failed = [s for s in statuses if s.orders >= orders.serial and failure(s)]
         if not failed:
-            sound_at = now
-        elif now - sound_at > SETTLE:
+            no_failure_at = now
+        elif now - no_failure_at > SETTLE:
             raise CommandError(f"{failed[0].name}: {failure(failed[0])}. The order stands")
         if now - start > timeout:
             raise CommandError(
-                f"not done after {timeout:g} s{_clock(target)}. The order stands: "
+                f"not done after {timeout:g} s{_clock_note(target)}. The order stands: "
                 "see `pulumi-etcd status`"
             )
         time.sleep(min(2.0, 0.1 + (now - start) / 20))
 
 
-def _clock(target: Target) -> str:
+def _clock_note(target: Target) -> str:
     warning = target.clock_warning()
     return f" ({warning})" if warning else ""
 

@@ -16,13 +16,14 @@ from pulumi_etcd.cli.ordering import follow, give, unread
 from pulumi_etcd.cli.target import Target, fresh, voters
 
 READING = 45.0
-"""Seconds in which an agent that is alive has looked at the store three times."""
+"""Seconds within which a live agent has read the store three times."""
 
 
 def pause(target: Target, paused: bool, timeout: float | None) -> None:
     what = "the agents to pause" if paused else "the agents to resume"
     orders = give(target, what, lambda standing: dataclasses.replace(standing, paused=paused))
-    published, readers = target.statuses(), []
+    published = target.statuses()
+    readers = []
     if timeout is not None and fresh(published, target.now()):
         statuses = follow(target, orders, timeout, lambda s: not unread(s, orders), enough=READING)
         readers = [status for status in statuses if status.orders >= orders.serial]
@@ -42,29 +43,35 @@ def pause(target: Target, paused: bool, timeout: float | None) -> None:
 
 
 def backup(target: Target, timeout: float | None) -> None:
-    def answers(taken: Backup | None) -> bool:
-        kind, _, serial = (taken.label if taken else "").partition("-")
+    def fulfils_order(candidate: Backup | None) -> bool:
+        kind, _, serial = (candidate.label if candidate else "").partition("-")
         return kind == "manual" and serial.isdigit() and int(serial) >= orders.serial
 
-    def taken(statuses: list[Status]) -> Backup | None:
-        # A file is listed before it is verified, and noted in the record only after.
-        listed = filter(answers, list_backups(target.store))
+    def verified_backup(statuses: list[Status]) -> Backup | None:
+        # The store lists a backup before it is verified. The record notes it only afterwards.
+        listed = filter(fulfils_order, list_backups(target.store))
         if migrations.confirm_backups_by_status(statuses):
             return next((b for b in listed if migrations.is_confirmed(b, statuses, earlier)), None)
         record = target.record()
         return next(listed, None) if record and record.backup_taken >= orders.serial else None
 
-    earlier = set() if timeout is None else {one.key for one in list_backups(target.store)}
+    earlier = set() if timeout is None else {stored.key for stored in list_backups(target.store)}
     orders = give(
-        target, "a backup", lambda old: dataclasses.replace(_active(old), backup=old.serial)
+        target,
+        "a backup",
+        lambda old: dataclasses.replace(_require_unpaused(old), backup=old.serial),
     )
     if timeout is None:
         say(f"Ordered. The backup's name will end in manual-{orders.serial}.db.")
         return
     statuses = follow(
-        target, orders, timeout, lambda found: bool(taken(found)), lambda s: s.backup_error
+        target,
+        orders,
+        timeout,
+        lambda found: bool(verified_backup(found)),
+        lambda s: s.backup_error,
     )
-    if result := taken(statuses):
+    if result := verified_backup(statuses):
         print(backups.name_of(result))
 
 
@@ -72,9 +79,9 @@ def replace(target: Target, member: str, timeout: float | None) -> None:
     record = target.record()
     if record is None or not record.live:
         raise CommandError(f"{target.name} is forming or being restored: see `pulumi-etcd status`")
-    found = next((one for one in record.members if one.name == member), None)
+    found = next((recorded for recorded in record.members if recorded.name == member), None)
     if found is None:
-        names = ", ".join(one.name for one in record.members)
+        names = ", ".join(recorded.name for recorded in record.members)
         raise CommandError(f"there is no member {member}: choose from {names}")
     if record.voters == (found,):
         raise CommandError(f"{member} alone holds the data: raise size to 3 first")
@@ -90,7 +97,9 @@ def replace(target: Target, member: str, timeout: float | None) -> None:
         return len(ids) >= len(record.voters) and new <= serving and order.member_id not in ids
 
     what = f"the replacement of {member}"
-    orders = give(target, what, lambda old: dataclasses.replace(_active(old), replace=order))
+    orders = give(
+        target, what, lambda old: dataclasses.replace(_require_unpaused(old), replace=order)
+    )
     if timeout is None:
         say(f"Ordered. {member} leaves once the others can spare it.")
         return
@@ -98,7 +107,7 @@ def replace(target: Target, member: str, timeout: float | None) -> None:
     print(f"{member} is replaced, and its successor serves.")
 
 
-def _active(orders: Orders) -> Orders:
+def _require_unpaused(orders: Orders) -> Orders:
     if orders.paused:
         raise CommandError("the agents are paused: run `pulumi-etcd resume` first")
     return orders

@@ -39,6 +39,7 @@ class Ago:
 
 
 def at(text: str) -> Goal | Ago:
+    """Parse the value of `--at`."""
     text = text.strip()
     if text.lower().endswith("ago"):
         return Ago(values.duration(text[:-3]))
@@ -57,15 +58,18 @@ def revision(text: str) -> Goal:
 
 
 def goal(target: Target, typed: Goal | Ago | None) -> Goal | None:
+    """Turn what the user typed into a goal, by the agents' clock. Refuse a time in the future."""
     if isinstance(typed, Ago):
         return Goal(time=max(0.0, target.now() - typed.seconds))
     if typed and target.now() + 1 < typed.time < math.inf:
-        cause = "".join(f", and {clause}" for clause in filter(None, [target.clock_warning()]))
+        warning = target.clock_warning()
+        cause = f", and {warning}" if warning else ""
         raise CommandError(f"--at is in the future: it is {moment(target.now())} now{cause}")
     return typed
 
 
 def tools_of(target: Target) -> Tools:
+    """Return the function that finds or downloads an etcd to replay this cluster's log with."""
     settings, store = target.load(Settings, SETTINGS), target.store
     folders = []
     if target.platform == "local" and isinstance(store, DirectoryStore):
@@ -75,15 +79,21 @@ def tools_of(target: Target) -> Tools:
 
 @contextlib.contextmanager
 def scratch(within: Path | None = None) -> Iterator[Path]:
-    """A file's name, in a private folder that is deleted afterwards."""
+    """Yield a path for a file, in a private folder that is deleted afterwards."""
     with tempfile.TemporaryDirectory(prefix=".pulumi-etcd-", dir=within) as folder:
         yield Path(folder, "point.db")
 
 
 def make(target: Target, goal: Goal, file: Path) -> Done:
-    """A moment after the last write is waited for, until a status shows that none has come."""
+    """Write the data as it was at `goal` to `file`.
+
+    If the goal is a time past the end of the log, it retries for up to `HEARTBEAT` seconds, until
+    the log gets there or a status shows that nothing was written in between.
+    """
     say("Replaying the log")
-    deadline, survey, waiting = time.monotonic() + HEARTBEAT, Survey(target, ask=False), False
+    deadline = time.monotonic() + HEARTBEAT
+    survey = Survey(target, ask=False)
+    retried = False
     while True:
         try:
             done = _make(target, goal, file, survey)
@@ -91,20 +101,20 @@ def make(target: Target, goal: Goal, file: Path) -> Done:
         except restoring.Unreachable as error:
             if not isinstance(error.why, Unconfirmed) or time.monotonic() > deadline:
                 raise
-            time.sleep(waiting)
+            time.sleep(1.0 if retried else 0.0)
             survey = Survey(target, ask=True)
-            if waiting and not any(status.serving for status in survey.speaking):
+            if retried and not any(status.serving for status in survey.speaking):
                 raise
-            waiting = True
+            retried = True
     say(f"That is revision {done.point.revision}, last changed by {moment(done.point.time)}.")
     return done
 
 
 def _make(target: Target, goal: Goal, file: Path, survey: Survey) -> Done:
-    """The statuses were read before the log is listed, so they are no newer than it."""
-    told = [*survey.published, *(status for status in survey.asked.values() if status.settings)]
+    """Make one attempt. The statuses were read first, so they are no newer than the log."""
+    statuses = [*survey.published, *(status for status in survey.asked.values() if status.settings)]
     doubt = next((status.clock_doubt for status in survey.speaking if status.clock_doubt), "")
     if doubt and goal.time < math.inf:
         raise CommandError(f"no time can be trusted, as {doubt}: set it right, or give --revision")
-    catalog = target.catalog().knowing(reached=filter(None, map(furthest, told)))
+    catalog = target.catalog().knowing(reached=filter(None, map(furthest, statuses)))
     return restoring.make(catalog, goal, target.store, tools_of(target), file).done

@@ -11,10 +11,14 @@ from etcd_bootstrap.etcd.client import Client, Rejected
 from pulumi_etcd.cli.differences import Difference
 from pulumi_etcd.cli.errors import CommandError
 
-_BATCH_KEYS, _BATCH_BYTES = 64, 1 << 19
-"""By default etcd takes 128 operations, nested ones included, and 1.5 MiB in a request."""
-_INVALID_ARGUMENT, _PERMISSION_DENIED, _RESOURCE_EXHAUSTED = 3, 7, 8
-"""The gRPC codes of a refusal that wrote nothing, and that other keys may not meet."""
+_BATCH_KEYS = 64
+"""By default etcd takes 128 operations in a transaction, nested ones included."""
+_BATCH_BYTES = 1 << 19
+"""By default etcd takes 1.5 MiB in a request."""
+# With these gRPC codes nothing was written, and the cause may lie in only some of the keys.
+_INVALID_ARGUMENT = 3
+_PERMISSION_DENIED = 7
+_RESOURCE_EXHAUSTED = 8
 _REMEDIES = {
     "too large": "raise max-request-bytes in etcd_settings",
     "larger than max": "raise max-request-bytes in etcd_settings",
@@ -24,18 +28,18 @@ _REMEDIES = {
 
 
 def put_back(etcd: Client, wanted: Sequence[Difference]) -> None:
-    """A key that etcd refuses holds back no other, and is an error at the end."""
+    """Write the changes. A key that etcd refuses holds up no other, and is an error at the end."""
     done = refused = 0
     try:
         for batch in _batches(wanted):
-            for one, outcome in _write(etcd, batch):
+            for change, outcome in _write(etcd, batch):
                 if isinstance(outcome, Rejected):
                     refused += 1
-                    print(f"! {one.shown} cannot be put back: {_explained(outcome)}")
+                    print(f"! {change.shown} cannot be put back: {_explained(outcome)}")
                 elif outcome:
                     done += 1
                 else:
-                    print(f"! {one.shown} is left alone: it or its lease has changed meanwhile")
+                    print(f"! {change.shown} is left alone: it or its lease has changed meanwhile")
     except EtcdError as error:
         raise CommandError(
             f"stopped after {done} of {len(wanted)} keys: {error}. It is safe to run again"
@@ -51,12 +55,15 @@ def put_back(etcd: Client, wanted: Sequence[Difference]) -> None:
 def _write(
     etcd: Client, batch: Sequence[Difference]
 ) -> Iterator[tuple[Difference, bool | Rejected]]:
-    """Each key, with whether it was written or why it cannot be. A refused batch is halved."""
+    """Write a batch, and yield each key with whether it was written, or with etcd's refusal.
+
+    A batch that etcd refuses is split in half until the keys at fault are found.
+    """
     try:
         written = _transact(etcd, batch)
     except Rejected as error:
         if "lease not found" in str(error):
-            yield from ((one, False) for one in batch)
+            yield from ((change, False) for change in batch)
         elif error.code not in (_INVALID_ARGUMENT, _PERMISSION_DENIED, _RESOURCE_EXHAUSTED):
             raise
         elif len(batch) == 1:
@@ -70,9 +77,9 @@ def _write(
 
 def _transact(etcd: Client, batch: Sequence[Difference]) -> list[bool]:
     if len(batch) == 1:
-        # Without nesting, it fits the lowest limit on operations.
+        # One key is sent without nesting, so that it fits even the lowest max-txn-ops.
         return [bool(etcd.call("KV/Txn", _guarded(batch[0])).succeeded)]
-    request = {"success": [{"request_txn": _guarded(one)} for one in batch]}
+    request = {"success": [{"request_txn": _guarded(change)} for change in batch]}
     return [bool(reply.response_txn.succeeded) for reply in etcd.call("KV/Txn", request).responses]
 
 
@@ -81,27 +88,36 @@ def _explained(error: Rejected) -> str:
     return f"{error}. The fix: {remedy}" if remedy else str(error)
 
 
-def _guarded(one: Difference) -> dict[str, Any]:
-    unchanged = {"target": messages.COMPARE_MOD, "key": one.key, "mod_revision": one.revision}
-    put = one.then and {"key": one.key, "value": one.then.value, "lease": one.then.lease}
-    operation = {"request_put": put} if put else {"request_delete_range": {"key": one.key}}
+def _guarded(change: Difference) -> dict[str, Any]:
+    """Return a transaction that makes the change only if the key has not changed meanwhile."""
+    unchanged = {"target": messages.COMPARE_MOD, "key": change.key, "mod_revision": change.revision}
+    put = change.then and {
+        "key": change.key,
+        "value": change.then.value,
+        "lease": change.then.lease,
+    }
+    operation = {"request_put": put} if put else {"request_delete_range": {"key": change.key}}
     return {"compare": [unchanged], "success": [operation]}
 
 
 def _batches(wanted: Sequence[Difference]) -> Iterator[list[Difference]]:
-    """Each has one lease, since a lease that has just ended fails its whole transaction."""
+    """Split the changes into batches that fit etcd's default limits.
 
-    def lease(one: Difference) -> int:
-        return one.then.lease if one.then else 0
+    All the keys of a batch have the same lease, since one lease that has just ended fails the whole
+    transaction.
+    """
+
+    def lease(change: Difference) -> int:
+        return change.then.lease if change.then else 0
 
     batch: list[Difference] = []
     size = 0
-    for one in sorted(wanted, key=lease):
-        needs = 2 * len(one.key) + len(one.then.value if one.then else b"")
-        full = len(batch) >= _BATCH_KEYS or size + needs > _BATCH_BYTES
-        if batch and (full or lease(one) != lease(batch[0])):
+    for change in sorted(wanted, key=lease):
+        change_size = 2 * len(change.key) + len(change.then.value if change.then else b"")
+        full = len(batch) >= _BATCH_KEYS or size + change_size > _BATCH_BYTES
+        if batch and (full or lease(change) != lease(batch[0])):
             yield batch
             batch, size = [], 0
-        batch.append(one)
-        size += needs
+        batch.append(change)
+        size += change_size
     yield batch

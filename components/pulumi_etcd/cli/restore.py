@@ -27,9 +27,10 @@ from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.ordering import confirm, follow, give
 from pulumi_etcd.cli.target import Target, fresh
 
-_FILE = "file"
-_CONTEMPORARY = 3600.0
-"""Seconds. An older order belongs to an earlier restore."""
+_FILE_LABEL = "file"
+"""The label of a backup that `--file` uploads."""
+_RIVAL_ORDER_AGE = 3600.0
+"""Seconds. An order given longer than this before ours belongs to an earlier restore."""
 
 
 def restore(
@@ -44,7 +45,7 @@ def restore(
     goal: Goal | None = None,
 ) -> None:
     record = target.record()
-    backup = None if name is None else _usable(target, name, record)
+    backup = None if name is None else _verified_backup(target, name, record)
     if file:
         backup, file = _from_file(target, file, record)
     with points.scratch() as made:
@@ -65,9 +66,17 @@ def _order(
     yes: bool,
     timeout: float | None,
 ) -> None:
-    """`file` is to become `backup`."""
+    """Confirm the restore, order it, and wait for it unless `timeout` is None.
+
+    If there is a `file`, it is first uploaded to the store as `backup`.
+    """
     began = target.now()
-    source = backup.key if backup else NOTHING if empty else NEWEST
+    if backup:
+        source = backup.key
+    elif empty:
+        source = NOTHING
+    else:
+        source = NEWEST
     latest = _latest_status(target)
     order = RestoreOrder(_generation(target.record(), latest), source, force)
     if source == NEWEST and not force and latest and latest.serving:
@@ -82,54 +91,67 @@ def _order(
     if backup and file:
         _upload(target, backup, file)
     if _generation(current := target.record(), _latest_status(target)) != order.generation:
-        raise CommandError(_overtaken(target, current.restored if current else None, began))
+        raise CommandError(_explain_overtaken(target, current.restored if current else None, began))
     orders = give(
-        target, _named(source), lambda standing: replace(standing, restore=order, paused=False)
+        target,
+        _describe_order(source),
+        lambda standing: replace(standing, restore=order, paused=False),
     )
     if timeout is None:
         say("Ordered. `pulumi-etcd status` shows how it goes.")
         return
 
-    def renewed(statuses: list[Status]) -> list[Status]:
-        """Those that serve the next generation."""
+    def restarted(statuses: list[Status]) -> list[Status]:
+        """Return the statuses that serve a later generation and have read this order."""
         later = (s for s in statuses if s.serving and s.generation > order.generation)
         return [status for status in later if status.orders >= orders.serial]
 
     def done(statuses: list[Status]) -> bool:
-        names = {status.name for status in renewed(statuses)}
-        return any(set(status.voters) <= names for status in renewed(statuses))
+        names = {status.name for status in restarted(statuses)}
+        return any(set(status.voters) <= names for status in restarted(statuses))
 
-    restored = renewed(follow(target, orders, timeout, done, lambda s: s.failure))[0].restored
+    restored = restarted(follow(target, orders, timeout, done, lambda s: s.failure))[0].restored
     if restored is None or source not in (NEWEST, restored.source):
-        raise CommandError(_overtaken(target, restored, began))
+        raise CommandError(_explain_overtaken(target, restored, began))
     print(about_restore(restored))
-    print(_way_back(target, restored, max(order.generation, record.generation if record else 0)))
+    print(_how_to_undo(target, restored, max(order.generation, record.generation if record else 0)))
     print("Restart clients that keep a cache, such as kube-apiserver.")
 
 
-def _named(source: str) -> str:
+def _describe_order(source: str) -> str:
     known = {NEWEST: "a restore of the newest good data", NOTHING: "a restore with no data"}
     return known.get(source) or f"a restore of {source.removeprefix(BACKUPS)}"
 
 
-def _overtaken(target: Target, restored: Restored | None, began: float) -> str:
-    """Who ordered what, and what the cluster has done in place of this."""
+def _explain_overtaken(target: Target, restored: Restored | None, began: float) -> str:
+    """Return the message for a cluster that was restored, but not by this order.
+
+    It says who ordered what, and what the cluster did instead.
+    """
     orders = [event for event in history.events_of(target) if " ordered a restore " in event.text]
     standing = target.orders().restore
     obeyed = restored and standing and standing.source in (NEWEST, restored.source)
-    winners = (e for e in reversed(orders) if restored and e.text.endswith(_named(restored.source)))
+    winners = (
+        e
+        for e in reversed(orders)
+        if restored and e.text.endswith(_describe_order(restored.source))
+    )
     winner = next(winners, orders[-1] if orders and obeyed else None)
-    if restored is None or winner is None or winner.time < began - _CONTEMPORARY:
+    if restored is None or winner is None or winner.time < began - _RIVAL_ORDER_AGE:
         return (
             f"{target.name} came back by itself before the order reached it: "
             "see `pulumi-etcd history`, and order again if you still want this"
         )
     rivals = [event for event in orders if event.time >= min(began, winner.time)]
-    told = "".join(f"\n  {moment(e.time)}  {e.text}{' (won)' * (e is winner)}" for e in rivals)
-    return f"another order was carried out in place of yours:{told}\n{about_restore(restored)}"
+    listed = ""
+    for event in rivals:
+        won = " (won)" if event is winner else ""
+        listed += f"\n  {moment(event.time)}  {event.text}{won}"
+    return f"another order was carried out in place of yours:{listed}\n{about_restore(restored)}"
 
 
-def _way_back(target: Target, restored: Restored, ended: int) -> str:
+def _how_to_undo(target: Target, restored: Restored, ended: int) -> str:
+    """Return a sentence on getting back the data of generation `ended`, which was replaced."""
     copies = undo_copies.copies(listing.list_backups(target.store), ended)
     if copies:
         return f"To go back: {target.command} restore {backups.name_of(copies[-1])}"
@@ -154,18 +176,28 @@ def cancel(target: Target) -> None:
 
 
 def _latest_status(target: Target) -> Status | None:
-    """Only the latest counts: a member that died a moment ago still says that it serves."""
+    """Return the newest recent status, or None.
+
+    Only the newest counts, since a member that died a moment ago still says that it serves.
+    """
     statuses = fresh(target.statuses(), target.now())
     return max(statuses, key=lambda status: status.time, default=None)
 
 
 def _generation(record: Record | None, latest: Status | None) -> int:
-    """If the store has lost the record or gone back to an older one, the agents go by their own."""
+    """Return the generation that the agents take to be current.
+
+    If the store has lost the record or was rolled back, the agents go by their own copy, so a
+    status may show a later generation than the store's record.
+    """
     return max(record.generation if record else 0, latest.generation if latest else 0)
 
 
-def _usable(target: Target, name: str, record: Record | None) -> Backup:
-    """The cluster stops for good before the agents read the file, so find out first."""
+def _verified_backup(target: Target, name: str, record: Record | None) -> Backup:
+    """Return the backup of that name, once it is known to be usable.
+
+    The cluster stops for good before the agents read the backup, so it must be checked first.
+    """
     backup = backups.named(target, name)
     _require_version(backup, record)
     try:
@@ -175,7 +207,8 @@ def _usable(target: Target, name: str, record: Record | None) -> Backup:
     except Damaged as error:
         raise CommandError(f"{backups.name_of(backup)} cannot be used, as {error}") from None
     except (AgentError, OSError) as error:
-        # The cluster wrote it, and in an incident this computer's lack must not block the way.
+        # The cluster itself wrote this backup, so go on without the trial: a computer that
+        # cannot run etcd must not block a restore during an incident.
         say(f"Warning: only its checksum is verified, since etcd cannot try it here: {error}")
         for _ in backups.checked(target, backup, "Verifying"):
             pass
@@ -194,9 +227,13 @@ def _require_version(backup: Backup, record: Record | None) -> None:
 
 
 def _from_file(target: Target, file: Path, record: Record | None) -> tuple[Backup, Path]:
-    """Its name among the backups, and a plain snapshot. Only an order restores generation 0."""
+    """Check a `--file`, and return the backup that it will become and its plain snapshot.
+
+    The backup gets generation 0, so the agents restore it only when an order names it.
+    """
     settings = None if record else target.load(Settings, SETTINGS)
-    config = record.config if record else settings.etcd if settings else None
+    declared = settings.etcd if settings else None
+    config = record.config if record else declared
     if config is None or (record and not record.generation):
         raise CommandError(f"{target.name} has not been created: give the file as its `seed`")
     try:
@@ -213,7 +250,7 @@ def _from_file(target: Target, file: Path, record: Record | None) -> tuple[Backu
         raise CommandError(
             f"nothing was ordered, since {file} cannot be tried here: {error}"
         ) from None
-    return Backup(0, 0, int(target.now()), config.version, _FILE, plain.stat().st_size), plain
+    return Backup(0, 0, int(target.now()), config.version, _FILE_LABEL, plain.stat().st_size), plain
 
 
 def _upload(target: Target, backup: Backup, file: Path) -> None:
@@ -226,7 +263,7 @@ def _consequences(
     target: Target, order: RestoreOrder, backup: Backup | None, record: Record | None
 ) -> Iterator[str]:
     yield f"Every member of {target.name} will stop. Data that is replaced is copied to the store."
-    if backup and backup.label == _FILE:
+    if backup and backup.label == _FILE_LABEL:
         yield "The cluster restarts with that file's keys, users and roles, and no others."
     elif backup:
         yield f"The cluster restarts from {backups.name_of(backup)}."
@@ -255,7 +292,7 @@ def _newest_in_store(target: Target) -> str:
         return "There is no backup."
     when = _when(target, plan.end.time)
     reach = f"The store goes as far as revision {plan.end.revision}, from {when}."
-    return f"{reach} It lacks more: {plan.lacking}." if plan.lacking else reach
+    return f"{reach} It lacks later writes: {plan.lacking}." if plan.lacking else reach
 
 
 def _when(target: Target, time: float) -> str:

@@ -17,7 +17,11 @@ _SECRET = "4dabf18193072939515e22adb298388d"
 
 
 def find(stack: str | None, secrets: bool) -> list[Target]:
-    """Secrets are decrypted only where they are needed, since that takes more rights."""
+    """Return the stack's clusters, sorted by name.
+
+    Decrypting secrets takes more rights, so it is done only if `secrets` asks for it, or if a
+    store's address is itself secret.
+    """
     resources = _export(stack, secrets)
     targets = [
         _target(resource, match[1], resources)
@@ -26,8 +30,10 @@ def find(stack: str | None, secrets: bool) -> list[Target]:
     ]
     if not targets:
         raise CommandError("the stack has no etcd cluster: run `pulumi up`, or choose with --stack")
-    hidden = (value for t in targets for value in (*t.address.values(), t.outputs.get("store_url")))
-    if not secrets and any(value is ... for value in hidden):
+    address_values = (
+        value for t in targets for value in (*t.address.values(), t.outputs.get("store_url"))
+    )
+    if not secrets and any(value is ... for value in address_values):
         return find(stack, True)
     return sorted(targets, key=lambda target: target.name)
 
@@ -52,7 +58,9 @@ def _names(targets: list[Target]) -> str:
 def pulumi(
     stack: str | None, *arguments: str, environment: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
-    command = ["pulumi", *arguments, "--non-interactive", *[f"--stack={stack}"] * bool(stack)]
+    command = ["pulumi", *arguments, "--non-interactive"]
+    if stack:
+        command.append(f"--stack={stack}")
     try:
         return subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment
@@ -64,7 +72,8 @@ def pulumi(
 
 
 def _export(stack: str | None, secrets: bool) -> list[dict[str, Any]]:
-    result = pulumi(stack, "stack", "export", *["--show-secrets"] * secrets)
+    options = ["--show-secrets"] if secrets else []
+    result = pulumi(stack, "stack", "export", *options)
     if result.returncode:
         raise CommandError(
             f"Pulumi cannot read the stack: {result.stderr.strip().removeprefix('error: ')}"
@@ -89,7 +98,7 @@ def _target(cluster: dict[str, Any], platform: str, resources: list[dict[str, An
 
 
 def _revealed(value: Any) -> Any:
-    """A secret that is still encrypted becomes `...`."""
+    """Unwrap the secrets in a value from the state. One that is still encrypted becomes `...`."""
     if isinstance(value, list):
         return [_revealed(item) for item in value]
     if not isinstance(value, dict):

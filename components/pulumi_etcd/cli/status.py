@@ -20,14 +20,16 @@ from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target
 
 NOT_SERVING = 2
-"""The exit status for no quorum, and for no news."""
-_CLEAR = "\x1b[H\x1b[2J"
+"""The exit status when a cluster has no quorum, or when it is not known whether it has."""
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
 _RECENT_RESTORE = 7 * 86400
+"""Seconds for which the last restore is still shown."""
 _WITH_OWN_LINES = Kind.UNPROTECTED, Kind.LOG_BEHIND, Kind.COPY_BEHIND, Kind.DRILL_FAILED
-_CODES = {Verdict.WHOLE: 0, Verdict.DEGRADED: 1}
-_FIELDS = """name time state sentence serving version revision generation db_size db_in_use alarms
-    paused failure client_url machine_id"""
-_PROOF = ("proved", "failed", "reason")
+"""The conditions that the output shows elsewhere, and so does not repeat as warnings."""
+_EXIT_CODES = {Verdict.WHOLE: 0, Verdict.DEGRADED: 1}
+_MEMBER_FIELDS = """name time state sentence serving version revision generation db_size db_in_use
+    alarms paused failure client_url machine_id"""
+_PROOF_FIELDS = ("proved", "failed", "reason")
 
 
 class _Cluster(Assessment):
@@ -35,7 +37,8 @@ class _Cluster(Assessment):
         super().__init__(target, ask)
         restores = filter(None, (s.restored for s in (*self.published, *self.asked.values())))
         leaders = sorted((m.term, m.time, m.name) for m in self.serving if m.leader)
-        self.name, self.leader = target.name, leaders[-1][2] if leaders else None
+        self.name = target.name
+        self.leader = leaders[-1][2] if leaders else None
         self.restored = max(restores, key=lambda restored: restored.time, default=None)
         proofs = filter(None, (status.proof for status in self.speaking))
         self.proof = max(proofs, key=lambda proof: max(proof.proved, proof.failed), default=None)
@@ -44,6 +47,8 @@ class _Cluster(Assessment):
 
 @dataclass(frozen=True)
 class Look:
+    """The three ways to show the clusters' status: once, after a wait, or again and again."""
+
     targets: Sequence[Target]
     ask: bool
     as_json: bool
@@ -55,23 +60,28 @@ class Look:
             if not check:
                 raise CommandError(failures)
             display.say(f"pulumi-etcd: {failures}")
-        return _code(clusters) if check else 0
+        return _exit_code(clusters) if check else 0
 
     def wait(self, timeout: float) -> int:
-        deadline, said = time.monotonic() + timeout, ""
-        while _code(clusters := self._clusters()) and time.monotonic() < deadline:
-            news = "; ".join(f"{c.name}: {c.verdict.value}, {_count(c)}" for c in clusters)
-            if news != said:
-                display.say(said := news)
+        deadline = time.monotonic() + timeout
+        last_summary = ""
+        while _exit_code(clusters := self._clusters()) and time.monotonic() < deadline:
+            summary = "; ".join(
+                f"{c.name}: {c.verdict.value}, {_serving_count(c)}" for c in clusters
+            )
+            if summary != last_summary:
+                display.say(summary)
+                last_summary = summary
             time.sleep(1.0)
         self._print(clusters)
-        return _code(clusters)
+        return _exit_code(clusters)
 
     def watch(self) -> NoReturn:
         while True:
             clusters = self._clusters()
             if not self.as_json:
-                print(_CLEAR * sys.stdout.isatty() + display.moment(time.time()))
+                clear = _CLEAR_SCREEN if sys.stdout.isatty() else ""
+                print(clear + display.moment(time.time()))
             self._print(clusters)
             print(_failures(clusters), flush=True)
             time.sleep(2.0)
@@ -81,7 +91,7 @@ class Look:
             return list(pool.map(lambda target: _Cluster(target, self.ask), self.targets))
 
     def _print(self, clusters: list[_Cluster]) -> None:
-        """One cluster that cannot be read does not hide the others."""
+        """Print the clusters that could be read, so that one failure does not hide the others."""
         known = [cluster for cluster in clusters if cluster.asked or not cluster.error]
         if self.as_json:
             print(json.dumps({"format": 1, "clusters": list(map(_document, known))}, indent=2))
@@ -89,15 +99,15 @@ class Look:
             print("\n\n".join("\n".join(_lines(cluster, cluster.now)) for cluster in known))
 
 
-def _code(clusters: list[_Cluster]) -> int:
-    return max(_CODES.get(cluster.verdict, NOT_SERVING) for cluster in clusters)
+def _exit_code(clusters: list[_Cluster]) -> int:
+    return max(_EXIT_CODES.get(cluster.verdict, NOT_SERVING) for cluster in clusters)
 
 
 def _failures(clusters: list[_Cluster]) -> str:
     return "; ".join(f"{cluster.name}: {cluster.error}" for cluster in clusters if cluster.error)
 
 
-def _count(cluster: _Cluster) -> str:
+def _serving_count(cluster: _Cluster) -> str:
     how = "are known to serve" if cluster.verdict is Verdict.NOT_KNOWN else "serve"
     return f"{len(cluster.serving)} of {cluster.size} members {how}"
 
@@ -105,15 +115,17 @@ def _count(cluster: _Cluster) -> str:
 def _headline(cluster: _Cluster) -> str:
     if not cluster.members:
         return f"{cluster.name}: {cluster.verdict.value}: no agent has published its status yet"
-    text = f"{cluster.name}: {cluster.verdict.value}: {_count(cluster)}"
+    text = f"{cluster.name}: {cluster.verdict.value}: {_serving_count(cluster)}"
     if not cluster.serving:
         return text
     spare = count(cluster.survives, "more failure") if cluster.survives else "no more failures"
     text += f", and it survives {spare}"
     text += "".join(f"; {alarm} refuses writes" for alarm in cluster.alarms)
-    text += f"; {cluster.protection.lack}" * bool(cluster.protection.lack)
+    if cluster.protection.lack:
+        text += f"; {cluster.protection.lack}"
     causes = [c for c in cluster.conditions if c.kind not in (Kind.ALARM, Kind.UNPROTECTED)]
-    text += "".join(f"; {cause}" for cause in [c for c in causes if c.needs_action][:1])
+    if urgent := [cause for cause in causes if cause.needs_action]:
+        text += f"; {urgent[0]}"
     ages = [cluster.age(m) or 0.0 for m in cluster.serving if m.name not in cluster.asked]
     return text + (f" (as of {duration(max(ages))} ago)" if ages else "")
 
@@ -133,25 +145,36 @@ def _lines(cluster: _Cluster, now: float) -> Iterator[str]:
         ("Second store", cluster.protection.copy),
     ):
         if lag and lag.trouble:
-            since = f" since {display.moment(lag.current)}" * bool(lag.current)
+            since = f" since {display.moment(lag.current)}" if lag.current else ""
             yield f"{what}: not current{since}: {lag.trouble}"
         elif lag:
             yield f"{what}: {lag.seconds:.1f} s behind"
     if proof := cluster.proof:
         passed = f"{duration(max(0, now - proof.proved))} ago" if proof.proved else "not yet"
         last = "the last drill failed" if proof.failed else "no drill could be made"
-        yield f"Restore proved: {passed}" + f"; {last}: {proof.reason}" * bool(proof.reason)
+        trouble = f"; {last}: {proof.reason}" if proof.reason else ""
+        yield f"Restore proved: {passed}{trouble}"
     if cluster.restored and now - cluster.restored.time < _RECENT_RESTORE:
         yield about_restore(cluster.restored)
     yield from (f"Warning: {warning}" for warning in cluster.warnings)
 
 
 def _row(member: Status, cluster: _Cluster) -> tuple[str, ...]:
-    role = "leader" if member.name == cluster.leader else "follower" if member.serving else "-"
+    if member.name == cluster.leader:
+        role = "leader"
+    elif member.serving:
+        role = "follower"
+    else:
+        role = "-"
     figures = (str(member.revision), display.size(member.db_size), display.size(member.db_in_use))
     shown = figures if member.db_size else ("-",) * 3
     age = cluster.age(member)
-    heard = "live" if member.name in cluster.asked else "never" if age is None else duration(age)
+    if member.name in cluster.asked:
+        heard = "live"
+    elif age is None:
+        heard = "never"
+    else:
+        heard = duration(age)
     return (member.name, role, member.version or "-", *shown, heard, member.sentence)
 
 
@@ -164,9 +187,9 @@ def _document(cluster: _Cluster) -> dict[str, Any]:
         "survives": cluster.survives,
         "leader": cluster.leader,
         "members": [
-            # As etcdctl prints it. Many JSON readers would round the number.
+            # The ID is in hex, as etcdctl prints it. Many JSON readers would round the number.
             {"id": f"{m.member_id:x}", "age": cluster.age(m), "live": m.name in cluster.asked}
-            | {key: getattr(m, key) for key in _FIELDS.split()}
+            | {key: getattr(m, key) for key in _MEMBER_FIELDS.split()}
             for m in cluster.members
         ],
         "last_backup": cluster.protection.last_backup
@@ -174,7 +197,7 @@ def _document(cluster: _Cluster) -> dict[str, Any]:
         "restored": cluster.restored and asdict(cluster.restored),
         "log": cluster.protection.log and asdict(cluster.protection.log),
         "copy": cluster.protection.copy and asdict(cluster.protection.copy),
-        "proof": cluster.proof and {key: getattr(cluster.proof, key) for key in _PROOF},
+        "proof": cluster.proof and {key: getattr(cluster.proof, key) for key in _PROOF_FIELDS},
         "warnings": list(map(str, cluster.warnings)),
         "conditions": [
             {

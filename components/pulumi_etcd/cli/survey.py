@@ -1,4 +1,4 @@
-"""All that is known of each member just now."""
+"""Gathers what is known of each member now, from the store and from the members themselves."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ _SILENT = "silent"
 
 class Survey:
     def __init__(self, target: Target, ask: bool) -> None:
-        self.target, self.error = target, ""
+        self.target = target
+        self.error = ""
+        """Why the statuses could not be read, or ""."""
         self.record: Record | None = None
         self.published: list[Status] = []
         settings = None
@@ -41,16 +43,17 @@ class Survey:
         known = {status.name: status for status in self.published}
         machines = self._machines(settings)
         self.asked = _ask(target, machines.values(), known, self.record) if ask else {}
+        """The statuses that members gave directly, by name."""
         self.now = target.now()
         known |= self.asked
         in_record = [member.name for member in self.record.voters] if self.record else []
         newest = max((s for s in known.values() if s.voters), key=lambda s: s.time, default=None)
         listed = newest.voters if newest and self._is_recent(newest) else ()
         self.voters = listed or tuple(in_record) or voters(self.published) or tuple(machines)
-        # Members that left long ago still have a status in the store.
+        # Members that left long ago still have a status in the store, so only recent ones count.
         joining = (n for n, s in known.items() if self._is_recent(s) and not s.serving)
         names = sorted({*self.voters, *machines, *joining} or known)
-        self.members = [self._believed(name, known) for name in names]
+        self.members = [self._status_to_show(name, known) for name in names]
         sizes = [status.size for status in sorted(known.values(), key=lambda s: -s.time)]
         declared = len(target.outputs.get("members") or ())
         self.size = (
@@ -61,22 +64,28 @@ class Survey:
 
     @property
     def speaking(self) -> list[Status]:
-        """The latest status of each member whose agent is not known to be out of action."""
-        stored, found = {status.name: status for status in self.published}, []
+        """The latest status, if recent, of each member whose agent is not known to be down."""
+        stored = {status.name: status for status in self.published}
+        found = []
         for member in self.members:
-            # Where only etcd has answered, the store has what its agent knows.
-            told = member if member.settings else stored.get(member.name)
-            out = member.state == _SILENT or member.name in member.silent
-            if told and not out and self._is_recent(told):
-                found.append(told)
+            # An answer from etcd alone has no `settings`. Then use the agent's stored status.
+            latest = member if member.settings else stored.get(member.name)
+            agent_down = member.state == _SILENT or member.name in member.silent
+            if latest and not agent_down and self._is_recent(latest):
+                found.append(latest)
         return found
 
     def _machines(self, settings: Settings | None) -> dict[str, Machine]:
+        """Return the machines by name, from the record and the settings.
+
+        If there are no settings, the stack's outputs stand in for them.
+        """
         found = {}
-        for member in self.target.outputs.get("members") or () if settings is None else ():
-            at = urlsplit(member["client_url"])
-            ports = Ports(*(port - Ports.client + at.port for port in astuple(Ports())))
-            found[member["name"]] = Machine(member["name"], at.hostname, ports=ports)
+        in_outputs = self.target.outputs.get("members") if settings is None else None
+        for member in in_outputs or ():
+            client_url = urlsplit(member["client_url"])
+            ports = Ports(*(port - Ports.client + client_url.port for port in astuple(Ports())))
+            found[member["name"]] = Machine(member["name"], client_url.hostname, ports=ports)
         in_record = [recorded.machine for recorded in self.record.members] if self.record else []
         return found | {m.name: m for m in (*(settings.members if settings else ()), *in_record)}
 
@@ -84,10 +93,11 @@ class Survey:
         return max(0.0, self.now - status.time) if status.time else None
 
     def _is_recent(self, status: Status) -> bool:
-        """One from the future is as doubtful as an old one."""
+        """A status dated in the future is as doubtful as an old one, so neither is recent."""
         return abs(self.now - status.time) < asking.OVERDUE
 
-    def _believed(self, name: str, known: dict[str, Status]) -> Status:
+    def _status_to_show(self, name: str, known: dict[str, Status]) -> Status:
+        """Return the member's status, or a `silent` one that says why it is out of date."""
         status = known.get(name)
         if status is None:
             return Status(name, 0, _SILENT, "it has published no status")
@@ -125,7 +135,7 @@ class Survey:
 
     @property
     def unattended(self) -> list[str]:
-        """The members whose etcd serves while their agent is known to be out of action."""
+        """The members whose etcd serves while their agent is known to be down."""
         speaking = {status.name for status in self.speaking}
         known = {status.name for status in self.published}
         return [
@@ -138,7 +148,9 @@ class Survey:
 def _ask(
     target: Target, machines: Iterable[Machine], stored: dict[str, Status], record: Record | None
 ) -> dict[str, Status]:
-    lock, load = threading.Lock(), functools.cache(lambda: env.admin_context(target))
+    """Ask all the machines at once, and return the answers by member name."""
+    lock = threading.Lock()
+    load = functools.cache(lambda: env.admin_context(target))
     ids = {status.member_id for status in stored.values()}
     ids |= {member.member_id for member in (record.members if record else ())}
 
@@ -146,12 +158,12 @@ def _ask(
         with lock:
             return load()
 
-    def one(machine: Machine) -> Status | None:
+    def ask_machine(machine: Machine) -> Status | None:
         last = stored.get(machine.name) or Status(machine.name, 0, "", "")
         answer = asking.ask(
             replace(machine, address=machine.address or last.address), last, keys, target.now
         )
-        # A private address may be another cluster's, on the network where this runs.
+        # On this computer's network, the same private address may belong to another cluster.
         ours = (
             answer
             and answer.name == machine.name
@@ -161,4 +173,4 @@ def _ask(
 
     reachable: Sequence[Machine] = [machine for machine in machines if machine.host]
     with ThreadPoolExecutor(max(1, len(reachable))) as pool:
-        return {answer.name: answer for answer in pool.map(one, reachable) if answer}
+        return {answer.name: answer for answer in pool.map(ask_machine, reachable) if answer}

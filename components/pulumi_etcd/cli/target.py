@@ -35,6 +35,7 @@ _REMEDIES = {
     ORDERS: "Any order, such as `pulumi-etcd resume`, writes it anew",
     SETTINGS: "`pulumi up` writes it anew",
 }
+"""How to get each document written again when it cannot be parsed."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,13 @@ class Target:
     stack: str = ""
     outputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
     lineage: str = ""
-    """Whose backups are meant, where `--store` names one of several clusters."""
+    """Selects one cluster's backups, when the store given to `--store` holds those of several."""
     _warned: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
     _clock: AgentClock = field(default_factory=AgentClock, init=False, repr=False, compare=False)
 
     @property
     def command(self) -> str:
-        """The command, aimed at this cluster."""
+        """The `pulumi-etcd` command line, with the options that select this cluster."""
         where = ("-s", self.stack, "-c", self.name) if self.stack else ("--store", self.store_url)
         return shlex.join(("pulumi-etcd", *where))
 
@@ -62,7 +63,11 @@ class Target:
 
     @functools.cached_property
     def login(self) -> Mapping[str, Any]:
-        """The provider's, unless they fail here: its keys expire, and its role may be CI's."""
+        """The login of the stack's cloud provider, or an empty one if it does not work here.
+
+        Its keys may have expired, or its role may be one that only CI can assume. With an empty
+        login, the credentials come from the environment.
+        """
         if self.address.keys() & {*logins.AWS, *logins.GCP}:
             with contextlib.suppress(PlatformError):
                 open_store(self.store_url, self.address).read(SETTINGS)
@@ -71,20 +76,20 @@ class Target:
 
     @functools.cached_property
     def store(self) -> Store:
-        elsewhere = "To give its agents an order, run `etcd-bootstrap order` on one of its machines"
+        hint = "To give its agents an order, run `etcd-bootstrap order` on one of its machines"
         if not self.store_url:
-            raise CommandError(f"{self.name} has no store, and so no backups. {elsewhere}")
+            raise CommandError(f"{self.name} has no store, and so no backups. {hint}")
         store = open_store(self.store_url, self.login)
         # A folder of the same name on this computer would take orders that nobody reads.
-        shared = self.platform not in ("", "local")
-        if isinstance(store, DirectoryStore) and shared and not (store.path / RECORD).exists():
+        on_a_share = self.platform not in ("", "local")
+        if isinstance(store, DirectoryStore) and on_a_share and not (store.path / RECORD).exists():
             raise CommandError(
-                f"the store of {self.name} is not mounted here, at {store.path}. {elsewhere}"
+                f"the store of {self.name} is not mounted here, at {store.path}. {hint}"
             )
         return store
 
     def statuses(self) -> list[Status]:
-        """All that are published, however old."""
+        """Return every published status, however old."""
         if "folder" in self.address:
             from pulumi_etcd.vsphere.statuses import GuestinfoReader
 
@@ -97,16 +102,16 @@ class Target:
         return read_with_clock(StoreReader(), {**self.login, "url": self.store_url}, self._clock)
 
     def now(self) -> float:
-        """The time of day by the agents' clock, or by this computer's if that cannot be learned."""
-        return self._informed_clock.now()
+        """Return the time by the agents' clock, or by this computer's if theirs is unknown."""
+        return self._calibrated_clock.now()
 
     def clock_warning(self) -> str:
-        """A clause that says how this computer's clock differs from the agents', or nothing."""
-        return self._informed_clock.warning()
+        """Return a clause on how this computer's clock differs from the agents', or ""."""
+        return self._calibrated_clock.warning()
 
     @functools.cached_property
-    def _informed_clock(self) -> AgentClock:
-        """Every read of the statuses informs it. If there has been none, one is tried."""
+    def _calibrated_clock(self) -> AgentClock:
+        """The clock, which learns from each read of the statuses. Tries a read if it had none."""
         if not self._clock.has_observed:
             with contextlib.suppress(AgentError, CommandError, OSError):
                 self.statuses()
@@ -116,18 +121,22 @@ class Target:
         return self.load(Record, RECORD)
 
     def catalog(self) -> Catalog:
-        """What its store holds now."""
+        """List the snapshots, chunks and checkpoints that the store holds now."""
         return self.catalog_for(self.record())
 
     def catalog_for(self, record: Record | None) -> Catalog:
-        """The same, for a caller that has just read the record."""
+        """Return `catalog()`, for a caller that has just read the record."""
         return listing.read(self.store, record, self.lineage)
 
     def orders(self) -> Orders:
         return self.load(Orders, ORDERS) or Orders()
 
     def load(self, kind: type[T], key: str) -> T | None:
-        """Garbage counts as lost, as it does for the agents, so that it blocks no way out."""
+        """Read a document from the store. Return None if it is missing or cannot be parsed.
+
+        The agents also treat a garbled document as lost. An error here would block the very
+        commands that repair it.
+        """
         stored = self.store.read(key)
         try:
             return documents.load(kind, stored.data) if stored else None
@@ -141,26 +150,34 @@ class Target:
 
 
 def fresh(statuses: list[Status], now: float) -> list[Status]:
-    """Without members that were removed: a terminated machine's last status says that it serves."""
+    """Return the recent statuses, leaving out those of members that were removed.
+
+    A terminated machine's last status still says that it serves, so a status that says so counts
+    only if its member is a voter.
+    """
     listed = voters([status for status in statuses if status.time - now < STALE])
     return [s for s in statuses if is_recent(s, now) and (s.name in listed or not s.serving)]
 
 
 def informed(catalog: Catalog, current: Iterable[Status], every: Iterable[Status]) -> Catalog:
-    """With the damage that `current` statuses tell of, and how far any shows the cluster got."""
+    """Return the catalog with what the statuses add to it.
+
+    The `current` statuses say which backups are damaged. Those in `every`, however old, say which
+    revision the cluster reached.
+    """
     damaged = {key for status in current for key in status.damaged_backups}
     reached = filter(None, (furthest(status) for status in every if status.generation))
     return catalog.knowing((Flaw(key, f"{key} is damaged") for key in damaged), reached)
 
 
 def voters(statuses: list[Status]) -> tuple[str, ...]:
-    """As the member that served most recently listed them."""
+    """Return the voters' names, as the newest status of a serving member lists them."""
     latest = max((s for s in statuses if s.serving), key=lambda s: s.time, default=None)
     return latest.voters if latest else ()
 
 
 def at_store(url: str) -> Target:
-    """For when Pulumi's state is out of reach."""
+    """Find a cluster by its store's URL alone, for when Pulumi's state is out of reach."""
     if "://" not in url:
         raise CommandError(f"--store takes a file://, s3:// or gs:// URL, not {url}")
     url, _, lineage = url.partition("#")

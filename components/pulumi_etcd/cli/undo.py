@@ -21,7 +21,7 @@ from pulumi_etcd.cli.putting_back import put_back
 from pulumi_etcd.cli.target import Target
 
 _TIMEOUT = 30.0
-_PAGE = 500
+_PAGE_SIZE = 500
 
 
 def undo(
@@ -32,7 +32,7 @@ def undo(
     dry_run: bool,
     yes: bool,
 ) -> None:
-    """`point` may be a backup's name."""
+    """Make the keys under the prefixes what they were at `point`, a moment or a backup's name."""
     prefixes = _outermost(prefixes)
     with points.scratch() as file, _connected(target, client, file.parent / "tls") as etcd:
         for prefix in prefixes:
@@ -42,10 +42,11 @@ def undo(
         else:
             files.write(file, backups.checked(target, backups.named(target, point), "Downloading"))
         then = differences.keys_in(file, *(prefix.encode() for prefix in prefixes))
-        lives = functools.cache(functools.partial(_lives, etcd))
+        is_alive = functools.cache(functools.partial(_lease_is_alive, etcd))
         now = (key for prefix in prefixes for key in _keys(etcd, prefix))
-        found = differences.between(then, now, lives)
-        print(*found, sep="\n", end="\n" * bool(found))
+        found = differences.between(then, now, is_alive)
+        for difference in found:
+            print(difference)
         wanted = [difference for difference in found if difference.wanted]
         signs = collections.Counter(difference.kind.value[0] for difference in found)
         say(
@@ -60,9 +61,9 @@ def undo(
 
 
 def _outermost(prefixes: Sequence[str]) -> list[str]:
-    """Without those that another covers, since a key that is read twice would look new."""
+    """Drop each prefix that another covers, since a key that is read twice would look new."""
     given = set(prefixes)
-    return sorted(one for one in given if not one.startswith(tuple(given - {one})))
+    return sorted(prefix for prefix in given if not prefix.startswith(tuple(given - {prefix})))
 
 
 @contextlib.contextmanager
@@ -85,7 +86,7 @@ def _connected(target: Target, client: str | None, folder: Path) -> Iterator[Cli
 
 
 def _require_rights(etcd: Client, prefix: str) -> None:
-    """Before the replay, which may be long."""
+    """Fail now, before a replay that may be long, if the client may not read the prefix."""
     start, end = prefix_range(prefix)
     try:
         etcd.call("KV/Range", {"key": start, "range_end": end, "count_only": True})
@@ -94,15 +95,17 @@ def _require_rights(etcd: Client, prefix: str) -> None:
 
 
 def _keys(etcd: Client, prefix: str) -> Iterator[KeyValue]:
-    (start, end), revision = prefix_range(prefix), 0
+    """Yield the running cluster's keys under the prefix, all read at one revision."""
+    start, end = prefix_range(prefix)
+    revision = 0
     while True:
-        asked = {"key": start, "range_end": end, "limit": _PAGE, "revision": revision}
-        page = etcd.call("KV/Range", asked)
+        request = {"key": start, "range_end": end, "limit": _PAGE_SIZE, "revision": revision}
+        page = etcd.call("KV/Range", request)
         yield from (KeyValue(kv.key, kv.value, kv.mod_revision, kv.lease) for kv in page.kvs)
         if not page.more:
             return
         start, revision = page.kvs[-1].key + b"\0", revision or page.header.revision
 
 
-def _lives(etcd: Client, lease: int) -> bool:
+def _lease_is_alive(etcd: Client, lease: int) -> bool:
     return bool(etcd.call("Lease/LeaseTimeToLive", {"ID": lease}).grantedTTL)

@@ -16,7 +16,7 @@ from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target
 
-_SHIPPING = 2.0
+_SHIPPING_DELAY = 2.0
 """Seconds by which a checkpoint can reach the store before the log that leads to it."""
 
 
@@ -33,32 +33,40 @@ def verify(target: Target) -> None:
         raise CommandError(f"nothing was verified, and no fault was found: {outcome.reason}")
     if isinstance(outcome, BadData):
         raise CommandError(f"a restore from {name} fails: {outcome.flaw.reason}")
-    if lacking := plan.lacking or _lost_end(target, catalog, plan, outcome):
+    if lacking := plan.lacking or _missing_end(target, catalog, plan, outcome):
         raise CommandError(f"a restore from {name} lacks the newest data: {lacking}")
     print(
         f"{name} and {outcome.entries} later entries restore to revision "
         f"{outcome.point.revision}, last changed by {moment(outcome.point.time)}."
     )
     if outcome.matched:
-        print(_compared(outcome.matched))
+        print(_describe_match(outcome.matched))
     else:
         say("Warning: the cluster has recorded no hash for that data, so none was compared.")
     print(f"Verified in {time.monotonic() - started:.0f} s.")
 
 
-def _lost_end(target: Target, catalog: Catalog, plan: Plan, done: Done) -> str:
-    ours = (one for one in catalog.checkpoints if one.generation == plan.end.generation)
-    revision = max((one.revision for one in ours), default=0)
+def _missing_end(target: Target, catalog: Catalog, plan: Plan, done: Done) -> str:
+    """Return a clause that says that the log ends before the newest checkpoint, or "".
+
+    The log may only be late, so it is given a moment to grow first.
+    """
+    ours = (
+        checkpoint
+        for checkpoint in catalog.checkpoints
+        if checkpoint.generation == plan.end.generation
+    )
+    revision = max((checkpoint.revision for checkpoint in ours), default=0)
     if revision <= done.point.revision:
         return ""
-    time.sleep(_SHIPPING)
+    time.sleep(_SHIPPING_DELAY)
     later = target.catalog().plan()
     if isinstance(later, Plan) and later.end > plan.end:
         return ""
     return f"the log ends at revision {done.point.revision}, before the hash taken at {revision}"
 
 
-def _compared(checkpoint: Checkpoint) -> str:
+def _describe_match(checkpoint: Checkpoint) -> str:
     return (
         f"At revision {checkpoint.revision} the hash is {checkpoint.hash}, as it was at "
         f"{moment(checkpoint.time)}."
