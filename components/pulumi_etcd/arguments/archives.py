@@ -15,8 +15,9 @@ from typing import IO
 from etcd_bootstrap.etcd.files import bolt
 from pulumi_etcd.arguments.values import GIB, MIB
 
-_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
-_OTHERS = {
+_GZIP = b"\x1f\x8b"
+_ZIP = b"PK\x03\x04"
+_ARCHIVE_MAGIC = {
     "a tar": (257, b"ustar"),
     "an xz": (0, b"\xfd7zXZ"),
     "a zstd": (0, b"\x28\xb5\x2f\xfd"),
@@ -24,11 +25,12 @@ _OTHERS = {
     "a gzip": (0, _GZIP),
     "a zip": (0, _ZIP),
 }
+"""The offset and the bytes by which each kind of archive is recognised."""
 _MOST_ENTRIES = 1000
-_LARGEST = 128 * GIB
-"""Far beyond what etcd can serve."""
-_SPARE = 64 * MIB
-"""A database from a data directory has room to grow after its last page."""
+_LARGEST_SNAPSHOT = 128 * GIB
+"""A limit far beyond what etcd can serve."""
+_SPARE_BYTES = 64 * MIB
+"""How far a file may go past its last page. A database from a data directory has room to grow."""
 
 
 def is_archive(path: Path) -> bool:
@@ -37,22 +39,25 @@ def is_archive(path: Path) -> bool:
 
 
 def stated_size(head: bytes) -> int:
-    """The bytes that a snapshot which starts so must have."""
+    """Return the size that a snapshot's first bytes, `head`, say that it has.
+
+    Raise `ValueError` with the reason if they are not those of a snapshot.
+    """
     if size := bolt.stated_size(head):
         return size
-    for kind, (at, magic) in _OTHERS.items():
-        if head.startswith(magic, at):
+    for kind, (offset, magic) in _ARCHIVE_MAGIC.items():
+        if head.startswith(magic, offset):
             raise ValueError(f"it holds {kind} archive, which you must unpack first")
     raise ValueError("it is not an etcd snapshot" if head else "it is empty")
 
 
 def extract(path: Path, target: Path) -> None:
-    """It unpacks no more than the snapshot's own first pages say that there is."""
+    """Unpack the snapshot, and refuse one that goes far past the size in its own first pages."""
     try:
         with _opened(path) as source, open(target, "wb") as file:
             chunk = source.read(bolt.HEAD)
             size = stated_size(chunk)
-            if size > _LARGEST:
+            if size > _LARGEST_SNAPSHOT:
                 raise ValueError(f"it claims to hold {size // GIB} GiB, which no etcd does")
             if size > shutil.disk_usage(target.parent).free:
                 raise ValueError(
@@ -61,7 +66,7 @@ def extract(path: Path, target: Path) -> None:
                 )
             while chunk:
                 file.write(chunk)
-                if file.tell() > size + _SPARE:
+                if file.tell() > size + _SPARE_BYTES:
                     raise ValueError("it goes on far past the end of the snapshot in it")
                 chunk = source.read(MIB)
     except (EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
@@ -81,8 +86,9 @@ def _opened(path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
 
 
 def _snapshot_in(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    """RKE puts its own state beside the snapshot, and macOS adds files of its own."""
-    entries, found = archive.infolist(), []
+    """Find the one snapshot in a zip. RKE adds its state file, and macOS adds files of its own."""
+    entries = archive.infolist()
+    found = []
     if len(entries) > _MOST_ENTRIES:
         raise ValueError(f"it holds {len(entries)} files: unpack it, and give the snapshot")
     for entry in entries:

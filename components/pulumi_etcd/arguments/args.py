@@ -12,27 +12,31 @@ from pulumi_etcd.arguments.tls import TlsArgs
 
 class BackupArgs(TypedDict, total=False):
     interval: str
-    """How often a backup is taken. Default `15m`, or `6h` while the log is shipped and a restore
-    has been proved. With `continuous` it is never longer than that."""
+    """How often a backup is taken. Default `15m`, or `6h` while the log is shipped and a drill has
+    proved that it restores. With `continuous` the interval is never longer than `6h`."""
     continuous: bool
     """Ships etcd's log twice a second, so that any moment of the last 7 days, or of `retention` if
     that is shorter, can be restored. Default true."""
     copy_to: pulumi.Input[str]
-    """The URL of a second store that is kept current, such as `s3://BUCKET/FOLDER?region=REGION`
-    or `gs://BUCKET/FOLDER`. It may be in another region or account, and must exist."""
+    """The URL of a second store, to which the backups and the log are copied, such as
+    `s3://BUCKET/FOLDER?region=REGION` or `gs://BUCKET/FOLDER`. It may be in another region or
+    account, and must exist."""
     retention: str
-    """How long backups are kept, fewer with age. The last good one stays. Default `30d`."""
+    """How long backups are kept. Older ones are thinned out, and the last good one is never
+    deleted. Default `30d`."""
 
 
 class RecoveryArgs(TypedDict, total=False):
     automatic: bool
-    """Whether to restore unaided once quorum cannot come back. Default true."""
+    """Whether the agents restore the cluster by themselves once its quorum cannot come back.
+    Default true."""
     max_backup_age: str
-    """Data that was last known to be current longer ago, with no later news of the cluster, is
-    restored only by `pulumi-etcd restore`. Default `24h`."""
+    """The agents restore by themselves only if the data was last known to be current, or the
+    cluster was last heard from, within this time. Otherwise they wait for `pulumi-etcd restore`.
+    Default `24h`."""
     max_loss: str
-    """The longest run of writes that a restore may be known to lose and still start unaided. Past
-    it the agents wait for `pulumi-etcd restore`. It may be `0s`. Default: `1m` with
+    """If a restore is known to lose a longer span of writes than this, the agents do not start it
+    by themselves, and wait for `pulumi-etcd restore`. It may be `0s`. Default: `1m` with
     `backups.continuous`, otherwise twice `backups.interval`, or `30m` with backups off."""
 
 
@@ -42,25 +46,26 @@ class GrantArgs(TypedDict, total=False):
     write: Sequence[str]
     """Key prefixes that the client may read and write."""
     admin: bool
-    """Gives it etcd's role `root`: every key and every call. kube-apiserver needs it, since etcd
-    lets nobody else compact. Default false."""
+    """Gives the client etcd's role `root`, which allows every key and every call. kube-apiserver
+    needs it, since etcd lets nobody else compact. Default false."""
 
 
 class ClusterArgs(TypedDict, total=False):
     size: int
     """The number of members: 1, 3, 5, 7 or 9. Changing it scales the live cluster. Default 3."""
     version: str
-    """etcd's version. Changing it upgrades or downgrades in place. Unset, it is the newest
-    release that this package knows and the settings allow, and a running cluster follows that one
-    step in each `pulumi up`. To stay on a release, set it."""
+    """etcd's version. Changing it upgrades or downgrades in place. If it is unset, a new cluster
+    gets the newest release that this package knows and the settings allow, and a running cluster
+    moves towards that release by one step in each `pulumi up`. To stay on a release, set it."""
     clients: Sequence[str]
-    """Names, each of which gets a client certificate. Default `["client"]`."""
+    """The names of the clients. Each gets a client certificate. Default `["client"]`."""
     client_domain: str
     """A domain that you point at the cluster's load balancer. It is put in the server
     certificates, and members advertise it in place of their own names."""
     auth: Mapping[str, GrantArgs] | bool
-    """Turns on etcd's users and roles, and gives every client its rights. Unset, any client
-    certificate may do anything. False says the same of a `seed` that has auth on."""
+    """Turns on etcd's users and roles, and lists every client's rights by its name. If it is unset
+    or false, any client certificate may do anything. False also turns auth off in a `seed` that has
+    it on."""
     tls: TlsArgs
     """Certificate authorities, lifetimes and extra server names."""
     quota: str
@@ -73,23 +78,24 @@ class ClusterArgs(TypedDict, total=False):
     """Any other etcd setting, by flag name, such as `{"snapshot-count": 10000}`. Members restart
     one at a time to take a change."""
     backups: BackupArgs | bool
-    """Backups to the store, or false for none."""
+    """How backups are taken and kept in the store, or false to take none."""
     recovery: RecoveryArgs
     """What happens when a majority of the disks is lost."""
     seed: str
-    """The path of an etcd snapshot from which a new cluster starts: plain, in a `.gz` or a `.zip`,
-    or a stopped member's `member/snap/db`. Or a store's URL, whose newest point is taken. If
-    that store holds the backups of several clusters, end the URL with `#` and the ID of one, which
-    the error lists. A cluster that has already been created ignores it."""
+    """The data from which a new cluster starts. Give the path of an etcd snapshot (plain, or in a
+    `.gz` or a `.zip`) or of a stopped member's `member/snap/db`. Or give a store's URL, to start
+    from the newest data in it. If that store holds the backups of several clusters, the error lists
+    their IDs: end the URL with `#` and one of them. A cluster that has already been created ignores
+    the seed."""
     inventory: str | bool
     """An etcd key under which the agents keep the list of members as JSON. True means
     `/pulumi-etcd/inventory`. Default false."""
     mirror: pulumi.Input[str]
-    """An `https://`, `s3://` or `gs://` folder laid out like etcd's releases, used in their
-    place."""
+    """An `https://`, `s3://` or `gs://` folder from which etcd is downloaded, in place of etcd's
+    own hosts. It must be laid out like etcd's releases."""
     checksums: Mapping[str, str]
-    """SHA-256 by archive name, for your own builds, for releases newer than this package, and for
-    a `mirror` where etcd's own hosts cannot be reached."""
+    """The SHA-256 of etcd archives, by file name. Give them for your own builds, for releases newer
+    than this package, and for a `mirror` where etcd's own hosts cannot be reached."""
     wait: bool
     """Whether `pulumi up` waits until every member serves under the new settings. It always waits
     for a shrink. Default true."""
@@ -98,7 +104,7 @@ class ClusterArgs(TypedDict, total=False):
 
 
 class MachineArgs(ClusterArgs, total=False):
-    """What the platforms whose members have machines of their own add."""
+    """The further arguments of platforms on which each member has a machine of its own."""
 
     topology: Literal["stable", "elastic"]
     """In `stable` a member keeps its name, address and disk while machines come and go. In
@@ -116,16 +122,18 @@ class MachineArgs(ClusterArgs, total=False):
 
 
 class CloudArgs(MachineArgs, total=False):
-    """What AWS and GCP add."""
+    """The further arguments of AWS and GCP."""
 
     addresses: Sequence[str]
-    """`stable`: each member's private address, in order. Default: the platform chooses."""
+    """Each member's private address, in order. Only for topology `stable`. Default: the platform
+    chooses."""
     registration: Literal["none", "dns", "load_balancer"]
-    """The one name at which clients find the live members: none, a round-robin record at the
-    cluster's domain, or a load balancer. Default: `load_balancer` if that argument is given, else
-    `none` in `stable` and `dns` in `elastic`."""
+    """How clients find the live members under one name: not at all, through a round-robin record at
+    the cluster's domain, or through a load balancer. Default: `load_balancer` if that argument is
+    given, else `none` in `stable` and `dns` in `elastic`."""
     client_secrets: Sequence[str]
-    """Clients whose `ca_cert`, `cert` and `key` also go into a secret of their own, as JSON."""
+    """The clients whose `ca_cert`, `cert` and `key` are also put in the cloud's secret store, as
+    one JSON secret for each client."""
     client_cidrs: Sequence[pulumi.Input[str]]
     """Networks that may reach the client port. Default none."""
     scraper_cidrs: Sequence[pulumi.Input[str]]
@@ -138,10 +146,11 @@ class NamesArgs(TypedDict, total=False):
     """What `dns` holds on AWS and GCP, besides the zone."""
 
     domain: pulumi.Input[str]
-    """Members are `<member>.<domain>`. It cannot change. Default: `<cluster>.<your zone>`, or
-    `<cluster>.<stack>.etcd.internal`."""
+    """The domain under which members are named, as `<member>.<domain>`. It cannot change. Default:
+    `<cluster>.<your zone>`, or with no zone `<cluster>.<stack>.etcd.internal`."""
     records: bool
-    """False if you keep the members' records yourself. They must point at `addresses`. Default:
-    true, unless `hosts` is given."""
+    """Whether the stack makes the members' DNS records. Set it to false if you keep them yourself,
+    and point them at `addresses`. Default: true, unless `hosts` is given."""
     hosts: Sequence[str]
-    """Each member's name, in order, in records that you keep. Default: `<member>.<domain>`."""
+    """Each member's host name, in order, if you keep the DNS records yourself. Default:
+    `<member>.<domain>`."""

@@ -13,14 +13,14 @@ from pulumi_etcd.arguments import values
 from pulumi_etcd.arguments.args import BackupArgs
 from pulumi_etcd.arguments.reader import Reader, Text
 
-# No `*`, `?`, `$` or quote: these go into IAM policies, which would read them as patterns.
+# A folder may have no `*`, `?`, `$` or quote, since IAM policies would read those as patterns.
 _FOLDER = r"[a-z0-9][a-z0-9._-]{2,221}(/\w[\w.=-]*)*"
 KMS_KEY = r"arn:[a-z-]+:kms:[a-z0-9-]+:\d+:key/[\w-]+"
 _FORMS = '"s3://BUCKET/FOLDER?region=REGION", "gs://BUCKET/FOLDER" or "file:///PATH"'
 
 
 def read_backups(reader: Reader) -> tuple[BackupPolicy, Text]:
-    """The policy, and its `copy_to`, which may not be known yet."""
+    """Return the backup policy and, apart from it, `copy_to`, which may be an Output."""
     if values.is_off(reader.raw("backups")):
         return BackupPolicy(interval=0.0), ""
     if values.is_on(reader.raw("backups")):
@@ -58,18 +58,18 @@ def store_url(value: object) -> str:
         if parts.scheme == "gs" and not parts.query:
             return f"gs://{place}"
         if parts.scheme == "s3":
-            return _in_s3(url)
+            return _s3_url(url)
     # The value is never quoted back: it may hold a password.
     raise ValueError(f"must be a store's URL, with no credentials in it: {_FORMS}")
 
 
-def _in_s3(url: str) -> str:
+def _s3_url(url: str) -> str:
     try:
-        at = Location.parse(url)
+        location = Location.parse(url)
     except PlatformError as error:
         raise ValueError(f"is refused: {error}") from None
-    if at.kms_key and not re.fullmatch(KMS_KEY, at.kms_key):
+    if location.kms_key and not re.fullmatch(KMS_KEY, location.kms_key):
         raise ValueError("must give its kms_key as a key's ARN, not its ID or alias")
-    if at.endpoint and not at.endpoint.startswith("https://"):
+    if location.endpoint and not location.endpoint.startswith("https://"):
         raise ValueError("must have an https:// endpoint: backups must not travel in the clear")
-    return at.url
+    return location.url

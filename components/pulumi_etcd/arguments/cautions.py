@@ -1,4 +1,4 @@
-"""Values that a cluster can run with, and that are more likely a slip than a wish."""
+"""Warnings about values that a cluster can run with, but that are probably a mistake."""
 
 from __future__ import annotations
 
@@ -11,11 +11,14 @@ from pulumi_etcd.arguments.reader import Reader
 
 @dataclass(frozen=True)
 class Range:
+    """The sensible values of one argument."""
+
     low: str
     high: str
     below: str
-    """What comes of less."""
+    """What goes wrong with a value below `low`."""
     above: str
+    """What goes wrong with a value above `high`."""
 
 
 _DURATIONS = {
@@ -64,7 +67,10 @@ _COUNTS = {
 
 
 def out_of_range(reader: Reader, flags: Mapping[str, str]) -> Iterator[str]:
-    """For arguments that have already been read, and so are well formed."""
+    """Yield a warning for each value outside its sensible range.
+
+    The arguments must have been read already, so that they are known to be well formed.
+    """
     for table, parse in ((_DURATIONS, values.duration_or_zero), (_SIZES, values.byte_size)):
         for name, sensible in table.items():
             key, _, inner = name.partition(".")
@@ -73,14 +79,14 @@ def out_of_range(reader: Reader, flags: Mapping[str, str]) -> Iterator[str]:
                 given = given.get(inner) if isinstance(given, Mapping) else None
             if given is not None and not values.is_on(given) and not values.is_off(given):
                 numbers = map(parse, (given, sensible.low, sensible.high))
-                yield from _judge(name, given, sensible, *numbers)
+                yield from _warn_if_outside(name, given, sensible, *numbers)
     for flag, sensible in _COUNTS.items():
         if flags.get(flag, "").isdecimal():
             counts = map(float, (flags[flag], sensible.low, sensible.high))
-            yield from _judge(f"etcd_settings.{flag}", flags[flag], sensible, *counts)
+            yield from _warn_if_outside(f"etcd_settings.{flag}", flags[flag], sensible, *counts)
 
 
-def _judge(name: str, given: object, sensible: Range, *numbers: float) -> Iterator[str]:
+def _warn_if_outside(name: str, given: object, sensible: Range, *numbers: float) -> Iterator[str]:
     value, low, high = numbers
     if not low <= value <= high:
         yield (

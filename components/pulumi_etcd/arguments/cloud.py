@@ -13,7 +13,7 @@ from pulumi_etcd.arguments.spec import Spec, read_machines
 @dataclass(frozen=True)
 class Dns:
     reader: Reader
-    """For the errors that only the zone can show."""
+    """The `dns` section's reader, kept for errors that show only once the zone is known."""
     zone: Text | None
     domain: Text | None
     records: bool = True
@@ -24,12 +24,14 @@ class CloudSpec:
     def __init__(
         self, spec: Spec, reader: Reader, dns: Reader, zone_key: str, parse_zone: Parser[str]
     ) -> None:
-        """`dns` is that section, in which the platform calls its zone `zone_key`."""
-        self.reader, self.zone_key = reader, zone_key
-        self.shared, self.machines = spec, read_machines(reader, spec)
+        """`dns` reads the `dns` section. `zone_key` is the platform's name for the zone in it."""
+        self.reader = reader
+        self.zone_key = zone_key
+        self.shared = spec
+        self.machines = read_machines(reader, spec)
         self.stable = stable = self.machines.topology is Topology.STABLE
         self.members = spec.member_names if stable else ()
-        """Those that Pulumi names."""
+        """The names of the members that Pulumi declares. An `elastic` cluster has none."""
         self.registration = registration = _registration(reader, stable)
         if "bucket_prefix" in reader:
             reader.require("bucket", "bucket_prefix is a folder in a bucket of yours")
@@ -67,7 +69,7 @@ class CloudSpec:
 
 
 def balancer_section(reader: Reader, keys: type, zone_key: str) -> Reader:
-    """`load_balancer`, which reads as empty if it is only turned on or off."""
+    """Return the `load_balancer` section, which reads as empty if it is just true or false."""
     given = reader.raw("load_balancer")
     if values.is_on(given) or values.is_off(given):
         return Reader(reader.owner, None, keys)
@@ -79,7 +81,12 @@ def balancer_section(reader: Reader, keys: type, zone_key: str) -> Reader:
 
 def _registration(reader: Reader, stable: bool) -> str:
     balanced = "load_balancer" in reader and not values.is_off(reader.raw("load_balancer"))
-    usual = "load_balancer" if balanced else "none" if stable else "dns"
+    if balanced:
+        usual = "load_balancer"
+    elif stable:
+        usual = "none"
+    else:
+        usual = "dns"
     registration = reader.get("registration", values.choice("none", "dns", "load_balancer"), usual)
     if "load_balancer" in reader and balanced != (registration == "load_balancer"):
         reader.fail("load_balancer", f'conflicts with registration "{registration}": remove one')

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from etcd_bootstrap.etcd import versions
 
-_MENDED_PATCHES = {(3, 5): 37, (3, 6): 18, (3, 7): 5}
-"""These are known to check the end of a permission's range, and to sync a defragmented file."""
+_FIXED_PATCHES = {(3, 5): 37, (3, 6): 18, (3, 7): 5}
+"""For each minor version, the first patch release that is known to have two fixes: it checks the
+end of a permission's range, and it syncs a defragmented file."""
 
 
 def warnings(text: str) -> Iterator[str]:
-    """Each one names a fault of this release, and what avoids it."""
+    """Yield a warning for each known fault of this release, with how to avoid it."""
     version = versions.parse(text)
     newest = versions.newest(version.minor)
     if version.minor < (3, 7):
@@ -23,7 +24,7 @@ def warnings(text: str) -> Iterator[str]:
         )
     if version.minor == (3, 4):
         yield f"etcd 3.4 gets no more fixes: move to {versions.newest((3, 5))}"
-    elif version.patch < _MENDED_PATCHES[version.minor]:
+    elif version.patch < _FIXED_PATCHES[version.minor]:
         yield (
             f"etcd {version} may lack two fixes that {newest} has: one to the check of where a "
             "permission's range of keys ends, and one that syncs a defragmented database to the "

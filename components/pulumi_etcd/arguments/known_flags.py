@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from etcd_bootstrap.etcd.flags import OWNED
 from etcd_bootstrap.etcd.versions import Version
 
-# Keyed by the first and the last minor version of etcd 3 that has them.
+# The flags, keyed by the first and the last minor version of etcd 3 that has them.
 _BY_MINORS = {
     (4, 4): """
         debug experimental-backend-bbolt-freelist-type log-package-levels
@@ -74,7 +74,7 @@ _FIRST_PATCH = {
     (5, "experimental-stop-grpc-service-on-defrag"): 14,
     (5, "experimental-compaction-sleep-interval"): 16,
 }
-# What 3.6 made feature gates, and 3.7 has in no other form.
+# The flags that became feature gates in 3.6, and that 3.7 has only as gates.
 _GATES = {
     "experimental-compact-hash-check-enabled": "CompactHashCheck",
     "experimental-enable-lease-checkpoint": "LeaseCheckpoint",
@@ -109,6 +109,7 @@ def check(version: Version, flags: Mapping[str, str]) -> None:
 
 
 def of(version: Version) -> frozenset[str]:
+    """Return the names of the flags that users may set with this version."""
     minor = version.minor[1]
     return frozenset(
         name

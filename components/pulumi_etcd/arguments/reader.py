@@ -29,7 +29,7 @@ def is_deferred(value: object) -> bool:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or else all of them."""
+    """Return a sentence that offers the nearest known word, or else all of them."""
     names = sorted(known)
     plain = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[- ]", "_", word).lower()
     near = difflib.get_close_matches(plain, names, n=1)
@@ -63,7 +63,7 @@ class Reader:
         return self._args.get(key)
 
     def fail(self, key: str, problem: str) -> NoReturn:
-        """`problem` continues a sentence that starts with the argument's name."""
+        """Raise `ArgumentError`. `problem` continues a sentence that starts with the key."""
         stop = "" if problem.endswith((".", "?")) else "."
         raise ArgumentError(f"{self.owner}: {self._path}{key} {problem}{stop}") from None
 
@@ -72,27 +72,27 @@ class Reader:
             self.fail(key, f"is required: {hint}")
 
     def get(self, key: str, parse: Parser[T], default: D) -> T | D:
-        """A plain value, which decides what is declared and so cannot be an Output."""
+        """Read a plain value. It decides what is declared, and so cannot be an Output."""
         return self._parse(key, parse, self._args[key]) if key in self else default
 
     def items(self, key: str, parse: Parser[T], default: Sequence[T] = ()) -> tuple[T, ...]:
-        """A list of plain values. A single value stands for a list of one."""
+        """Read a list of plain values. A single value stands for a list of one."""
         if key not in self:
             return tuple(default)
         return tuple(self._parse(place, parse, item) for place, item in self._listed(key))
 
     def input(self, key: str, parse: Parser[T], default: D) -> T | pulumi.Output[T] | D:
-        """A value that may come from another resource. An Output is checked once it is known."""
+        """Read a value that may be an Output, which is then checked once it is known."""
         return self._input(key, parse, self._args[key]) if key in self else default
 
     def inputs(self, key: str, parse: Parser[T]) -> tuple[T | pulumi.Output[T], ...]:
-        """A list of known length, whose items may come from other resources."""
+        """Read a list of known length, whose items may be Outputs."""
         if key not in self:
             return ()
         return tuple(self._input(place, parse, item) for place, item in self._listed(key))
 
     def input_list(self, key: str, parse: Parser[T]) -> pulumi.Output[list[T]]:
-        """A list that may itself come from another resource, as may its items."""
+        """Read a list that may itself be an Output, as may its items."""
         if is_deferred(self.raw(key)):
             return pulumi.Output.from_input(self.raw(key)).apply(
                 lambda known: list(
@@ -102,11 +102,11 @@ class Reader:
         return pulumi.Output.all(*self.inputs(key, parse))
 
     def section(self, key: str, keys: type | None) -> Reader:
-        """A nested mapping. An absent one reads as empty."""
+        """Return a reader for a nested mapping. An absent one reads as empty."""
         return Reader(self.owner, self.raw(key), keys, f"{self._path}{key}.")
 
     def sections(self, key: str, keys: type | None) -> list[Reader]:
-        """A list of nested mappings."""
+        """Return a reader for each mapping in a list."""
         listed = self._listed(key) if key in self else []
         return [Reader(self.owner, item, keys, f"{self._path}{place}.") for place, item in listed]
 

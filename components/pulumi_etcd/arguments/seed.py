@@ -20,28 +20,37 @@ from pulumi_etcd.arguments import archives, values
 from pulumi_etcd.arguments.backups import store_url
 
 OR_REMOVE = "or remove seed if the cluster already runs"
+"""The end of an error message about the seed."""
 SEED = "seed/"
 """The store's folder for `Seed.file`."""
-_HASH_SIZE, _SECTOR = 32, 512
+_HASH_SIZE = 32
+"""The length of the SHA-256 at the end of a snapshot."""
+_SECTOR = 512
+"""The length of a database without that hash is a multiple of this."""
 
 
 @dataclass(frozen=True)
 class Seed:
     given: Path
+    """The path that the user gave."""
     file: Path
-    """What the cluster starts from: see `unpacked`."""
+    """The plain snapshot that the cluster starts from: see `unpacked`."""
     digest: str
-    """Of `file`."""
+    """The first 16 hex digits of the SHA-256 that `file` ends with."""
     identity: str
-    """The same however the snapshot was packed, and whatever is done to its auth."""
+    """A digest that stays the same however the snapshot was packed, and if its auth is turned
+    off."""
     had_auth: bool
-    """Whether auth is on in what was given."""
+    """Whether auth is on in the snapshot that the user gave."""
     auth_off: bool
-    """The user has set `auth` to false, so it is not on in `file`."""
+    """Whether the user set `auth` to false, in which case auth is off in `file`."""
 
     @property
     def key(self) -> str:
-        """Named by its content, so that no agent takes one seed for another that it has tried."""
+        """The key in the store.
+
+        It depends on the content, so that no agent mistakes a new seed for one that it has tried.
+        """
         return f"{SEED}{self.digest}.db"
 
 
@@ -64,7 +73,8 @@ def read_seed(value: object, auth_off: bool) -> Seed | StoreSeed:
         # Where a store holds several clusters' backups, the URL ends with the ID of one.
         url, cluster = re.findall(r"(?s)^(.*?)(#[0-9a-f]{8})?\s*$", value)[0]
         return StoreSeed(store_url(url) + cluster, auth_off)
-    given, folder = values.path(value), _scratch()
+    given = values.path(value)
+    folder = _scratch()
     try:
         file, identity, had_auth = prepare(given, folder, auth_off)
     except OSError as error:
@@ -81,17 +91,21 @@ def read_seed(value: object, auth_off: bool) -> Seed | StoreSeed:
 
 
 def unpacked(path: Path) -> Path:
-    """A plain snapshot that ends with its SHA-256, from one, a bare database, a .gz or a .zip.
+    """Return a plain snapshot that ends with its SHA-256.
 
-    It is `path` itself, or a private copy that lasts until this process ends. `ValueError` gives
-    the cause as a clause, such as "it is cut short".
+    `path` may be such a snapshot, a bare database, a .gz or a .zip. The result is `path` itself, or
+    a private copy that lasts until this process ends. A `ValueError` gives the cause as a clause,
+    such as "it is cut short".
     """
     with _as_value_error():
         return prepare(path, _scratch(), False)[0]
 
 
 def content(given: Path, digest: str, auth_off: bool) -> Iterator[bytes]:
-    """`Seed.file` again, for a provider: Pulumi kills its process, which would leave a copy."""
+    """Make `Seed.file` again and yield its bytes, for a provider.
+
+    The copy is deleted here and not at exit, since Pulumi kills a provider's process.
+    """
     with _as_value_error(), tempfile.TemporaryDirectory(prefix="pulumi-etcd-") as folder:
         file = prepare(given, Path(folder), auth_off)[0]
         if _digest(file) != digest:
@@ -116,30 +130,34 @@ def _scratch() -> Path:
 
 
 def prepare(given: Path, folder: Path, auth_off: bool) -> tuple[Path, str, bool]:
-    """The plain snapshot, its `Seed.identity`, and whether auth was on in it."""
+    """Return the plain snapshot, its `Seed.identity`, and whether auth was on in it.
+
+    If the given file needs any change, the result is a copy in `folder`.
+    """
     file, copy = given, folder / "snapshot.db"
-    _require_still(given)
+    _require_unused_file(given)
     if archives.is_archive(given):
         archives.extract(given, copy)
         file = copy
     _check(file)
-    switch, whole = bolt.auth_switch(file), snapshot.has_hash(file)
-    if file != copy and (not whole or (switch and auth_off)):
+    auth_offset = bolt.auth_switch(file)
+    has_hash = snapshot.has_hash(file)
+    if file != copy and (not has_hash or (auth_offset and auth_off)):
         file = shutil.copyfile(file, copy)
-    if not whole:
-        _seal(copy)
+    if not has_hash:
+        _append_hash(copy)
     identity = _digest(file)
-    if switch and auth_off:
+    if auth_offset and auth_off:
         with open(copy, "r+b") as opened:
-            # As `etcdctl auth disable` would: the users and their roles stay.
-            opened.seek(switch)
+            # Turn auth off as `etcdctl auth disable` would: the users and their roles stay.
+            opened.seek(auth_offset)
             opened.write(b"\0")
             opened.truncate(copy.stat().st_size - _HASH_SIZE)
-        _seal(copy)
-    return file, identity, bool(switch)
+        _append_hash(copy)
+    return file, identity, bool(auth_offset)
 
 
-def _seal(database: Path) -> None:
+def _append_hash(database: Path) -> None:
     digest = hashlib.sha256()
     for chunk in _chunks(database):
         digest.update(chunk)
@@ -147,13 +165,13 @@ def _seal(database: Path) -> None:
         opened.write(digest.digest())
 
 
-def _require_still(path: Path) -> None:
+def _require_unused_file(path: Path) -> None:
     path.stat()
     if path.is_dir():
         raise ValueError("it is a folder (a stopped member's database is its member/snap/db)")
     if not path.is_file():
         raise ValueError("it is a pipe or a device, and not a file")
-    # Some shares have no locks, and then nothing is known.
+    # etcd locks its database. On a share that has no locks, this cannot tell and lets it pass.
     with open(path, "rb") as opened:
         try:
             fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -59,7 +59,7 @@ class Spec:
         return tuple(f"{self.name}-{index}" for index in range(self.size))
 
     def refusal_of(self, version: str) -> str:
-        """Why that version cannot run with these settings, or nothing."""
+        """Return why that version cannot run with these settings, or ""."""
         if "enable-v2" in self.flags and not versions.has_v2(version):
             return (
                 f"v2_api cannot be on with etcd {version}, because 3.6 dropped the v2 API. Turn it "
@@ -74,7 +74,7 @@ class Spec:
         return ""
 
     def checked_for(self, version: str) -> str:
-        """The version, unless it cannot run with these settings."""
+        """Return the version, or raise `ArgumentError` if it cannot run with these settings."""
         if refusal := self.refusal_of(version):
             raise ArgumentError(f"{self.owner}: {values.sentence(refusal)}")
         return version
@@ -91,7 +91,10 @@ class MachineSpec:
 
 
 def read_spec(name: str, args: object, keys: type, timeout: float = 1800.0) -> tuple[Spec, Reader]:
-    """The shared arguments, and a reader for the rest of the platform's TypedDict, `keys`."""
+    """Read the shared arguments, and return them with a reader for the platform's own.
+
+    `keys` is the platform's TypedDict of arguments, and `timeout` its default for that argument.
+    """
     reader = Reader(_owner(name), args, keys)
     Reader(reader.owner, {"name": name or ""}, None).get("name", _name, "")
     clients = read_clients(reader)
@@ -129,8 +132,8 @@ def read_spec(name: str, args: object, keys: type, timeout: float = 1800.0) -> t
 
 def read_machines(reader: Reader, spec: Spec) -> MachineSpec:
     disk_size = reader.get("disk_size", values.gibibytes, 20)
-    # The database, its copy during a defragmentation or a snapshot, the data that a restore sets
-    # aside, and the write-ahead log.
+    # The disk holds three quotas, rounded up: the database, its copy during a defragmentation or a
+    # snapshot, and the data that a restore sets aside. The write-ahead log gets 2 GiB more.
     needed = -(-3 * spec.quota // values.GIB) + 2
     if disk_size < needed:
         reader.fail(
@@ -148,7 +151,11 @@ def read_machines(reader: Reader, spec: Spec) -> MachineSpec:
 
 
 def _check_settings(spec: Spec) -> None:
-    """With `version` unset only the guard knows it, so refuse here what no version can run."""
+    """Refuse settings that the chosen version cannot run with.
+
+    If `version` is unset, only the guard knows which will run. Then this refuses only settings that
+    no version can run with.
+    """
     if spec.version or all(spec.refusal_of(str(version)) for version in versions.NEWEST):
         spec.checked_for(spec.version or str(versions.DEFAULT))
 
@@ -165,8 +172,8 @@ def _cautions(spec: Spec, reader: Reader) -> Iterator[str]:
         )
     if spec.version:
         yield from known_faults.warnings(spec.version)
-    by_etcd = "auto-compaction-retention" in spec.flags
-    if spec.auth is not None and not by_etcd and not any(grant.admin for grant in spec.auth):
+    etcd_compacts = "auto-compaction-retention" in spec.flags
+    if spec.auth is not None and not etcd_compacts and not any(grant.admin for grant in spec.auth):
         yield (
             "compaction is false, and under auth only an admin may compact, so the database will "
             'fill. Give the client that compacts {"admin": true}, or turn compaction on'

@@ -17,29 +17,32 @@ DAY = 86400
 
 class AuthorityArgs(TypedDict, total=False):
     name: str
-    """What the lists call it. A different CA takes a different name."""
+    """The name by which `ca` and `peer_ca` refer to this CA. Give a different CA a different
+    name."""
     cert: pulumi.Input[str]
-    """PEM: the CA's certificate, then the rest of its chain if it is an intermediate."""
+    """The CA's certificate as PEM, followed by the rest of its chain if it is an intermediate."""
     key: pulumi.Input[str]
-    """PEM. Without it the CA is trusted, and issues nothing here."""
+    """The CA's private key as PEM. Without it the CA is trusted, but the stack issues no
+    certificates from it."""
 
 
 class PairArgs(TypedDict):
     cert: pulumi.Input[str]
-    """PEM: the leaf, then any intermediates."""
+    """The certificate as PEM, followed by any intermediates."""
     key: pulumi.Input[str]
-    """PEM."""
+    """The certificate's private key as PEM."""
 
 
 class TlsArgs(TypedDict, total=False):
     ca: Sequence[str | AuthorityArgs]
-    """The CAs of servers and clients. The first issues, and all are trusted. A bare name is a CA
-    that the stack makes. Default: `["default"]`."""
+    """The CAs of servers and clients. The first issues the certificates, and all are trusted. A
+    bare name is a CA that the stack makes. Default: `["default"]`."""
     peer_ca: Sequence[str | AuthorityArgs]
-    """The same for peers. A name that is also in `ca` is that CA. Default: `ca`."""
+    """The CAs of peers, in the same form as `ca`. A name that is also in `ca` means that same CA.
+    Default: `ca`."""
     issued: Mapping[str, PairArgs]
-    """Certificates issued elsewhere: `server`, `peer`, `admin`, `client-<name>`, and
-    `server-<member>` or `peer-<member>` for one member."""
+    """Certificates that were issued elsewhere, by name: `server`, `peer`, `admin`, `client-<name>`,
+    and `server-<member>` or `peer-<member>` for one member."""
     peer_name: str
     """The common name that every peer certificate must have. Default: `<cluster>-peer`, or any
     when the peer certificates are in `issued`."""
@@ -48,8 +51,8 @@ class TlsArgs(TypedDict, total=False):
     validity: str
     """The lifetime of server, peer and client certificates. Default: `365d`."""
     renew_before: str
-    """`pulumi up` renews them, and a CA that the stack makes, this long before they expire.
-    Default: a third of `validity`."""
+    """How long before they expire `pulumi up` renews the certificates, and any CA that the stack
+    makes. Default: a third of `validity`."""
     ca_validity: str
     """The lifetime of a CA that the stack makes. Default: `10y`."""
 
@@ -58,7 +61,7 @@ class TlsArgs(TypedDict, total=False):
 class Authority:
     name: str
     cert: pulumi.Input[str] | None = None
-    """None: the stack makes this CA."""
+    """None if the stack makes this CA."""
     key: pulumi.Input[str] | None = field(default=None, repr=False)
 
 
@@ -94,7 +97,7 @@ class Tls:
 
 
 def certified_host(value: object) -> str:
-    """An address, a domain name, or a wildcard over one."""
+    """Parse a name for a certificate: an address, a domain name, or `*.` and a domain name."""
     if isinstance(value, str) and value.startswith("*."):
         return f"*.{values.domain(value[2:])}"
     return values.host(value)
@@ -103,6 +106,7 @@ def certified_host(value: object) -> str:
 def _authorities(
     tls: Reader, key: str, default: tuple[str, ...], known: dict[str, Authority]
 ) -> tuple[str, ...]:
+    """Read one list of CAs, add them to `known`, and return their names."""
     given = tls.raw(key) if key in tls else default
     listed = given if isinstance(given, list | tuple) else [given]
     if not listed:

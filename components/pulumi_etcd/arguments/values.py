@@ -23,7 +23,7 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 
 def show(value: object) -> str:
-    """A value as an error quotes it. Containers are only named: they may hold a secret."""
+    """Return a value as an error quotes it. A container is only named, as it may hold a secret."""
     if isinstance(value, pulumi.Output):
         return "an Output"
     if isinstance(value, Mapping):
@@ -51,7 +51,7 @@ def line(value: object) -> str:
 
 
 def path(value: object) -> Path:
-    """An absolute path. A relative one starts at the project's folder."""
+    """Parse a path and make it absolute. A relative one starts at the project's folder."""
     name = os.fspath(value) if isinstance(value, os.PathLike) else value
     return Path(os.path.abspath(os.path.expanduser(line(name))))
 
@@ -95,7 +95,10 @@ def choice(*options: str) -> Callable[[object], str]:
 def matching(
     pattern: str, wanted: str, tidy: Callable[[str], str] = str
 ) -> Callable[[object], str]:
-    """`tidy` first drops what people paste along with the value."""
+    """Return a parser for text that matches `pattern`, which errors describe as `wanted`.
+
+    `tidy` first drops what people paste along with the value.
+    """
 
     def parse(value: object) -> str:
         clean = tidy(line(value))
@@ -107,9 +110,9 @@ def matching(
 
 
 def duration(value: object) -> float:
-    """Seconds, from `90s`, `15m`, `1h30m` or `30d`."""
+    """Parse a duration such as `90s`, `15m`, `1h30m` or `30d` into seconds."""
     word = str(value).strip()
-    # Capital M is left out: it could mean months.
+    # A capital M is not lowered, and so is refused: it could mean months.
     word = word if "M" in word else word.lower()
     if not word or _SPAN.sub("", word):
         raise ValueError(
@@ -127,7 +130,7 @@ def duration_or_zero(value: object) -> float:
 
 
 def byte_size(value: object) -> int:
-    """Bytes, from `8GiB` or a number of bytes. `GB` is read as `GiB`, as clouds and etcd do."""
+    """Parse `8GiB` or a bare number into bytes. `GB` is read as `GiB`, as clouds and etcd do."""
     match = re.fullmatch(rf"({_NUMBER}) ?(?:([kmgt])i?)?b?", str(value).strip().lower())
     if match is None or float(match[1]) == 0:
         raise ValueError(f'must be a size such as "512MiB" or "8GiB", not {show(value)}')
@@ -135,7 +138,7 @@ def byte_size(value: object) -> int:
 
 
 def gibibytes(value: object) -> int:
-    """Whole GiB, from `20`, `"20GiB"` or `"1TiB"`."""
+    """Parse `20`, `"20GiB"` or `"1TiB"` into a whole number of GiB."""
     size = byte_size(value) if str(value).strip()[-1:].isalpha() else byte_size(f"{value}GiB")
     if size % GIB:
         raise ValueError(f'must be a whole number of GiB, such as "20GiB", not {show(value)}')
@@ -143,7 +146,7 @@ def gibibytes(value: object) -> int:
 
 
 def label(value: object) -> str:
-    """A name that is safe as a DNS label, a file name and a shell word."""
+    """Parse a name that is safe as a DNS label, a file name and a shell word."""
     if not isinstance(value, str) or not _LABEL.fullmatch(value):
         near = re.sub(r"[^a-z0-9]+", "-", str(value).lower()).strip("-")[:63]
         raise ValueError(
@@ -154,7 +157,7 @@ def label(value: object) -> str:
 
 
 def domain(value: object) -> str:
-    """In lower case, without a trailing dot."""
+    """Parse a domain name, and return it in lower case without a trailing dot."""
     name = text(value).strip().lower().removesuffix(".")
     labels = name.split(".")
     if len(name) > 253 or labels[-1].isdigit() or not all(map(_LABEL.fullmatch, labels)):
@@ -173,7 +176,7 @@ def address(value: object) -> str:
 
 
 def host(value: object) -> str:
-    """An IP address or a domain name."""
+    """Parse an IP address or a domain name."""
     return (
         address(value)
         if re.fullmatch(r"[0-9. ]+|[0-9a-fA-F:. ]*:.*:.*", str(value))
@@ -182,7 +185,7 @@ def host(value: object) -> str:
 
 
 def ipv4_network(value: object) -> str:
-    """A CIDR block. An address stands for itself alone."""
+    """Parse a CIDR block. A bare address is taken as a /32."""
     try:
         block = ipaddress.ip_network(text(value).strip(), strict=False)
     except ValueError:
@@ -193,5 +196,5 @@ def ipv4_network(value: object) -> str:
 
 
 def sentence(clause: str) -> str:
-    """The clause with a full stop, unless it is a question."""
+    """End the clause with a full stop, unless it is a question."""
     return clause if clause.endswith("?") else f"{clause}."
