@@ -1,4 +1,4 @@
-"""The only code of the components that knows an earlier release: 39302a2 and c9bddf5.
+"""The only code in the components that knows the earlier releases, commits 39302a2 and c9bddf5.
 
 It reads what those releases left in a stack's state and in a store. The agent's own migrations are
 in `etcd_bootstrap.formats.migrations`.
@@ -26,10 +26,11 @@ _PICKLED_MODULES = {
 
 
 class PickledModules:
-    """An entry of `sys.meta_path` that finds the modules which the pickles of 39302a2 name.
+    """An entry of `sys.meta_path` that finds modules by the old names in the pickles of 39302a2.
 
-    Pulumi loads a state's pickles for `refresh` and `destroy` without running the program, so they
-    must open before any `up` could have rewritten them. Later pickles name only `resources.kinds`.
+    Pulumi loads a state's pickled providers for `refresh` and `destroy` without running the
+    program, so they must load before any `up` could have rewritten them. Later pickles name only
+    `resources.kinds`.
     """
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
@@ -45,7 +46,10 @@ class PickledModules:
 
 
 def guard_inputs(olds: Mapping[str, Any], news: Mapping[str, Any]) -> dict[str, Any]:
-    """The guard's last inputs. 39302a2 did not note its seed, so today's is taken to be that."""
+    """Return the guard's last inputs, with the keys filled in that 39302a2 did not store.
+
+    That release did not note the seed, so the cluster is taken to have started from today's.
+    """
     if not olds or "seed" in olds:
         return dict(olds)
     seed = news.get("seed", "")
@@ -53,14 +57,19 @@ def guard_inputs(olds: Mapping[str, Any], news: Mapping[str, Any]) -> dict[str, 
 
 
 def confirm_backups_by_status(statuses: Iterable[Status]) -> bool:
-    """Whether any of these is from an agent that does not note a manual backup in the record."""
+    """Return whether some agent is too old to note a manual backup in the record.
+
+    Such an agent is recognised by its status, which has no heartbeat.
+    """
     return not all(status.heartbeat for status in statuses)
 
 
 def is_confirmed(wanted: Backup, statuses: Iterable[Status], earlier: Collection[str]) -> bool:
-    """Such an agent reports its newest backup once that is verified.
+    """Return whether the statuses of such old agents show that `wanted` has been verified.
 
-    `earlier` has the keys from before the order, which in a quiet cluster have got just as far.
+    They report their newest backup once it is verified, so `wanted` or any at least as new confirms
+    it. The keys in `earlier` are from before the order and do not count: in an idle cluster they
+    are just as new.
     """
 
     def position(backup: Backup) -> tuple[int, int, int]:

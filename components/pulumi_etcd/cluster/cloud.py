@@ -20,7 +20,7 @@ from pulumi_etcd.resources.statuses import StatusSource
 
 S = TypeVar("S", bound=CloudSpec)
 
-_RENAMES = "members would lose each other while their names changed"
+_RENAME_REASON = "members would lose each other while their names changed"
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Member:
     address: pulumi.Output[str]
     zone: pulumi.Output[str]
     storage_id: pulumi.Output[str]
-    """Its disk, as the agents know it."""
+    """The ID by which the agents know its disk."""
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Access(ABC):
             if spec.dns.records:
                 addresses = {member.name: member.address for member in members}
                 self.zone = self.declare_zone({"domain": domain, "members": addresses})
-                # These wait for the records: resolvers remember that a name was missing.
+                # Whatever uses these waits for the records, since resolvers cache a missing name.
                 self.hosts = self.zone.hosts
             elif not self.hosts:
                 self.hosts = {m.name: dns_records.host(domain, m.name) for m in members}
@@ -72,18 +72,21 @@ class Access(ABC):
 
     @abstractmethod
     def declare_zone(self, args: Any) -> dns_records.Zone:
-        """The cloud's `DnsRecords`, from its `domain` and `members`. It lists none yet."""
+        """Declare the cloud's `DnsRecords` from `domain` and `members`, with no SRV records yet."""
 
     @abstractmethod
     def declare_live_record(self, domain: pulumi.Output[str]) -> pulumi.Output[str]:
-        """Set `registration` to the record that the agents keep, and give its name."""
+        """Set `registration` to the record that the agents keep, and return its name."""
 
     @abstractmethod
     def declare_balancer(self) -> pulumi.Output[str] | None:
-        """Give its name or address, unless it is the user's."""
+        """Declare the load balancer, and return its name or address. None if it is the user's."""
 
     def names(self, group: Mapping[str, Sequence[pulumi.Input[str]]]) -> Names:
-        """`group` is what an `elastic` group's one certificate names."""
+        """Return the names for the certificates.
+
+        `group` has the names for an `elastic` group, whose machines share one certificate.
+        """
         own = {member.name: [self.hosts[member.name], member.address] for member in self.members}
         # etcd's SRV discovery wants the bare domain in the certificate.
         return Names(own or group, [name for name in (self.domain, self.balancer) if name])
@@ -110,19 +113,19 @@ class CloudParts(Parts, Generic[S]):
         self.spec = spec
 
     def limits(self, statuses: StatusSource, fixed: dict[str, Fixed]) -> Limits:
-        """The cloud's own, and what a `stable` member is called and where it is found."""
+        """Return the cloud's own `fixed` values, with the topology, names and addresses added."""
         spec = self.spec
         fixed["topology"] = Fixed(spec.machines.topology.value)
         if spec.stable:
-            fixed["dns.records"] = Fixed(spec.dns.records, _RENAMES)
+            fixed["dns.records"] = Fixed(spec.dns.records, _RENAME_REASON)
         if spec.stable and self.domain is not None:
-            fixed["dns.domain"] = Fixed(self.domain, _RENAMES)
-            fixed[f"dns.{spec.zone_key}"] = Fixed(spec.dns.zone, _RENAMES)
+            fixed["dns.domain"] = Fixed(self.domain, _RENAME_REASON)
+            fixed[f"dns.{spec.zone_key}"] = Fixed(spec.dns.zone, _RENAME_REASON)
         for index, member in enumerate(spec.members):
             address = spec.addresses[index] if spec.addresses else "chosen by the platform"
             fixed[f"the address of {member}"] = Fixed(address, "its machine is using it")
             host = spec.dns.hosts[index] if spec.dns.hosts else "under the domain"
-            fixed[f"the host of {member}"] = Fixed(host, _RENAMES)
+            fixed[f"the host of {member}"] = Fixed(host, _RENAME_REASON)
         return Limits(statuses, fixed, {"disk_size": spec.machines.disk_size})
 
     def list_members(self, gate: Gate) -> None:
@@ -137,21 +140,23 @@ class CloudParts(Parts, Generic[S]):
             for m in access.members
         ]
         # An `elastic` cluster declares no member, so its list is of those that the gate saw.
-        seen = gate.members.apply(lambda some: some or [])
+        seen = gate.members.apply(lambda listed: listed or [])
         members = pulumi.Output.all(*declared) if declared else seen
-        each = members.apply(lambda some: [member["client_url"] for member in some])
+        client_urls = members.apply(lambda known: [member["client_url"] for member in known])
         return {
-            "endpoints": each if access.front is None else [endpoints.at(access.front)],
+            "endpoints": client_urls if access.front is None else [endpoints.at(access.front)],
             "members": members,
             "metrics_targets": members.apply(
-                lambda some: [f"{m['address']}:{port}" for m in some for port in endpoints.SCRAPED]
+                lambda known: [
+                    f"{m['address']}:{port}" for m in known for port in endpoints.SCRAPED
+                ]
             ),
             "domain": access.domain or "",
         }
 
 
 def client_secret(certificates: Issued, client: str) -> pulumi.Output[str]:
-    """What a cloud's secret store holds for one of `client_secrets`."""
+    """Return the JSON that a cloud's secret store holds for one of `client_secrets`."""
     pair = certificates.clients[client]
     fields = {"ca_cert": certificates.ca_cert, "cert": pair["cert"], "key": pair["key"]}
     return pulumi.Output.json_dumps(fields)

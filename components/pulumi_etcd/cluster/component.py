@@ -1,4 +1,4 @@
-"""What every platform's `EtcdCluster` is: its type, and the outputs that they share."""
+"""The base class of every platform's `EtcdCluster`, with the outputs that they share."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Cluster(pulumi.ComponentResource):
     endpoints: pulumi.Output[list[str]]
     """The URLs to which clients connect."""
     ca_cert: pulumi.Output[str]
-    """PEM: the authorities that clients should trust."""
+    """The certificates of the CAs that clients should trust, as PEM."""
     clients: pulumi.Output[dict[str, ClientKeys]]
     """Each client's `cert` and `key` as PEM, by name. Secret."""
     members: pulumi.Output[list[dict[str, str]]]
@@ -56,7 +56,10 @@ class Cluster(pulumi.ComponentResource):
 
 
 def agree(stack: dict[str, str], owner: str, version: str) -> str:
-    """Add a cluster to its stack's. Their clients, kube-apiserver for one, speak one API to all."""
+    """Note a cluster's version in `stack`, and refuse it if another's major version differs.
+
+    A client of several clusters, such as kube-apiserver, speaks one API to all of them.
+    """
     for other, theirs in stack.items():
         if versions.parse(theirs).major != versions.parse(version).major:
             raise ArgumentError(

@@ -31,7 +31,7 @@ class Record:
     key: str
     """Unique in a cluster and fixed for ever: it goes into the resource's name."""
     name: pulumi.Output[str]
-    """In full, with no trailing dot."""
+    """The full name, with no trailing dot."""
     type: str
     values: tuple[pulumi.Input[str], ...]
     """SRV targets have a trailing dot. TXT values have no quotes."""
@@ -44,7 +44,7 @@ def host(domain: pulumi.Input[str], label: str) -> pulumi.Output[str]:
 def host_records(
     domain: pulumi.Input[str], members: Mapping[str, pulumi.Input[str]]
 ) -> list[Record]:
-    """`members` gives each member's address."""
+    """Return an A and a TXT record for each member. `members` maps names to addresses."""
     listed = []
     for member, address in members.items():
         listed.append(Record(f"a-{member}", host(domain, member), "A", (address,)))
@@ -61,17 +61,22 @@ def srv_records(domain: pulumi.Input[str], members: Collection[str]) -> list[Rec
 
 
 class Zone(pulumi.ComponentResource, ABC):
-    """What every cloud's `DnsRecords` does alike."""
+    """The base class of every cloud's `DnsRecords`."""
 
     domain: pulumi.Output[str]
     """What `etcdctl --discovery-srv` takes."""
     hosts: dict[str, pulumi.Output[str]]
-    """Each member's full name. Whoever uses one waits for its record."""
+    """Each member's full name. A resource that uses one waits for its record."""
     lists_at_once = True
-    """A cluster's own is false: it calls `list_members` after its gate."""
+    """Whether the SRV records are declared at once. It is false in a cluster's own zone, since the
+    cluster calls `list_members` after its gate."""
 
     def _read(self, read: Reader, name: str, keys: tuple[str, str], zone: Parser[str]) -> Dns:
-        """`keys` are those of the user's zone, and of a network in which to make one."""
+        """Read the arguments.
+
+        `keys` names two of them, of which exactly one must be given: the user's zone, and a network
+        in which to make a zone.
+        """
         if (keys[0] in read) == (keys[1] in read):
             read.fail(keys[0], f"or {keys[1]} is required, and not both")
         members = read.section("members", None)
@@ -83,13 +88,17 @@ class Zone(pulumi.ComponentResource, ABC):
         return Dns(read, read.input(keys[0], zone, None), read.input("domain", values.domain, None))
 
     def _name_members(self) -> list[Any]:
-        """Gives the A records."""
-        made = {one.key: self._record(one) for one in host_records(self.domain, self._addresses)}
+        """Declare each member's records, set `hosts`, and return the A records."""
+        made = {
+            record.key: self._record(record)
+            for record in host_records(self.domain, self._addresses)
+        }
         named = {member: made[f"a-{member}"] for member in self._addresses}
         self.hosts = {m: a.name.apply(lambda name: name.rstrip(".")) for m, a in named.items()}
         return list(named.values())
 
     def list_members(self, *after: pulumi.Resource) -> None:
+        """Declare the SRV records, which wait for the resources in `after`."""
         for record in srv_records(self.domain, self.hosts):
             self._record(record, *after)
 
@@ -98,13 +107,14 @@ class Zone(pulumi.ComponentResource, ABC):
 
 
 def domain_of(name: str, dns: Dns, apex: pulumi.Output[str] | None) -> pulumi.Output[str]:
-    """The cluster's domain. `apex` is that of the user's zone, if there is one."""
+    """Return the cluster's domain. `apex` is the domain of the user's zone, if there is one."""
     return pulumi.Output.all(apex, dns.domain).apply(lambda both: _choose(dns.reader, name, *both))
 
 
 def _choose(reader: Reader, name: str, apex: str | None, domain: str | None) -> str:
     if apex is None:
-        # Two private zones of one name cannot share a network.
+        # The default has the stack's name, since two private zones of one name cannot share a
+        # network.
         stack = re.sub(r"[^a-z0-9]+", "-", pulumi.get_stack().lower())[:63].strip("-")
         domain = domain or f"{name}.{stack or 'stack'}.etcd.internal"
     else:

@@ -14,7 +14,7 @@ SCRAPED = (Ports.metrics, Ports.health)
 
 
 def outputs(spec: Spec, hosts: Mapping[str, pulumi.Input[str]]) -> dict[str, Any]:
-    """`endpoints`, `members` and `metrics_targets`, from each member's host."""
+    """Return `endpoints`, `members` and `metrics_targets`, from each member's host."""
     fronts = [spec.client_domain] if spec.client_domain else hosts.values()
     return {
         "endpoints": [at(host) for host in fronts],

@@ -1,6 +1,7 @@
-"""The program's side of `pulumi-etcd doctor`, which previews it with a variable set.
+"""The Pulumi program's side of `pulumi-etcd doctor`, which runs a preview with `VARIABLE` set.
 
-Only the program has a cluster's arguments and its provider's login, in whatever language it is.
+The checks run here because only the program, whatever its language, has a cluster's arguments and
+its provider's login.
 """
 
 from __future__ import annotations
@@ -16,28 +17,33 @@ import pulumi
 from etcd_bootstrap.errors import AgentError
 
 VARIABLE = "PULUMI_ETCD_FINDINGS"
-"""A file, to which each finding is added as a line of JSON. A later one replaces an earlier."""
-OK, FAILED, UNCHECKED = "ok", "FAILED", "not checked"
+"""Names a file, to which each finding is added as a line of JSON. A later finding of the same check
+replaces an earlier one."""
+OK = "ok"
+FAILED = "FAILED"
+UNCHECKED = "not checked"
 Facts = Mapping[str, Any]
 
 
 class Problem(Exception):
-    """What would stop `pulumi up`, with its fix."""
+    """A check found something that would stop `pulumi up`. The message includes the fix."""
 
 
 class Unchecked(Exception):
-    """Why the check could not be made."""
+    """A check could not be made. The message says why."""
 
 
 @dataclass(frozen=True)
 class Examination:
     checks: Mapping[str, Callable[[Facts], str]]
-    """By title. Each only reads, and says what it found to be well. The first is of the login."""
+    """The checks, by title. Each changes nothing, and returns what it found to be in order. The
+    first checks the login: if it finds a problem, the others are skipped."""
     facts: Mapping[str, pulumi.Input[Any]]
-    """A check gets None for one that is unknown until `up`."""
+    """The values that the checks are given. One that is unknown until `up` arrives as None."""
 
 
 def known(facts: Facts, *keys: str) -> list[Any]:
+    """Return these facts, or raise `Unchecked` if one is not known yet."""
     for key in keys:
         if facts[key] is None:
             raise Unchecked(f"{key} is unknown until `pulumi up`")
@@ -57,12 +63,12 @@ def examine_if_asked(cluster: str, examine: Callable[[], Examination | None]) ->
         facts = {
             k: await pulumi.Output.from_input(v).future() for k, v in examination.facts.items()
         }
-        for place, (title, check) in enumerate(examination.checks.items()):
+        for index, (title, check) in enumerate(examination.checks.items()):
             try:
                 note(title, OK, check(facts))
             except Problem as problem:
                 note(title, FAILED, str(problem))
-                if place == 0:
+                if index == 0:
                     return
             except (Unchecked, AgentError) as error:
                 note(title, UNCHECKED, str(error))

@@ -19,12 +19,12 @@ from pulumi_etcd.resources.guard import Fixed
 from pulumi_etcd.resources.statuses import StatusSource
 
 HOLDS_STORE = "the cluster record and the backups are there"
-"""Why the store cannot change."""
+"""The reason that the guard gives when it refuses a change of store."""
 
 
 @dataclass(frozen=True)
 class Limits:
-    """What the guard holds a running cluster to."""
+    """What the guard needs from a platform, above all what may not change or shrink."""
 
     statuses: StatusSource | None
     """None if Pulumi cannot see the members. Then there is no gate."""
@@ -36,7 +36,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class Names:
-    """What certificates name: each member's own names, and any shared but `client_domain`."""
+    """The names for the certificates: each member's own, and those that they share.
+
+    `shared` leaves out `client_domain`, which `certify` adds.
+    """
 
     members: Mapping[str, Sequence[pulumi.Input[str]]]
     shared: Sequence[pulumi.Input[str]] = ()
@@ -55,12 +58,13 @@ class Published:
     text: pulumi.Input[str]
     """The settings, exactly as the agents will read them."""
     by: Sequence[pulumi.Resource] = ()
+    """The resources that publish the settings. The gate waits for them."""
     triggers: pulumi.Input[Any] = None
-    """What makes the gate wait again though the settings are the same."""
+    """A change of this makes the gate wait again, even if the settings are the same."""
 
 
 class Parts(ABC):
-    """Making one checks the platform's arguments, and declares nothing."""
+    """One platform's steps. The constructor checks its arguments, and declares no resource."""
 
     has_identity = False
     """Whether `prepare` is given a `Scope.cluster_id`."""
@@ -92,14 +96,14 @@ class Parts(ABC):
 
     @abstractmethod
     def configure(self, certificates: Issued) -> dict[str, Any]:
-        """Declare what the settings refer to, and give the platform's fields of `Settings`."""
+        """Declare what the settings refer to, and return the platform's fields of `Settings`."""
 
     @abstractmethod
     def publish(self, text: pulumi.Output[str]) -> Published:
         """Put the settings where the agents read them, once all that they name is in place."""
 
     def reachable_store(self, limits: Limits) -> StatusSource | None:
-        """The store, as Pulumi opens it. The statuses are usually there."""
+        """Return how Pulumi opens the store. Usually that is where the statuses are too."""
         return limits.statuses
 
     def start(self, published: Published) -> Sequence[pulumi.Resource]:
@@ -107,16 +111,16 @@ class Parts(ABC):
         return ()
 
     def launches(self) -> Launches | None:
-        """Where the gate learns of machines whose agents have yet to speak."""
+        """Return how the gate learns of machines whose agents have published no status yet."""
         return None
 
     def examine(self) -> Examination | None:
-        """What `pulumi-etcd doctor` checks. It may rely on `prepare` alone."""
+        """Return what `pulumi-etcd doctor` checks. Only `prepare` has run by then."""
         return None
 
     def list_members(self, gate: Gate) -> None:  # noqa: B027
-        """Declare what must follow the membership: it lists a member only while that serves."""
+        """Declare what lists the members, after the gate, so that it lists only serving ones."""
 
     @abstractmethod
     def outputs(self, gate: Gate | None) -> dict[str, Any]:
-        """`endpoints`, `members`, `metrics_targets`, `store_url` and the platform's own."""
+        """Return `endpoints`, `members`, `metrics_targets`, `store_url` and the platform's own."""

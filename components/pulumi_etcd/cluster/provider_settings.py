@@ -15,7 +15,11 @@ from pulumi_etcd.store.logins import SECRET
 def provider_settings(
     parent: pulumi.Resource, package: str, keys: Mapping[str, str]
 ) -> dict[str, pulumi.Input[Any]]:
-    """Those that it takes from the environment are left out, and so stay out of the state."""
+    """Return the settings of `parent`'s provider. `keys` maps our name for each to its config key.
+
+    Settings that the provider takes from the environment are left out, and so stay out of the
+    state.
+    """
     provider, config = parent.get_provider(f"{package}:index:Provider"), pulumi.Config(package)
     found: dict[str, pulumi.Input[Any]] = {}
     for name, key in keys.items():
@@ -31,7 +35,11 @@ def provider_settings(
 
 
 def _setting(provider: pulumi.ProviderResource, package: str, key: str) -> Any:
-    """The SDKs give a provider's settings back only if they are text. The engine has the rest."""
+    """Read one setting of an explicit provider.
+
+    The SDKs expose a provider's settings only if they are text. The others are read back from the
+    engine.
+    """
     attribute = re.sub("([A-Z])", r"_\1", key).lower()
     if hasattr(type(provider), attribute):
         return getattr(provider, attribute)

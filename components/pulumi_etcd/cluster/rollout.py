@@ -21,7 +21,8 @@ from pulumi_etcd.store.seed_from_store import SeedFromStore
 from pulumi_etcd.userdata import bundle
 
 ADMIN = "admin"
-"""An output that is only in the state, for `pulumi-etcd`, so that no program exports it."""
+"""The output with the admin's certificate and key, for `pulumi-etcd`. It is only in the state, so
+that no program exports it."""
 
 
 def _admin(keys: Mapping[str, str]) -> dict[str, str]:
@@ -29,7 +30,10 @@ def _admin(keys: Mapping[str, str]) -> dict[str, str]:
 
 
 def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
-    """Identity, guard, certificates, settings, publish, machines, gate, records. Gives outputs."""
+    """Declare the cluster, and return its outputs.
+
+    The order is: identity, guard, certificates, settings, publish, machines, gate, DNS records.
+    """
     spec = parts.shared
     if parts.has_identity:
         scope = dataclasses.replace(scope, cluster_id=Identity(spec.name, scope.child()).id)

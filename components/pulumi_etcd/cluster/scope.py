@@ -1,4 +1,4 @@
-"""What each of a component's children and lookups starts from."""
+"""The name, parent and tags that a component passes to each of its children and lookups."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Scope:
     """How errors name the component."""
     parent: pulumi.Resource
     tags: Mapping[str, pulumi.Input[str]] = field(default_factory=dict)
-    """What GCP calls labels."""
+    """The tags of every child. GCP calls them labels."""
     cluster_id: pulumi.Input[str] = ""
     """Tells a cluster from every other, on a platform that has an identity."""
     waits_for: tuple[pulumi.Resource, ...] = ()
@@ -30,11 +30,11 @@ class Scope:
         return pulumi.ResourceOptions(parent=self.parent, depends_on=depends_on, **options)
 
     def behind(self, guard: pulumi.Resource) -> Scope:
-        """A scope whose children do not change before the guard has agreed."""
+        """Return a scope whose children do not change before the guard has passed."""
         return replace(self, waits_for=(guard,))
 
     def tagged(self, shown: str = "", **options: Any) -> dict[str, Any]:
-        """A child's `tags` and `opts`. `shown` is the name that a console gives it."""
+        """Return a child's `tags` and `opts`. `shown` is its name in the cloud's console."""
         tags = {"Name": shown, **self.tags} if shown else self.tags
         return {"tags": tags or None, "opts": self.child(**options)}
 
@@ -43,7 +43,10 @@ class Scope:
         return pulumi.InvokeOptions(parent=self.parent)
 
     def look_up(self, problem: str, function: Callable[..., T], **arguments: Any) -> T:
-        """The provider's own errors name neither the argument nor its value."""
+        """Call one of the provider's lookup functions, and fail with `problem` if it raises.
+
+        The provider's own errors name neither the argument nor its value.
+        """
         try:
             return function(**arguments, opts=self.invoke)
         except Exception as error:

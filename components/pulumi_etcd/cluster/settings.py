@@ -24,9 +24,9 @@ def settings_for(
     checksums: pulumi.Input[dict[str, str]] | None = None,
     **fields: Any,
 ) -> pulumi.Output[Settings]:
-    """`fields` are those of `Settings` that the platform decides. Each may be an Output.
+    """Assemble the settings. `fields` are those that the platform decides, and may be Outputs.
 
-    `checksums` are those that the guard has learned. The user's own go before them.
+    `checksums` are those that the guard has learned. The user's own override them.
     """
 
     def assemble(known: dict[str, Any]) -> Settings:
@@ -53,7 +53,7 @@ def settings_for(
 def numbered(
     scope: Scope, settings: pulumi.Output[Settings], statuses: StatusSource | None
 ) -> pulumi.Output[Settings]:
-    """With their serial, where the agents read them from a store, which can be put back."""
+    """Add a serial to settings that the agents read from a store, which can be rolled back."""
     if statuses is None or not isinstance(statuses.reader, StoreReader):
         return settings
     serial = Serial(scope.name, settings, statuses, scope.child()).serial
@@ -63,11 +63,11 @@ def numbered(
 
 
 def document(settings: pulumi.Output[Settings]) -> pulumi.Output[str]:
-    """Publish exactly this text: the gate knows the settings by its fingerprint."""
+    """Return the exact text to publish: the gate recognises the settings by its fingerprint."""
     return settings.apply(lambda known: documents.dump(known).decode())
 
 
 def digest(values: pulumi.Output[Any]) -> pulumi.Output[str]:
-    """For `Settings.template`. It is no secret, though some of the values may be."""
+    """Return a digest for `Settings.template`. It is no secret, though some values may be."""
     text = values.apply(lambda known: json.dumps(known, sort_keys=True))
     return pulumi.Output.unsecret(text.apply(lambda known: documents.fingerprint(known.encode())))

@@ -1,4 +1,4 @@
-"""How far each machine has got while the gate waits, and whether it will ever arrive."""
+"""How far each machine has got while the gate waits, and whether waiting longer can help."""
 
 from __future__ import annotations
 
@@ -15,31 +15,38 @@ from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.status import NO_ROUTE, Status
 from pulumi_etcd.resources import kinds
 
-_EVERY = 10.0
+_POLL_INTERVAL = 10.0
 """Seconds between questions to the platform, and before the first."""
-AT_ONCE, RETRIED, NEVER = 0.0, 90.0, math.inf
-"""How long a trouble must last to end the wait. A platform tries again, and a new role or grant
-takes a minute to count."""
-_SHUT_OUT = 45.0
-_LINE = re.compile(r"pulumi-etcd(?:\[\d+\])?: ([^\r\n]*)")
+# The values of `Arrival.patience`.
+AT_ONCE = 0.0
+RETRIED = 90.0
+"""For a trouble that may pass: the platform retries, and a new role or grant takes a minute to take
+effect."""
+NEVER = math.inf
+_STORE_REFUSAL_TIMEOUT = 45.0
+"""Seconds for which the store must refuse a new machine before that ends the wait."""
+_CONSOLE_LINE = re.compile(r"pulumi-etcd(?:\[\d+\])?: ([^\r\n]*)")
 
 
 @dataclass(frozen=True)
 class Arrival:
+    """How far one machine has got before its agent publishes a status."""
+
     name: str
     machine_id: str = ""
     """Empty if the platform has launched nothing."""
     booted: bool = False
     trouble: str = ""
-    """With its fix."""
+    """What is wrong and how to fix it, or ""."""
     patience: float = NEVER
+    """Seconds for which the trouble must last before the gate gives up."""
 
 
 class LaunchReader(Protocol):
-    """One of the readers that `kinds` names."""
+    """Asks a platform how its machines are launching. Each such class has a name in `kinds`."""
 
     def read(self, address: Mapping[str, Any], heard: Collection[str]) -> list[Arrival]:
-        """The machines that are wanted, but for those whose IDs are `heard`."""
+        """Return the machines that should exist, leaving out those whose IDs are in `heard`."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +56,8 @@ class Launches:
 
 
 def from_console(name: str, machine_id: str, console: str) -> Arrival:
-    """Only our last line counts: what came before it is over."""
-    last = (_LINE.findall(console) or [""])[-1]
+    """Judge a machine by our last line on its console. Earlier lines are about past troubles."""
+    last = (_CONSOLE_LINE.findall(console) or [""])[-1]
     if NO_ROUTE in last:
         return Arrival(name, machine_id, True, last[last.index(NO_ROUTE) :], AT_ONCE)
     if last.startswith("boot failed"):
@@ -64,44 +71,56 @@ class Watch:
         self._launches = launches
         self._asked_at = time.monotonic()
         self._arrivals: list[Arrival] = []
-        self._since: dict[str, float] = {}
-        self._blind = ""
+        self._troubled_since: dict[str, float] = {}
+        self._read_error = ""
         self._formed: bool | None = None
 
     def hopeless(self, fresh: Sequence[Status], new: Sequence[Status] = ()) -> str:
-        """Why waiting will not help, or nothing. `new` were published since the wait began."""
+        """Return why waiting will not help, or "".
+
+        `new` has the statuses that were published since the wait began.
+        """
         now = time.monotonic()
-        if self._launches and now - self._asked_at >= _EVERY:
+        if self._launches and now - self._asked_at >= _POLL_INTERVAL:
             self._ask(self._launches, fresh)
-        # An older one may be from before the route was mended.
+        # Only a new status counts here: an older one may be from before the route was repaired.
         for status in (s for s in new if s.stranded and not s.current):
             return f"{status.name}: {status.stranded}"
-        # Only vSphere's agents can say this: they publish beside the store, and its key is fixed.
-        shut_out = [
-            Arrival(s.name, trouble=f"the store refuses it ({s.store_error})", patience=_SHUT_OUT)
+        # Only vSphere's agents can report this, since they publish their statuses outside the
+        # store. Their key to the store is fixed, so waiting does not help.
+        refused = [
+            Arrival(
+                s.name,
+                trouble=f"the store refuses it ({s.store_error})",
+                patience=_STORE_REFUSAL_TIMEOUT,
+            )
             for s in fresh
             if s.store_error
             and not (s.serving or s.generation)
             and "does not answer" not in s.store_error
         ]
-        troubled = {one.name: one for one in (*self._arrivals, *shut_out) if one.trouble}
-        self._since = {name: self._since.get(name, now) for name in troubled}
-        for name, one in troubled.items():
-            if now - self._since[name] >= one.patience:
-                return f"{name}: {one.trouble}"
+        troubled = {
+            arrival.name: arrival for arrival in (*self._arrivals, *refused) if arrival.trouble
+        }
+        self._troubled_since = {name: self._troubled_since.get(name, now) for name in troubled}
+        for name, arrival in troubled.items():
+            if now - self._troubled_since[name] >= arrival.patience:
+                return f"{name}: {arrival.trouble}"
         return ""
 
     def _ask(self, launches: Mapping[str, Any], fresh: Sequence[Status]) -> None:
         reader: LaunchReader = kinds.load(launches["kind"])
         heard = {status.machine_id for status in fresh} - {""}
         try:
-            self._arrivals, self._blind = reader.read(launches["address"], heard), ""
+            self._arrivals = reader.read(launches["address"], heard)
+            self._read_error = ""
         except AgentError as error:
-            self._arrivals, self._blind = [], f"the machines cannot be watched: {error}"
+            self._arrivals = []
+            self._read_error = f"the machines cannot be watched: {error}"
         self._asked_at = time.monotonic()
 
     def describe(self, fresh: Sequence[Status], settings: str, size: int) -> str:
-        """Progress, in words that do not read like a fault unless there is one."""
+        """Return a line of progress, in words that do not read like a fault unless there is one."""
         if self._formed is None:
             self._formed = any(status.serving for status in fresh)
         newest = max((s for s in fresh if s.serving), key=lambda s: s.time, default=None)
@@ -114,10 +133,12 @@ class Watch:
         heard = {status.machine_id for status in fresh}
         stages = {s.name: _stage(s, self._formed) for s in fresh if not s.serving}
         stages |= {
-            one.name: _launch(one) for one in self._arrivals if one.machine_id not in heard - {""}
+            arrival.name: _launch_stage(arrival)
+            for arrival in self._arrivals
+            if arrival.machine_id not in heard - {""}
         }
         parts += [f"{name} {stage}" for name, stage in sorted(stages.items())]
-        return "; ".join([*parts, *filter(None, [self._blind])])
+        return "; ".join([*parts, *filter(None, [self._read_error])])
 
 
 def _stage(status: Status, formed: bool) -> str:
@@ -127,9 +148,16 @@ def _stage(status: Status, formed: bool) -> str:
         return "is catching up" if status.state == "joining" else "is restarting"
     if status.has_disk and status.has_etcd:
         return "has etcd and its disk"
-    return "has its disk" if status.has_disk else "has etcd" if status.has_etcd else "has booted"
+    if status.has_disk:
+        return "has its disk"
+    return "has etcd" if status.has_etcd else "has booted"
 
 
-def _launch(one: Arrival) -> str:
-    stage = "has booted" if one.booted else "is launched" if one.machine_id else "is to be launched"
-    return f"{stage} ({one.trouble})" if one.trouble else stage
+def _launch_stage(arrival: Arrival) -> str:
+    if arrival.booted:
+        stage = "has booted"
+    elif arrival.machine_id:
+        stage = "is launched"
+    else:
+        stage = "is to be launched"
+    return f"{stage} ({arrival.trouble})" if arrival.trouble else stage

@@ -1,7 +1,7 @@
 """Chooses the version of a cluster whose `version` is unset.
 
 A new cluster gets the newest release that can be had. A running one takes one step towards it in
-each `pulumi up`, or stays and says why. Nothing here refuses an `up`.
+each `pulumi up`, or stays and says why. Nothing here makes an `up` fail.
 """
 
 from __future__ import annotations
@@ -29,9 +29,9 @@ _NONE_SERVES = "no member has lately said that it serves"
 class Choice:
     version: str
     remark: str = ""
-    """What the user is told of it."""
+    """What the user is told about the choice, or ""."""
     checksums: dict[str, str] = field(default_factory=dict)
-    """From etcd's own hosts, for the agents."""
+    """The checksums that etcd's own hosts gave, to be passed on to the agents."""
 
 
 @dataclass(frozen=True)
@@ -40,19 +40,19 @@ class Running:
 
     version: str
     statuses: Sequence[Status] | None
-    """None at a preview that does not know yet where they are."""
+    """None during a preview that does not know the store's address yet."""
     clock: AgentClock
-    """It has seen those statuses."""
+    """A clock that has observed those statuses."""
     refusal: Callable[[str], str]
-    """Why the guard would refuse the step to a release, or nothing."""
+    """Returns why the guard would refuse the step to a release, or ""."""
     served_v2: bool
     """Whether `v2_api` is known ever to have been on."""
     failed_step: str
-    """A release that it failed to reach with the same offer, or nothing."""
+    """A release that the cluster failed to reach with the same offer, or ""."""
 
 
 def attempt(offer: Offer) -> str:
-    """Changes with whatever could make a step that failed succeed."""
+    """Return a digest of all that, if changed, could make a failed upgrade succeed."""
     mirror = "" if contains_unknowns(offer.mirror) else offer.mirror
     given = [offer.releases, mirror, offer.checksums, offer.flags]
     return fingerprint(json.dumps(given, sort_keys=True).encode())
@@ -62,7 +62,8 @@ def for_new_cluster(offer: Offer, releases: Releases) -> Choice:
     if not offer.mirror or contains_unknowns(offer.mirror) or not offer.allowed:
         return Choice(offer.fallback)
     passed_over = ""
-    # 3.4 cannot restore unaided, so it is taken only if the settings allow nothing else.
+    # On 3.4 the agents cannot restore by themselves, so it is taken only if the settings
+    # allow nothing else.
     candidates = [release for release in offer.allowed if versions.best([release], offer.checksums)]
     for release in candidates:
         try:
@@ -103,7 +104,7 @@ def for_running_cluster(cluster: Running, offer: Offer, releases: Releases) -> C
 
 
 def after_unfinished_step(reached: str, declared: str, statuses: Sequence[Status]) -> Choice:
-    """An earlier `up` asked for `declared`, and some member still runs `reached`."""
+    """Choose when an earlier `up` asked for `declared`, and some member still runs `reached`."""
     failure = next((f"{s.name}: {s.failure}" for s in statuses if s.failure and not s.paused), "")
     if failure and all(status.version != declared for status in statuses):
         return Choice(
@@ -127,6 +128,7 @@ def _try_again(release: str) -> str:
 
 
 def _against_release(cluster: Running, offer: Offer, release: str) -> str:
+    """Return why the cluster should not move to this release, or ""."""
     if cause := offer.refusals.get(release) or cluster.refusal(release):
         return cause
     if cluster.served_v2 and versions.has_v2(cluster.version) and not versions.has_v2(release):
@@ -138,6 +140,7 @@ def _against_release(cluster: Running, offer: Offer, release: str) -> str:
 
 
 def _against_any_step(cluster: Running, offer: Offer) -> str:
+    """Return why the cluster should not be upgraded now, to any release, or ""."""
     if cluster.failed_step:
         return f"the step to {cluster.failed_step} failed. {_try_again(cluster.failed_step)}"
     if cluster.statuses is None:
@@ -146,13 +149,14 @@ def _against_any_step(cluster: Running, offer: Offer) -> str:
         return "Pulumi cannot read the members' statuses. To upgrade without them, set version"
     if cause := _not_whole(cluster.statuses, int(offer.size), cluster.clock):
         return f"{cause}. A later `pulumi up` upgrades it, once it is whole"
-    ends = [status.certificates_expire for status in cluster.statuses]
-    if any(0 < end < cluster.clock.now() + offer.renew_before for end in ends):
+    expiries = [status.certificates_expire for status in cluster.statuses]
+    if any(0 < expiry < cluster.clock.now() + offer.renew_before for expiry in expiries):
         return "its certificates are due for renewal, which goes first"
     return ""
 
 
 def _not_whole(statuses: Sequence[Status], size: int, clock: AgentClock) -> str:
+    """Return why the cluster does not count as whole, or "" if it does."""
     fresh = {status.name: status for status in statuses if clock.is_fresh(status)}
     serving = [status for status in fresh.values() if status.serving]
     if not serving:

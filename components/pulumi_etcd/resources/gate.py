@@ -19,15 +19,15 @@ from pulumi_etcd.resources.arrivals import Launches, Watch
 from pulumi_etcd.resources.provider import Props, Provider, Resource, fail
 from pulumi_etcd.resources.statuses import StatusSource, read_statuses
 
-_QUIET = 4.0
-"""Seconds between reports of what the gate waits for."""
+_REPORT_INTERVAL = 4.0
+"""The least number of seconds between reports of what the gate waits for."""
 
 
 class ChangeProvider(Provider):
-    """Counts changes and shrinks.
+    """Counts changes and shrinks, so that the gate's inputs differ after each one.
 
-    A gate that fails keeps its old inputs, so by itself it would take a revert for no change, and
-    let the machines of a half-finished growth be deleted while they still vote.
+    A gate that fails keeps its old inputs. Without these counts it would take a revert for no
+    change, and let the machines of a half-finished growth be deleted while they still vote.
     """
 
     def apply(self, olds: Props, news: Props) -> Props:
@@ -39,13 +39,18 @@ class GateProvider(Provider):
     def apply(self, olds: Props, news: Props) -> Props:
         if not news["wait"] and news["shrinks"] == olds.get("shrinks", 0):
             return {**news, "members": []}
-        owner, size, told = news["owner"], int(news["size"]), time.monotonic()
-        deadline, said, watch = told + news["timeout"], "", Watch(news.get("launches"))
+        owner = news["owner"]
+        size = int(news["size"])
+        printed_at = time.monotonic()
+        deadline = printed_at + news["timeout"]
+        printed = ""
+        watch = Watch(news.get("launches"))
         clock = AgentClock()
         while True:
-            state, fresh = self._look(news, clock)
+            state, fresh = self._read_progress(news, clock)
             if state.done:
-                if said:  # Pulumi repeats these lines at its end, and the last must be true then.
+                # Pulumi repeats the printed lines when it ends, so the last must still be true.
+                if printed:
                     print(f"{owner}: {state.reason}", file=sys.stderr, flush=True)
                 return {**news, "members": _members(fresh)}
             if state.failed:
@@ -60,14 +65,14 @@ class GateProvider(Provider):
                     f"({line}). The agents keep trying: run `pulumi up` to wait again, or raise "
                     "timeout."
                 )
-            if line != said and time.monotonic() - told > _QUIET:
+            if line != printed and time.monotonic() - printed_at > _REPORT_INTERVAL:
                 # Pulumi shows what a provider prints.
                 print(f"{owner}: {line}", file=sys.stderr, flush=True)
-                said, told = line, time.monotonic()
+                printed, printed_at = line, time.monotonic()
             time.sleep(news["reader"]["poll"])
 
-    def _look(self, props: Props, clock: AgentClock) -> tuple[Progress, list[Status]]:
-        """How far the agents have got, and their fresh statuses."""
+    def _read_progress(self, props: Props, clock: AgentClock) -> tuple[Progress, list[Status]]:
+        """Return how far the agents have got, and their fresh statuses."""
         try:
             statuses = read_statuses(props, clock)
         except AgentError as error:
@@ -94,7 +99,7 @@ class Change(Resource):
 
 
 class Gate(Resource):
-    """Make it depend on the published settings and on the machines.
+    """Waits for the agents. Make it depend on the published settings and on the machines.
 
     `settings` is the published text. A change of `triggers` makes it wait again, as for a new disk
     or machine that the settings do not mention. `template` is `Settings.template`.
@@ -103,7 +108,7 @@ class Gate(Resource):
     members: pulumi.Output[list[dict[str, str]]]
     """The `name`, `client_url` and `address` of each voter, if the gate waited."""
     serial: pulumi.Output[float]
-    """Rises with every change that has passed."""
+    """Rises with every change that has passed the gate."""
 
     def __init__(
         self,
@@ -120,7 +125,8 @@ class Gate(Resource):
             pulumi.Output.from_input(settings).apply(lambda s: documents.fingerprint(s.encode()))
         )
         target = {"name": spec.name, "settings": fingerprint, "size": spec.size}
-        # The settings are often unknown at preview. These tell its reader what kind of roll comes.
+        # The settings are often unknown at preview. These two inputs show whoever reads the preview
+        # whether machines will be replaced or etcd restarted.
         restarts = json.dumps([spec.flags, spec.client_domain], sort_keys=True)
         rolls = {"template": template, "etcd": documents.fingerprint(restarts.encode())}
         change = Change(

@@ -30,6 +30,8 @@ from pulumi_etcd.resources.versioning import choose_version
 
 @dataclass(frozen=True)
 class Fixed:
+    """A value that cannot change once the cluster exists, and the reason."""
+
     value: pulumi.Input[Any]
     """Plain data: text, numbers, lists and mappings."""
     reason: str = "that would replace the members' disks"
@@ -42,12 +44,13 @@ class GuardProvider(Provider):
         version = choose_version(olds, news, statuses, clock)
         problems = [("version", f"{version.refusal}.")] if version.refusal else []
         origin, refusal = seeding.judge(olds, news, statuses)
-        problems += [("seed", refusal)] if refusal else []
-        problems += _changes(olds, news)
+        if refusal:
+            problems.append(("seed", refusal))
+        problems += _forbidden_changes(olds, news)
         for remark in version.remarks:
-            # Pulumi shows what a provider prints. As an output it would be unknown at preview.
+            # Pulumi shows what a provider prints, whereas an output would be unknown at preview.
             print(f"warning: {news['owner']}: {sentence(remark)}", file=sys.stderr, flush=True)
-        # Another offer is no change to a cluster that keeps its version.
+        # The offer is not stored, or a new one would show as a change though the version stays.
         kept = {key: value for key, value in news.items() if key != "offer"}
         return dynamic.CheckResult(
             {**kept, **version.state, "origin": origin},
@@ -66,7 +69,9 @@ class GuardProvider(Provider):
         return [status for status in statuses if newest - status.time < STALE]
 
 
-def _changes(olds: Props, news: Props) -> list[tuple[str, str]]:
+def _forbidden_changes(olds: Props, news: Props) -> list[tuple[str, str]]:
+    """Return the key and the error message of each change that the cluster cannot take."""
+
     def pairs(kind: str) -> list[tuple[str, Any, Any]]:
         # A value that is unknown at preview is checked again, before anything uses it.
         return [
@@ -106,16 +111,17 @@ def _changes(olds: Props, news: Props) -> list[tuple[str, str]]:
 
 
 class Guard(Resource):
-    """Whatever a guarded value shapes must depend on this resource.
+    """Every resource that is made from a guarded value must depend on this one.
 
-    A key of `fixed` or `grow_only` is compared only while it is present, so there can be one for
-    each member. `statuses` must not depend on the machines, since they depend on the guard.
+    A key of `fixed` or `grow_only` is compared only while it is present, so each member can have
+    its own. `statuses` must not depend on the machines, since they depend on the guard.
     """
 
     version: pulumi.Output[str]
     """The version to run: the one asked for, or else the one that `following` chooses."""
     checksums: pulumi.Output[dict[str, str]]
-    """What etcd's own hosts gave for the releases that it chose, by archive name."""
+    """The checksums that etcd's own hosts gave for releases that the guard chose, by archive
+    name."""
     origin: pulumi.Output[str | None]
     """The `Seed.identity` from which the cluster was created, or will be."""
 
@@ -131,7 +137,8 @@ class Guard(Resource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         name = f"{spec.name}-guard"
-        fixed, grow_only = fixed or {}, grow_only or {}
+        fixed = fixed or {}
+        grow_only = grow_only or {}
         offer = offer_for(spec, at_hand)
         inputs = {
             "name": name,
@@ -141,7 +148,7 @@ class Guard(Resource):
             "auth": spec.auth is not None,
             "v2_api": "enable-v2" in spec.flags,
             **(statuses.inputs if statuses else {"address": {}}),
-            # As JSON, because the engine drops nulls and turns whole numbers into floats.
+            # These go as JSON, because the engine drops nulls and turns whole numbers into floats.
             "fixed": {key: pulumi.Output.json_dumps(item.value) for key, item in fixed.items()},
             "reasons": {key: item.reason for key, item in fixed.items()},
             "growOnly": {key: pulumi.Output.json_dumps(size) for key, size in grow_only.items()},

@@ -1,4 +1,7 @@
-"""The code behind each name that a stack's state holds. Neither a name nor `load` may move."""
+"""Maps each name that a stack's state holds to the class behind it.
+
+States store these names and refer to `load`, so neither may be renamed or moved.
+"""
 
 from __future__ import annotations
 
@@ -38,8 +41,11 @@ _PATHS = {
 
 
 def load(kind: str) -> Any:
-    """It imports only that platform, whose libraries may be the only ones installed."""
-    # The package comes first, or threads that want two of its modules lock each other out.
+    """Make an instance of the class of that kind.
+
+    It imports only that class's platform, whose libraries may be the only ones installed.
+    """
+    # Import the package first. Otherwise threads that import two of its modules can deadlock.
     pkgutil.resolve_name(f"pulumi_etcd.{_PATHS[kind].partition('.')[0]}:")
     return pkgutil.resolve_name(f"pulumi_etcd.{_PATHS[kind]}")()
 

@@ -19,15 +19,16 @@ from pulumi_etcd.arguments.spec import Spec
 @dataclass(frozen=True)
 class Offer:
     releases: list[str]
-    """Newest first."""
+    """The candidate releases, newest first."""
     refusals: dict[str, str]
-    """Why the settings rule out some of those."""
+    """For each release that the settings rule out, the reason."""
     fallback: str
     """What a new cluster runs if nothing is known of what its mirror holds."""
     at_hand: list[str]
     """The releases that need no download."""
     may_download: bool
-    """False where `local` has builds at hand and no mirror."""
+    """False if the members run on this computer, which has a suitable build, and no mirror is
+    set."""
     runs_here: bool
     """Whether the members run on this computer, and so need the archive for its system."""
     mirror: Any
@@ -43,21 +44,23 @@ class Offer:
 
 
 def offer_for(spec: Spec, at_hand: Iterable[str] | None = None) -> Offer:
-    """`at_hand` is None unless the members run on this computer."""
+    """Make the offer. `at_hand` lists the releases on this computer, if the members run on it."""
     has_mirror = not isinstance(spec.mirror, str) or bool(spec.mirror)
     builds = _supported(at_hand or (), spec)
-    vouched = _supported(re.findall(r"etcd-v([\d.]+)-", " ".join(spec.checksums)), spec)
-    # A mirror may hold only older releases, which the table of checksums can still vouch for.
+    with_checksums = _supported(re.findall(r"etcd-v([\d.]+)-", " ".join(spec.checksums)), spec)
+    # A mirror may hold only older releases, so offer those in our table of checksums too.
     listed = checksums.newest_listed() if has_mirror else []
-    releases = _supported([*map(str, versions.NEWEST), *builds, *vouched, *listed], spec)
+    releases = _supported([*map(str, versions.NEWEST), *builds, *with_checksums, *listed], spec)
     refusals = {release: why for release in releases if (why := spec.refusal_of(release))}
 
-    def best(some: list[str]) -> str:
-        return versions.best((one for one in some if one not in refusals), spec.checksums)
+    def best(candidates: list[str]) -> str:
+        return versions.best(
+            (candidate for candidate in candidates if candidate not in refusals), spec.checksums
+        )
 
     if has_mirror:
-        # Whoever vouches for some archives has a mirror that may hold no others.
-        fallback = next((r for r in vouched if r not in refusals), best(builds))
+        # If the user gives checksums for some archives, the mirror may hold no others.
+        fallback = next((r for r in with_checksums if r not in refusals), best(builds))
     else:
         fallback = best(builds)
     newest = next((r for r in releases if r not in refusals), str(versions.DEFAULT))
@@ -77,7 +80,7 @@ def offer_for(spec: Spec, at_hand: Iterable[str] | None = None) -> Offer:
 
 
 def _supported(releases: Iterable[str], spec: Spec) -> list[str]:
-    """Those that a cluster may run, newest first."""
+    """Return the releases that a cluster may run, newest first."""
     found = set()
     for release in releases:
         with contextlib.suppress(ValueError):

@@ -1,4 +1,4 @@
-"""What each of our resources is: a `Resource` of plain inputs, and a `Provider` with no state."""
+"""The base classes of our resources: a `Resource` of plain inputs, and a stateless `Provider`."""
 
 from __future__ import annotations
 
@@ -13,16 +13,17 @@ from pulumi_etcd.resources import kinds
 
 Props = dict[str, Any]
 CARRIER: ContextVar[pulumi.ResourceOptions] = ContextVar("carrier")
-"""Set in the plugin's process: the options that lead the engine back to it."""
+"""The options that make Pulumi's engine hand a resource to the plugin. It is set only in the
+plugin's process."""
 
 
 class Provider(dynamic.ResourceProvider):
-    """By itself it makes nothing, and only keeps the inputs in the state."""
+    """This base class creates nothing, and only keeps the inputs in the state."""
 
     serialize_as_secret_always = False
 
     def apply(self, olds: Props, news: Props) -> Props:
-        """Do what a creation or an update takes, and give the outputs. At first `olds` is empty."""
+        """Create or update the resource, and return its outputs. On creation `olds` is empty."""
         return dict(news)
 
     def create(self, props: Props) -> dynamic.CreateResult:
@@ -32,20 +33,21 @@ class Provider(dynamic.ResourceProvider):
         return dynamic.UpdateResult(self.apply(olds, news))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The pickle in the state names no module but `kinds`."""
+        """Pickle it by its kind, so that the state names no module but `kinds`."""
         return kinds.load, (kinds.name_of(self),)
 
 
 class Resource(dynamic.Resource):
-    """A dynamic resource in a Python program, and the plugin's own in any other."""
+    """A dynamic resource in a Python program, and a resource of the plugin in other languages."""
 
     def __init__(
         self, provider: Provider, name: str, inputs: Props, opts: pulumi.ResourceOptions | None
     ) -> None:
-        kind, merge = kinds.name_of(provider), pulumi.ResourceOptions.merge
+        kind = kinds.name_of(provider)
+        merge = pulumi.ResourceOptions.merge
         self._resource_type_name = f"dynamic/etcd:{kind}"  # type: ignore[misc]
         if CARRIER.get(None) is None:
-            # An older pickle loads the same code, so it is no reason for an update.
+            # Any pickle of this provider loads the same code, so a changed one needs no update.
             kept = pulumi.ResourceOptions(ignore_changes=["__provider"])
             super().__init__(provider, name, dict(inputs), merge(opts, kept))
         else:

@@ -16,7 +16,7 @@ from pulumi_etcd.resources.statuses import StoreReader
 T = TypeVar("T")
 
 ETCD_HOSTS = "PULUMI_ETCD_RELEASE_URLS"
-"""While this variable is set, its URLs stand for etcd's own hosts on this computer."""
+"""While this variable is set, this computer uses its URLs in place of etcd's own hosts."""
 
 
 class Unavailable(Exception):
@@ -24,7 +24,7 @@ class Unavailable(Exception):
 
 
 class Releases:
-    """`login` opens the cluster's store, and so may open a mirror that is a bucket."""
+    """Checks releases. `login` opens the cluster's store, and also a mirror that is a bucket."""
 
     def __init__(self, offer: Offer, login: Mapping[str, Any]) -> None:
         self._offer, self._login = offer, login
@@ -33,9 +33,10 @@ class Releases:
         """The hosts that gave no answer. Asking again would only make the preview wait."""
 
     def verify(self, release: str, running: str = "") -> dict[str, str]:
-        """Raise `Unavailable`, or give the checksums that the agents must be told.
+        """Check a release's archives, and return the checksums that the agents must be told.
 
-        Without those an agent would believe the mirror's own SHA256SUMS.
+        Without those, an agent would trust the mirror's own SHA256SUMS. It raises `Unavailable` if
+        an archive cannot be downloaded or verified.
         """
         if release in self._offer.at_hand:
             return {}
@@ -47,7 +48,7 @@ class Releases:
         for name in self._needed(release, running):
             expected = self._offer.checksums.get(name) or checksums.of(name)
             if not expected:
-                expected = learned[name] = self._published(release, name)
+                expected = learned[name] = self._official_checksum(release, name)
             found = self._from_source(release, name, _sha256)
             if found != expected.lower():
                 raise Unavailable(
@@ -57,7 +58,7 @@ class Releases:
         return learned
 
     def holds(self, release: str) -> bool:
-        """Whether it can be downloaded at all, whoever vouches for it."""
+        """Return whether the release can be downloaded at all, without checking its checksum."""
         return any(self._holds(release, name) for name in self._names(release))
 
     def _names(self, release: str) -> list[str]:
@@ -66,13 +67,20 @@ class Releases:
         return [f"etcd-v{release}-linux-{processor}.tar.gz" for processor in ("amd64", "arm64")]
 
     def _needed(self, release: str, running: str) -> list[str]:
-        """The archives that machines may ask for. Only a mirror shows which processor they have."""
+        """Return the names of the archives that the machines may ask for.
+
+        Their processor is not known here. With a mirror, it is taken to be any for which the mirror
+        has the running release, or failing that the new one. Otherwise only the first archive is
+        checked.
+        """
         names = self._names(release)
         if not self._offer.mirror or len(names) == 1:
             return names[:1]
-        for model in filter(None, (running, release)):
-            pairs = zip(names, self._names(model), strict=True)
-            if needed := [name for name, like in pairs if self._holds(model, like)]:
+        for reference in filter(None, (running, release)):
+            pairs = zip(names, self._names(reference), strict=True)
+            if needed := [
+                name for name, counterpart in pairs if self._holds(reference, counterpart)
+            ]:
                 return needed
         return names[:1]
 
@@ -96,19 +104,19 @@ class Releases:
             "if only the machines can reach it"
         )
 
-    def _published(self, release: str, name: str) -> str:
-        """The checksum that etcd's own hosts give."""
+    def _official_checksum(self, release: str, name: str) -> str:
+        """Return the checksum that etcd's own hosts give, or raise `Unavailable`."""
         failures = []
         for host in self._official:
             try:
                 return install.listed(f"{host}/v{release}", name, self._read)
             except AgentError as error:
                 failures.append(str(error))
-        # That the archive is missing is the more useful thing to hear.
+        # If the archive is missing too, raise that instead: it is the more useful error.
         self._from_source(release, name, lambda chunks: next(chunks, b""))
         raise Unavailable(
-            f"etcd's own hosts give no checksum for {name} ({'; '.join(failures)}), and a mirror "
-            "cannot vouch for itself. Give its SHA-256 in checksums"
+            f"etcd's own hosts give no checksum for {name} ({'; '.join(failures)}), and a mirror's "
+            "own checksums are not trusted. Give its SHA-256 in checksums"
         )
 
     def _read(self, url: str) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""The guard's judgement of `seed`, which depends on whether the cluster has been created."""
+"""How the guard checks `seed`, which depends on whether the cluster has been created."""
 
 from __future__ import annotations
 
@@ -16,9 +16,11 @@ WHICH = (
     "seed has auth on, and auth is not declared. To keep it on, give each client its rights in "
     f"auth. To turn it off, set auth to false. Do one of those, {OR_REMOVE}."
 )
+"""The error for a seed that has auth on, when the user has not said whether to keep it on."""
 
 
 def inputs(spec: Spec) -> Props:
+    """Return the guard's inputs that describe the seed."""
     seed = spec.seed
     undecided = bool(seed and seed.had_auth and not seed.auth_off and spec.auth is None)
     given = seed or spec.seed_store
@@ -26,7 +28,10 @@ def inputs(spec: Spec) -> Props:
 
 
 def judge(olds: Props, news: Props, statuses: Callable[[], list[Status]]) -> tuple[str, str]:
-    """The seed that the cluster has or will have come from, and why the new one is refused."""
+    """Return the identity of the seed that the cluster started or will start from, and a refusal.
+
+    The refusal says why the new seed cannot be used, or is "".
+    """
     seed, undecided = news.get("seed", ""), news.get("seedAuth", False)
     olds = migrations.guard_inputs(olds, news)
     origin = olds.get("origin", "")
@@ -34,8 +39,10 @@ def judge(olds: Props, news: Props, statuses: Callable[[], list[Status]]) -> tup
         return origin, ""
     if any(status.generation for status in statuses()):
         return origin, ""
-    unseen = bool(olds) and "reader" not in news
-    return origin if unseen else seed, WHICH if undecided else ""
+    # If Pulumi cannot read the statuses, a cluster that has state may have been created already.
+    may_exist = bool(olds) and "reader" not in news
+    refusal = WHICH if undecided else ""
+    return (origin if may_exist else seed), refusal
 
 
 def warn_if_ignored(spec: Spec, origin: str | None, guard: pulumi.Resource) -> None:

@@ -1,4 +1,4 @@
-"""Numbers the settings, so that agents can tell a change from a store that was put back.
+"""Numbers the settings, so that agents can tell a change from a store that was rolled back.
 
 It also notices a store that does not hold what was last published. The next number then makes the
 settings differ, and so every platform publishes them again.
@@ -22,8 +22,9 @@ from pulumi_etcd.resources import kinds
 from pulumi_etcd.resources.provider import Props, Provider, Resource
 from pulumi_etcd.resources.statuses import StatusSource, StoreReader
 
-_HIGHEST = 2**52
-"""Pulumi's numbers are floats, which cannot count on from much more. No `up` wrote such."""
+_SERIAL_LIMIT = 2**52
+"""A status that reports this serial or more is ignored. No `up` writes one so high, and Pulumi's
+numbers are floats, which cannot count much further."""
 
 
 class SerialProvider(Provider):
@@ -32,24 +33,25 @@ class SerialProvider(Provider):
 
 
 def _serial(olds: Props, news: Props) -> int:
+    """Return the last serial if nothing has changed, and otherwise one above all that are known."""
     last = int(olds.get("serial", 0))
     same = bool(olds) and olds["digest"] == news["digest"]
     if not contains_unknowns(news["address"]):
         with contextlib.suppress(AgentError):
-            stored, digest, reported = _look(news)
+            stored, digest, reported = _read_store(news)
             if same and (stored, digest) == (last, news["digest"]) and reported <= last:
                 return last
             if highest := max(last, stored, reported):
                 return highest + 1
-    # With nothing to go by, the clock is above whatever an earlier stack has counted to.
+    # With no serial from the store, use the time: it is above what an earlier stack counted to.
     return last if same else max(last + 1, int(time.time()))
 
 
-def _look(props: Props) -> tuple[int, str, int]:
-    """The stored settings' serial, their digest without it, and the highest that agents have."""
+def _read_store(props: Props) -> tuple[int, str, int]:
+    """Return the stored settings' serial, their digest without it, and the agents' top serial."""
     reader: StoreReader = kinds.load(props["reader"]["kind"])
     claimed = (status.serial for status in reader.read(props["address"]))
-    reported = max((serial for serial in claimed if serial < _HIGHEST), default=0)
+    reported = max((serial for serial in claimed if serial < _SERIAL_LIMIT), default=0)
     found = reader.open(props["address"]).read(SETTINGS)
     try:
         stored = documents.load(Settings, found.data if found else b"")
@@ -69,6 +71,7 @@ class Serial(Resource):
         store: StatusSource,
         opts: pulumi.ResourceOptions,
     ) -> None:
-        name, digest = f"{cluster}-serial", pulumi.Output.unsecret(settings.apply(documents.digest))
+        name = f"{cluster}-serial"
+        digest = pulumi.Output.unsecret(settings.apply(documents.digest))
         inputs = {"name": name, "digest": digest, **store.inputs, "serial": None}
         super().__init__(SerialProvider(), name, inputs, opts)

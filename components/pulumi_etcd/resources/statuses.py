@@ -17,17 +17,17 @@ from pulumi_etcd.resources.agent_clock import AgentClock
 
 
 class StatusReader(Protocol):
-    """One of the readers that `kinds` names."""
+    """Reads the agents' statuses. Each class that does so has a name in `kinds`."""
 
     poll: float
     """Seconds between the gate's reads."""
 
     def read(self, address: Mapping[str, Any]) -> list[Status]:
-        """Every status that is published, or `AgentError` if they cannot be read."""
+        """Return every published status, or raise `AgentError` if they cannot be read."""
 
 
 class StoreReader:
-    """Reads the store at `address["url"]`, with the provider's settings that it has."""
+    """Reads the store at `address["url"]`, logging in with any provider settings in `address`."""
 
     def __init__(self, poll: float = 2.0) -> None:
         self.poll = poll
@@ -46,7 +46,7 @@ def _read_all(store: Store) -> list[Status]:
     names = [[name] for name in statuses.published(store)]
     with ThreadPoolExecutor(16) as pool:
         found = pool.map(statuses.read_statuses, [store] * len(names), names)
-        return [status for some in found for status in some]
+        return [status for batch in found for status in batch]
 
 
 def read_with_clock(
@@ -67,7 +67,7 @@ def read_with_clock(
 class StatusSource:
     reader: StatusReader
     address: Mapping[str, pulumi.Input[Any]]
-    """What the reader is given, once it is known. Mark any secret in it as one."""
+    """The argument of the reader's `read`, once it is known. Mark any secret in it as secret."""
 
     @classmethod
     def store(cls, url: pulumi.Input[str], poll: float = 2.0) -> StatusSource:
@@ -75,7 +75,7 @@ class StatusSource:
 
     @property
     def inputs(self) -> dict[str, Any]:
-        """What `read_statuses` needs among a resource's inputs."""
+        """The inputs that a resource needs so that its provider can call `read_statuses`."""
         reader = {"format": 1, "kind": kinds.name_of(self.reader), "poll": self.reader.poll}
         return {"reader": reader, "address": dict(self.address)}
 

@@ -1,12 +1,12 @@
-"""The guard's judgement of `version`, and what it keeps in the state for the next one.
+"""How the guard checks or chooses `version`, and what it keeps in the state for the next time.
 
 | key | what it holds |
 |---|---|
 | `version` | the version that the agents are told to run |
-| `reached` | the version that the members ran when that last changed |
-| `checksums` | what etcd's own hosts gave for the releases that the cluster followed |
-| `step` | the last step that it took by itself, and `following.attempt` at that time |
-| `servedV2` | true once `v2_api` has been turned off again |
+| `reached` | the version that the members ran when `version` last changed |
+| `checksums` | the checksums that etcd's own hosts gave for releases chosen automatically |
+| `step` | the last automatic upgrade: its target, and `following.attempt` at that time |
+| `servedV2` | true once `v2_api` has been on and then turned off |
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ Statuses = Callable[[], list[Status]]
 class Judgement:
     state: Props
     refusal: str = ""
-    """Why the version that was asked for cannot follow the one that runs."""
+    """Why the version that was asked for cannot follow the one that runs, or ""."""
     remarks: Sequence[str] = ()
 
 
@@ -49,7 +49,7 @@ def choose_version(olds: Props, news: Props, statuses: Statuses, clock: AgentClo
         state["servedV2"] = True
     wanted = news["requested"]
     if not wanted:
-        return _unset(olds, news, statuses, clock, state)
+        return _choose_while_unset(olds, news, statuses, clock, state)
     if wanted == olds.get("requested"):
         return Judgement(state)
     reached = _reached(olds, statuses())
@@ -57,7 +57,7 @@ def choose_version(olds: Props, news: Props, statuses: Statuses, clock: AgentClo
     return Judgement({**state, "version": wanted, "reached": reached}, refusal)
 
 
-def _unset(
+def _choose_while_unset(
     olds: Props, news: Props, statuses: Statuses, clock: AgentClock, state: Props
 ) -> Judgement:
     was_unset = olds.get("requested") == ""
@@ -66,21 +66,24 @@ def _unset(
     if was_unset and os.environ.get(following.HOLD_VERSION):
         choice = Choice(olds["version"])
     else:
-        offer, reached = Offer(**news["offer"]), _reached(olds, statuses())
+        offer = Offer(**news["offer"])
+        reached = _reached(olds, statuses())
         releases = Releases(offer, news["address"])
         if not reached:
             choice = following.for_new_cluster(offer, releases)
         elif was_unset and versions.parse(reached) < versions.parse(olds["version"]):
             choice = following.after_unfinished_step(reached, olds["version"], statuses())
         elif not olds or os.environ.get(following.HOLD_VERSION):
-            # Members with no state have outlived a `destroy`, and first come back as they were.
+            # Members that have no Pulumi state have outlived a `destroy`. They first come back
+            # on the version that they ran.
             choice = Choice(reached)
         else:
-            cluster = _running(olds, news, statuses(), clock, reached, offer)
+            cluster = _running_cluster(olds, news, statuses(), clock, reached, offer)
             choice = following.for_running_cluster(cluster, offer, releases)
             if choice.version != reached:
                 state["step"] = {"to": choice.version, "attempt": following.attempt(offer)}
-        # Noting only that a step has ended would make the next preview show a change.
+        # Update `reached` only along with another change. By itself, after a finished upgrade,
+        # it would make the next preview show a change.
         if not was_unset or choice.version != olds["version"]:
             state["reached"] = reached
     state |= {"version": choice.version, "checksums": state["checksums"] | choice.checksums}
@@ -88,7 +91,7 @@ def _unset(
     return Judgement(state, remarks=list(filter(None, remarks)))
 
 
-def _running(
+def _running_cluster(
     olds: Props, news: Props, statuses: list[Status], clock: AgentClock, reached: str, offer: Offer
 ) -> following.Running:
     step = olds.get("step")
@@ -108,10 +111,11 @@ def _running(
 
 
 def _reached(olds: Props, statuses: list[Status]) -> str:
-    """The oldest version that a member runs, or nothing if the cluster has yet to form.
+    """Return the oldest version that a member runs, or "" if the cluster has yet to form.
 
-    An `up` that failed leaves a declared version which the members never reached, and only they
-    can tell. With no state they may still exist: `destroy` keeps their data.
+    The statuses come before the state, since an `up` that failed leaves a declared version which
+    the members never reached. Members may exist even with no state, because `destroy` keeps their
+    data.
     """
     known = olds.get("reached", "")
     running = {s.version for s in statuses if s.version and (s.serving or not known)}
@@ -123,6 +127,7 @@ def _reached(olds: Props, statuses: list[Status]) -> str:
 
 
 def _refusal(olds: Props, news: Props, reached: str, version: str) -> str:
+    """Return why the cluster cannot go from `reached` to `version`, or ""."""
     refusal = versions.step_error(reached, version, olds.get("v2_api", False))
     auth = olds.get("auth") or news["auth"]
     if not refusal and auth and versions.minor(reached) < (3, 5) <= versions.minor(version):

@@ -23,7 +23,7 @@ from pulumi_etcd.store import logins
 
 _FILES = {"aws_config_files": "config_file", "aws_credentials_files": "credentials_file"}
 _DENIED = ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
-_PATIENCE = botocore.config.Config(
+_CLIENT_CONFIG = botocore.config.Config(
     connect_timeout=10, read_timeout=30, retries={"mode": "standard"}
 )
 _lock = threading.RLock()
@@ -38,7 +38,7 @@ class Refused(PlatformError):
 
 @contextlib.contextmanager
 def calling() -> Iterator[None]:
-    """Makes botocore's failures `PlatformError`s."""
+    """Turn botocore's failures into `PlatformError`s."""
     try:
         yield
     except ClientError as error:
@@ -48,7 +48,7 @@ def calling() -> Iterator[None]:
 
 
 def client(login: Mapping[str, Any], service: str) -> Any:
-    """For `login["region"]`. Use it while `calling`."""
+    """Return a botocore client for `login["region"]`. Call its methods inside `calling()`."""
     with _lock:
         return _client(_session_of(login), service)
 
@@ -77,18 +77,22 @@ def _session_of(login: Mapping[str, Any]) -> Any:
 
 @functools.cache
 def _client(session: Any, service: str) -> Any:
-    return session.create_client(service, config=_PATIENCE)
+    return session.create_client(service, config=_CLIENT_CONFIG)
 
 
 @functools.cache
 def _session(settings: str, region: str | None, _variables: object) -> Any:
-    """Kept, or each of the gate's looks would assume its role anew."""
+    """Make a session. It is cached, or each of the gate's reads would assume the role again.
+
+    `_variables` is only part of the cache's key, so that a change of environment makes a new
+    session.
+    """
     given = json.loads(settings)
 
     def blank() -> Any:
         session = botocore.session.Session(profile=given.get("aws_profile"))
         for key, variable in _FILES.items():
-            # botocore reads one of each. To the provider, the last one counts the most.
+            # botocore reads only one file of each kind. Keep the last, which the provider prefers.
             for file in logins.listed(given.get(key)):
                 session.set_config_variable(variable, os.path.expanduser(file))
         if region:
@@ -114,7 +118,10 @@ def _session(settings: str, region: str | None, _variables: object) -> Any:
 
 
 def _fetcher(source: Any, role: Mapping[str, Any]) -> Any:
-    """A role's trust policy may ask for any of these."""
+    """Return a fetcher of a role's credentials.
+
+    It passes on the session name, external ID and tags, which the role's trust policy may require.
+    """
     extra: dict[str, Any] = {"RoleSessionName": role.get("sessionname", "pulumi-etcd")}
     if token := role.get("webidentitytoken") or role.get("webidentitytokenfile"):
         inline = "webidentitytoken" in role

@@ -17,7 +17,7 @@ from pulumi_etcd.store.urls import open_store
 
 
 def at_hand() -> list[str]:
-    """The versions that set-up could get."""
+    """Return the versions of etcd that are already unpacked on this computer."""
     return [folder.name for folder in _releases()]
 
 
@@ -30,7 +30,7 @@ def provide(version: str, binaries: Path) -> None:
         target.unlink()
     candidates = [folder for folder in _releases() if folder.name == version] + _on_path()
     for folder in candidates:
-        if _holds(folder, version):
+        if _is_complete(folder, version):
             target.symlink_to(folder)
             return
 
@@ -41,17 +41,21 @@ def _on_path() -> list[Path]:
 
 
 def _releases() -> list[Path]:
-    """For a Pulumi program, whose folder is trusted: its `.tools/etcd` counts too."""
-    return _within(Path(".tools/etcd").resolve())
+    """Return the folders of etcd versions, including those in the project's `.tools/etcd`.
+
+    It is only for a Pulumi program, whose own folder is trusted.
+    """
+    return _version_folders(Path(".tools/etcd").resolve())
 
 
-def _within(*folders: Path) -> list[Path]:
-    """The folders that are named by a version: in these, and beside the etcd on PATH."""
-    every = [*folders, *(folder.parent for folder in _on_path())]
-    return [etcd.parent for folder in every for etcd in sorted(folder.glob("3.*/etcd"))]
+def _version_folders(*folders: Path) -> list[Path]:
+    """Return the folders named after a version, in these folders and beside the etcd on PATH."""
+    parents = [*folders, *(folder.parent for folder in _on_path())]
+    return [etcd.parent for folder in parents for etcd in sorted(folder.glob("3.*/etcd"))]
 
 
-def _holds(folder: Path, version: str) -> bool:
+def _is_complete(folder: Path, version: str) -> bool:
+    """Return whether the folder has a working etcd of that version, and its tools."""
     # Restores need etcdutl, which 3.4 does not have.
     needed = ("etcdctl",) if versions.parse(version).minor < (3, 5) else ("etcdctl", "etcdutl")
     try:
@@ -62,9 +66,10 @@ def _holds(folder: Path, version: str) -> bool:
 
 
 def replayers(downloads: Downloads, *folders: Path) -> rebuilding.Tools:
-    """Finds an etcd of the minor version asked for, in these folders too, or downloads one.
+    """Return a function that finds an etcd of a given minor version, or downloads one.
 
-    Never one under the current folder: the command may be run in anybody's checkout.
+    It looks in `folders`, in the user's cache and beside the etcd on PATH. It never looks in the
+    current folder's `.tools`, since the command may be run in anybody's checkout.
     """
 
     def fetch(url: str) -> Iterator[bytes]:
@@ -73,11 +78,11 @@ def replayers(downloads: Downloads, *folders: Path) -> rebuilding.Tools:
 
     def tools(written_by: str) -> Path:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pulumi-etcd/etcd")
-        found = {folder.name: folder for folder in _within(*folders, cache)}
-        whole = [version for version, folder in found.items() if _holds(folder, version)]
+        found = {folder.name: folder for folder in _version_folders(*folders, cache)}
+        complete = [version for version, folder in found.items() if _is_complete(folder, version)]
         version = rebuilding.version_for(
-            written_by, sorted(whole, key=versions.parse, reverse=True)
+            written_by, sorted(complete, key=versions.parse, reverse=True)
         )
-        return found[version] if version in whole else install(version, cache, downloads, fetch)
+        return found[version] if version in complete else install(version, cache, downloads, fetch)
 
     return tools

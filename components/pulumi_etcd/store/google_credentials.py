@@ -32,7 +32,11 @@ _lock = threading.Lock()
 
 
 def access_token(login: Mapping[str, Any], renew: bool) -> str:
-    """The provider's settings come first, then its variables, then the default credentials."""
+    """Return an access token.
+
+    The provider's settings come first, then its environment variables, then the default
+    credentials.
+    """
     token, given = login.get("gcp_access_token"), login.get("gcp_credentials")
     if not (token or given):
         token, given = os.getenv("GOOGLE_OAUTH_ACCESS_TOKEN"), os.getenv("GOOGLE_CREDENTIALS")
@@ -73,7 +77,10 @@ def _credentials(token: str | None, given: str | None, account: str | None, dele
 
 
 def _load(info: Any) -> Any:
-    """Each kind of file that the provider takes. google-auth has deprecated its loader of all."""
+    """Load any kind of credentials file that the provider takes.
+
+    Each kind has its own case, since google-auth has deprecated its general loader.
+    """
     load: Any
     match info:
         case {"type": "service_account"}:

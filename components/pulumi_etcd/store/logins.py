@@ -1,4 +1,4 @@
-"""The settings with which a cloud's provider logs in, and so with which we do.
+"""The settings with which a cloud's provider logs in. We log in to the store with the same.
 
 Each table maps a key of a resource's `address` to the provider's config key.
 """
@@ -27,9 +27,10 @@ GCP = {
 SECRET = frozenset(
     ("accessKey", "secretKey", "token", "assumeRoleWithWebIdentity", "accessToken", "credentials")
 ) | {"password"}
+"""The config keys whose values are secret."""
 
 
 def listed(setting: Any) -> list[Any]:
-    """A provider's settings that are not text arrive as JSON."""
+    """Return a provider's setting as a list. A setting that is not text may arrive as JSON."""
     value = json.loads(setting) if isinstance(setting, str) and setting else setting
     return [value] if isinstance(value, dict) else list(value or ())

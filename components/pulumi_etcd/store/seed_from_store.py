@@ -1,6 +1,6 @@
-"""A `seed` that is a store's URL: its newest point is made here, and put in the new store.
+"""A `seed` that is a store's URL: its newest data is rebuilt here, and put in the new store.
 
-So it is read with the operator's credentials, from any cloud, and only once.
+That way the source is read only once, with the operator's credentials, and may be in any cloud.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ class SeedFromStoreProvider(Provider):
                 store.path.mkdir(mode=0o700, exist_ok=True)
             record = _record(store)
             formed = store.read(FOUNDED) or (record and record.generation)
-            return {**news, "remark": "" if formed else _sow(news, store)}
+            return {**news, "remark": "" if formed else _copy_seed(news, store)}
         except (AgentError, OSError, ValueError) as error:
             fail(f"{news['owner']}: seed cannot be taken from {news['url']}: {error}.")
 
@@ -49,7 +49,8 @@ def _record(store: Store) -> Record | None:
     return documents.load(Record, stored.data) if stored else None
 
 
-def _sow(props: Props, store: Store) -> str:
+def _copy_seed(props: Props, store: Store) -> str:
+    """Rebuild the source's newest data, upload it as the seed, and return a description of it."""
     url, _, lineage = props["url"].partition("#")
     source = open_store(url, props["address"])
     tools = binaries.replayers(Downloads(props["mirror"], props["checksums"]))
@@ -69,7 +70,7 @@ def _sow(props: Props, store: Store) -> str:
 
 class SeedFromStore(Resource):
     remark: pulumi.Output[str | None]
-    """What the cluster starts from. Empty if it had been created before."""
+    """Describes the data that the cluster starts from. Empty if it had been created before."""
 
     def __init__(
         self,
@@ -79,13 +80,20 @@ class SeedFromStore(Resource):
         opts: pulumi.ResourceOptions,
     ) -> None:
         assert spec.seed_store
-        origin, name = spec.seed_store, f"{spec.name}-sowing"
+        origin = spec.seed_store
+        name = f"{spec.name}-sowing"
+        if origin.auth_off:
+            auth = "off"
+        elif spec.auth is None:
+            auth = "undecided"
+        else:
+            auth = "declared"
         inputs = {
             "name": name,
             "owner": spec.owner,
             "url": origin.url,
             "object": origin.key,
-            "auth": "off" if origin.auth_off else "undecided" if spec.auth is None else "declared",
+            "auth": auth,
             "version": version,
             "mirror": spec.mirror,
             "checksums": spec.checksums,
@@ -93,9 +101,9 @@ class SeedFromStore(Resource):
             "remark": None,
         }
         super().__init__(SeedFromStoreProvider(), name, inputs, opts)
-        self.remark.apply(lambda remark: self._tell(spec, remark or ""))
+        self.remark.apply(lambda remark: self._log_remark(spec, remark or ""))
 
-    def _tell(self, spec: Spec, remark: str) -> None:
+    def _log_remark(self, spec: Spec, remark: str) -> None:
         if remark and not pulumi.runtime.is_dry_run():
             say = pulumi.log.warn if "without" in remark else pulumi.log.info
             say(f"{spec.owner}: the seed is {remark}.", self)

@@ -31,7 +31,8 @@ from pulumi_etcd.resources.provider import Props, Provider, Resource, fail
 from pulumi_etcd.resources.statuses import StatusSource, StoreReader
 from pulumi_etcd.userdata import bundle
 
-_S3_ONLY = ("endpoint", "region", "access_key_id", "secret_access_key")
+_ACCESS_KEY = ("access_key_id", "secret_access_key")
+_S3_ONLY = ("endpoint", "region", *_ACCESS_KEY)
 
 
 class StoreArgs(TypedDict, total=False):
@@ -40,13 +41,14 @@ class StoreArgs(TypedDict, total=False):
     endpoint: pulumi.Input[str]
     """The service's `https://` URL. Default: Amazon S3."""
     region: pulumi.Input[str]
-    """Default `us-east-1`."""
+    """The bucket's region. Default `us-east-1`."""
     access_key_id: pulumi.Input[str]
-    """A key that may list, read, write and delete under `prefix`."""
+    """The ID of an access key that may list, read, write and delete under `prefix`."""
     secret_access_key: pulumi.Input[str]
-    """Its secret."""
+    """The secret of that access key."""
     directory: str
-    """In place of a bucket: the mount point of a share that every machine has, with file locks."""
+    """The mount point of a share, to use in place of a bucket. Every machine must mount it, and it
+    must support file locks."""
     prefix: str
     """The cluster's own folder in the bucket or the share. Default `<project>-<stack>-<name>`."""
 
@@ -56,16 +58,17 @@ class OwnStore:
     url: str | pulumi.Output[str]
     """Empty if there is no store."""
     key: pulumi.Output[dict[str, str]] | None = None
-    """A bucket's, which Pulumi can then reach too. Secret."""
+    """The bucket's access key, a secret with which Pulumi reaches it too. None if it is no
+    bucket."""
 
     @property
     def reached(self) -> StatusSource | None:
-        """How Pulumi opens it, if it can."""
+        """How Pulumi opens the store, or None if it cannot."""
         address = {"url": self.url, "key": self.key}
         return None if self.key is None else StatusSource(BucketReader(), address)
 
     def secrets(self, keys: pulumi.Output[str]) -> pulumi.Output[str]:
-        """A member's `Secrets` document, from its `Keys` document."""
+        """Return a member's `Secrets` document: its `Keys` document and the bucket's key."""
 
         def join(both: list[Any]) -> str:
             return documents.dump(Secrets(documents.load(Keys, both[0]), **both[1])).decode()
@@ -74,7 +77,7 @@ class OwnStore:
 
 
 def unique_name(spec: Spec) -> str:
-    """Tells this cluster from those of other projects and stacks."""
+    """Return a name that tells this cluster from those of other projects and stacks."""
     return f"{pulumi.get_project()}-{pulumi.get_stack()}-{spec.name}"
 
 
@@ -117,14 +120,14 @@ def _store(reader: Reader, spec: Spec) -> OwnStore:
             section.fail("prefix", "must be one folder's name, directly under directory")
         return OwnStore(f"file://{section.get('directory', _mount_point, '')}/{prefix}")
     section.require("bucket", "give a bucket and its key, or a directory")
-    for key in ("access_key_id", "secret_access_key"):
+    for key in _ACCESS_KEY:
         section.require(key, "the machines have no other way to reach the bucket")
     place = pulumi.Output.all(
         bucket=section.input("bucket", _bucket, ""),
         region=section.input("region", values.label, "us-east-1"),
         endpoint=section.input("endpoint", _endpoint, ""),
     )
-    key_pair: dict[str, Any] = {key: section.input(key, values.line, "") for key in _S3_ONLY[2:]}
+    key_pair: dict[str, Any] = {key: section.input(key, values.line, "") for key in _ACCESS_KEY}
     return OwnStore(
         place.apply(lambda known: Location(prefix=prefix, **known).url),
         pulumi.Output.secret(key_pair),
@@ -152,7 +155,7 @@ _endpoint = _matching(
 
 
 class UploadProvider(Provider):
-    """It deletes nothing: the store outlives the stack."""
+    """Uploads an object, and never deletes it: the store outlives the stack."""
 
     def apply(self, olds: Props, news: Props) -> Props:
         try:
@@ -162,7 +165,10 @@ class UploadProvider(Provider):
         return dict(news)
 
     def diff(self, _id: str, _olds: Props, news: Props) -> dynamic.DiffResult:
-        """A store that was put back may lack the agent. Pulumi compares the rest."""
+        """Report a change if the agent is missing, as after a rollback of the store.
+
+        In every other case Pulumi compares the inputs itself.
+        """
         if news["object"].startswith(AGENTS) and not contains_unknowns([news["url"], news["key"]]):
             with contextlib.suppress(AgentError):
                 if not _open_bucket(news).entries(news["object"]):

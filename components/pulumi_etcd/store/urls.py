@@ -16,7 +16,7 @@ from etcd_bootstrap.stores.s3 import S3Store
 
 
 def open_store(url: str, login: Mapping[str, Any] | None = None) -> Store:
-    """Makes no network call, and imports only the SDK of the cloud that the URL names.
+    """Open a store, with no network call, importing only the SDK of the cloud that the URL names.
 
     `login` may have a provider's settings. What it lacks comes from the environment.
     """

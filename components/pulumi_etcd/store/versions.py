@@ -23,17 +23,21 @@ class Version:
     id: str
     size: int
     digest: str
-    """Equal digests mean equal contents. With a KMS key S3 gives each copy another."""
+    """Equal digests mean equal contents. The reverse does not hold: under a KMS key, S3 gives each
+    copy a different digest."""
     live: bool
     ended: float | None = None
     """When it was deleted or overwritten."""
     readable: bool = True
+    """False for a version that GCS has soft-deleted, which must be restored before it is read."""
     at: str = ""
-    """Its key, which a rename changes."""
+    """The key under which this version is stored. After a rename it is not `History.key`."""
 
 
 @dataclass
 class History:
+    """All the versions that a bucket keeps of one object."""
+
     key: str
     versions: list[Version] = field(default_factory=list)
     """Oldest first."""
@@ -49,7 +53,7 @@ class Versions(Protocol):
     def histories(self, prefix: str) -> list[History]: ...
 
     def read(self, version: Version) -> Iterator[bytes]:
-        """If it is `readable`."""
+        """Download a version, which must be `readable`."""
 
     def put_back(self, history: History, version: Version) -> None: ...
 
@@ -66,18 +70,19 @@ class _S3:
 
     def histories(self, prefix: str) -> list[History]:
         found: dict[str, History] = {}
-        successors: dict[str, float] = {}
+        next_modified: dict[str, float] = {}
         for item in self._listed(prefix):
             key = aws.text(item, "Key").removeprefix(self.store.prefix)
-            history, number = found.setdefault(key, History(key)), aws.text(item, "VersionId")
+            history = found.setdefault(key, History(key))
+            version_id = aws.text(item, "VersionId")
             if item.tag == "DeleteMarker":
-                history.markers.append(number)
+                history.markers.append(version_id)
             else:
                 size, digest = int(aws.text(item, "Size")), aws.text(item, "ETag")
                 live = aws.text(item, "IsLatest") == "true"
-                ended = None if live else successors.get(key)
-                history.versions.insert(0, Version(number, size, digest, live, ended, at=key))
-            successors[key] = _seconds(aws.text(item, "LastModified"))
+                ended = None if live else next_modified.get(key)
+                history.versions.insert(0, Version(version_id, size, digest, live, ended, at=key))
+            next_modified[key] = _seconds(aws.text(item, "LastModified"))
         return list(found.values())
 
     def read(self, version: Version) -> Iterator[bytes]:
@@ -91,12 +96,12 @@ class _S3:
             self.store.delete(history.key, versionId=marker)
 
     def _listed(self, prefix: str) -> list[Element]:
-        """Each key's newest first."""
+        """List the versions and the delete markers, newest first."""
 
         def page(token: str) -> tuple[Element, str]:
-            number, _, key = token.partition(" ")
+            version_id, _, key = token.partition(" ")
             query = {"versions": "", "prefix": self.store.prefix + prefix}
-            query.update({"key-marker": key, "version-id-marker": number} if token else {})
+            query.update({"key-marker": key, "version-id-marker": version_id} if token else {})
             reply = self.store.listing("ListBucketVersions", query, "ListVersionsResult")
             if aws.text(reply, "IsTruncated") != "true":
                 return reply, ""
@@ -104,13 +109,14 @@ class _S3:
 
         replies = aws.pages("s3:ListBucketVersions", page)
         items = [i for reply in replies for i in reply if i.tag in ("Version", "DeleteMarker")]
-        # Some services list the markers apart. Within a second, the order given is the true one.
+        # Some services list the markers separately, so sort by time. The sort is stable, since
+        # within one second the listing's own order is the true one.
         return sorted(items, key=lambda item: -_seconds(aws.text(item, "LastModified")))
 
 
 @dataclass(frozen=True)
 class _Gcs:
-    """With soft delete, versioning or both."""
+    """The versions in a GCS bucket that has soft delete, versioning or both."""
 
     store: GcsStore
 
@@ -135,7 +141,9 @@ class _Gcs:
                     found.setdefault(key, History(key)).versions.append(version)
         for history in found.values():
             if len(history.versions) > 1:
-                history.versions = [v if v.digest else self._digested(v) for v in history.versions]
+                history.versions = [
+                    v if v.digest else self._with_digest(v) for v in history.versions
+                ]
         return list(found.values())
 
     def read(self, version: Version) -> Iterator[bytes]:
@@ -148,7 +156,8 @@ class _Gcs:
         elif version.at == history.key:
             self._restore(version)
         else:
-            # It comes back only under the name that it was given, which may be the record's.
+            # GCS restores it only under the name that it was renamed to. That may be in use, even
+            # by the record, so nothing there may be overwritten.
             try:
                 self._restore(version, ifGenerationMatch="0")
             except gcp.Rejected as error:
@@ -161,8 +170,8 @@ class _Gcs:
             store.upload(history.key, store.download(version.at))
             store.delete(version.at)
 
-    def _digested(self, version: Version) -> Version:
-        """A listing leaves out the digests of objects under a KMS key."""
+    def _with_digest(self, version: Version) -> Version:
+        """Fetch a version's digest, which a listing leaves out for objects under a KMS key."""
         query = {"generation": version.id, **({} if version.readable else {"softDeleted": "true"})}
         described = self.store.api.call("GET", self.store.path(version.at), query)
         return replace(version, digest=described.get("md5Hash") or version.id)
@@ -172,7 +181,7 @@ class _Gcs:
         self.store.api.call("POST", f"{self.store.path(version.at)}/restore", query)
 
     def _listed(self, kind: str) -> Iterator[gcp.Json]:
-        """All of the store, since a backup may have been renamed to anywhere in it."""
+        """List the whole store, since a backup may have been renamed to anywhere in it."""
         fields = "name,generation,size,md5Hash,metadata,timeDeleted,softDeleteTime"
         query = {
             "prefix": self.store.prefix,
