@@ -60,8 +60,8 @@ def test_on_the_default_etcd_nothing_diverges(tmp_path):
     ("shape", "leads", "swapping"),
     [
         ("compacted", False, True),
-        pytest.param("future", True, True, counters=long),
-        pytest.param("forbidden", False, False, counters=long),
+        pytest.param("future", True, True, marks=long),
+        pytest.param("forbidden", False, False, marks=long),
     ],
 )
 def test_the_odd_member_stops_and_the_history_says_what_only_it_had(
@@ -89,7 +89,7 @@ def test_the_odd_member_stops_and_the_history_says_what_only_it_had(
         assert value_on(odd) == value and not cluster.record.restored.omission
 
 
-@pytest.mark.parametrize("shape", ["compacted", pytest.param("future", counters=long), "forbidden"])
+@pytest.mark.parametrize("shape", ["compacted", pytest.param("future", marks=long), "forbidden"])
 def test_a_lone_member_is_restored_to_what_it_served(tmp_path, shape):
     with Cluster(tmp_path, size=1, version=OLD, backups=SHIPPED) as cluster:
         prepared(cluster)
