@@ -1,6 +1,7 @@
 """What tests do to a `Cluster`, and ask of it."""
 
 import hashlib
+import shutil
 import zlib
 
 from etcd_bootstrap.archive import chunks, listing
@@ -10,6 +11,7 @@ from etcd_bootstrap.formats.history import History
 from etcd_bootstrap.formats.orders import RestoreOrder
 from etcd_bootstrap.formats.store_keys import HISTORY
 from etcd_bootstrap.stores import history
+from tests.support.waiting import wait_for
 
 
 def put(cluster, key):
@@ -73,6 +75,19 @@ def alter_log(store, lineage, old, new):
 
 def chunks_of(cluster):
     return list_chunks(cluster.store, tag(cluster.record.lineage))
+
+
+def copy_store(source, target, *ignored):
+    """Copy a store's folder that agents are using. If a merge takes a chunk away, copy again."""
+
+    def copied():
+        ignore = shutil.ignore_patterns(".*", *ignored)
+        try:
+            return shutil.copytree(source, target, ignore=ignore, dirs_exist_ok=True)
+        except shutil.Error:
+            return None
+
+    wait_for(copied, explain=lambda: f"{source} cannot be copied")
 
 
 def flip_a_bit(path):

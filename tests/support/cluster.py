@@ -102,7 +102,9 @@ class Cluster:
             **{"timeouts": Timeouts(gather=5.0), **settings},
         )
         self.options: dict[str, str] = {}
-        """For the agents: `heartbeat` is the seconds between their statuses."""
+        """For the agents: `heartbeat` is the seconds between their statuses. With `never_merge`
+        they inspect the store as usual, but a test can harm a chunk with no race against a merge.
+        """
         self.nodes: list[Node] = []
         self.hidden: set[str] = set()
         """Names that discovery leaves out."""

@@ -16,6 +16,7 @@ from etcd_bootstrap.agent.act.actor import Actor
 from etcd_bootstrap.agent.loop import Agent
 from etcd_bootstrap.agent.serve import reporter
 from etcd_bootstrap.agent.serve.peers import Peer
+from etcd_bootstrap.archive import merging
 from etcd_bootstrap.errors import AgentError, PlatformError
 from etcd_bootstrap.etcd.client import Client
 from etcd_bootstrap.formats import documents
@@ -176,6 +177,12 @@ def _hash_slowly(boot):
         Client.hash = slow_hash
 
 
+def _skip_merges(boot):
+    """With the option `never_merge`, no chunk or checkpoint goes when a minute or an hour ends."""
+    if "never_merge" in boot.options:
+        merging.merge = merging.thin = lambda *_: None
+
+
 if __name__ == "__main__":
     given = documents.load(Boot, Path(sys.argv[1]).read_bytes())
     _die_around_actions(given.options["die"])
@@ -184,5 +191,6 @@ if __name__ == "__main__":
     _obey_full_disk(given)
     _obey_hangs(given)
     _hash_slowly(given)
+    _skip_merges(given)
     reporter.HEARTBEAT = float(given.options.get("heartbeat", reporter.HEARTBEAT))
     Agent(Staged(given)).run()

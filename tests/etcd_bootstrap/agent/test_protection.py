@@ -1,6 +1,7 @@
 """What the store loses or damages is noticed and mended, with real agents and real etcd."""
 
 import json
+import signal
 from dataclasses import replace
 
 import pytest
@@ -22,7 +23,7 @@ def cluster(tmp_path_factory):
     (folder / "second").mkdir()
     policy = replace(SHIPPED, copy_to=str(folder / "second"))
     with Cluster(folder, size=1, backups=policy, timeouts=QUICK) as cluster:
-        cluster.options["heartbeat"] = "1"
+        cluster.options.update(heartbeat="1", never_merge="yes")
         yield cluster.form()
 
 
@@ -60,21 +61,13 @@ HARM = {
 }
 
 
-def harm(cluster, store, name):
-    while True:
-        try:
-            return HARM[name](*needed(cluster, store, name))
-        except FileNotFoundError:  # It has just been merged.
-            continue
-
-
 @pytest.mark.parametrize("name", HARM)
 def test_the_first_store_is_mended_by_a_snapshot_and_the_history_tells(cluster, name, tmp_path):
     def events():
         return [text for text in history_of(cluster) if "the store" in text.lower()]
 
     before = len(events())
-    harm(cluster, cluster.store, name)
+    HARM[name](*needed(cluster, cluster.store, name))
     cluster.until(lambda: len(events()) >= before + 2)
     assert "could not restore" in events()[before] and "whole" in events()[before + 1]
     assert restores(cluster.store, name, tmp_path)
@@ -84,12 +77,18 @@ def test_the_first_store_is_mended_by_a_snapshot_and_the_history_tells(cluster, 
 @pytest.mark.parametrize("name", HARM)
 def test_the_second_store_gets_another_copy(cluster, name, tmp_path):
     second = DirectoryStore(cluster.settings.backups.copy_to)
-    harm(cluster, second, name)
-    files = {
-        path: path.stat().st_mtime_ns
-        for path in second.path.rglob("v1_*")
-        if path.suffix != ".hash"
-    }
+    snapshot, chunk = needed(cluster, second, name)
+    agent = cluster.nodes[0].agent
+    agent.send_signal(signal.SIGSTOP)  # Or it could mend the harm before the files are listed.
+    try:
+        HARM[name](snapshot, chunk)
+        files = {
+            path: path.stat().st_mtime_ns
+            for path in second.path.rglob("v1_*")
+            if path.suffix != ".hash"
+        }
+    finally:
+        agent.send_signal(signal.SIGCONT)
 
     def rewritten():
         now = (path for path in second.path.rglob("v1_*") if path.suffix != ".hash")

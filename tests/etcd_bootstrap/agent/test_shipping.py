@@ -70,7 +70,7 @@ def test_the_log_outlasts_leaders_and_a_silent_agent_and_is_replayed_unaided(tmp
 
 @pytest.mark.long
 def test_an_idle_cluster_ships_nothing_and_a_store_that_was_down_misses_nothing(tmp_path):
-    with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
+    with Cluster(tmp_path, size=1, backups=SHIPPED, timeouts=UNMERGED) as cluster:
         (node,) = cluster.form().nodes
         cluster.until(lambda: node.status.log and node.status.last_backup)
         time.sleep(2)
@@ -124,6 +124,7 @@ def test_a_named_backup_stays_that_snapshot(tmp_path):
 
 def test_a_drill_passes_and_one_that_fails_starts_a_new_chain(tmp_path):
     with Cluster(tmp_path, backups=SHIPPED, timeouts=DRILLING) as cluster:
+        cluster.options["never_merge"] = "yes"
         leader = cluster.form().leader
         cluster.until(lambda: leader.status.proof and leader.status.proof.proved)
         assert metrics(leader)["restore_proved_timestamp_seconds"] > 0
@@ -143,7 +144,7 @@ def test_a_drill_passes_and_one_that_fails_starts_a_new_chain(tmp_path):
 
 def test_no_password_or_login_is_shipped_and_the_user_is_restored(tmp_path):
     account = encode({"name": (1, str), "password": (2, str)}, {"name": "u", "password": "sesame"})
-    with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
+    with Cluster(tmp_path, size=1, backups=SHIPPED, timeouts=UNMERGED) as cluster:
         (node,) = cluster.form().nodes
         shipped(cluster, put(cluster, "before"))
         with node.client() as client:

@@ -10,7 +10,7 @@ from etcd_bootstrap.formats.orders import RestoreOrder
 from etcd_bootstrap.formats.settings import BackupPolicy
 from pulumi_etcd.cli import differences
 from tests.support.accidents import catalog_of, chunks_of, put, shipped
-from tests.support.cluster import QUICK, SHIPPED, Cluster
+from tests.support.cluster import QUICK, SHIPPED, UNMERGED, Cluster
 
 long = pytest.mark.long
 
@@ -77,7 +77,7 @@ def test_where_two_clocks_disagree_the_refusal_names_them_and_no_backup_goes(tmp
 
 
 def test_a_log_that_an_earlier_agent_shipped_under_a_wrong_clock_is_refused(tmp_path, at):
-    with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
+    with Cluster(tmp_path, size=1, backups=SHIPPED, timeouts=UNMERGED) as cluster:
         cluster.form()
         for key in "abc":
             time.sleep(1.1)

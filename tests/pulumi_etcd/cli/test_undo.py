@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 import time
 from datetime import datetime, timezone
 
@@ -17,6 +16,7 @@ from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.main import main
 from pulumi_etcd.cli.putting_back import put_back
 from pulumi_etcd.local import keeper
+from tests.support.accidents import copy_store
 from tests.support.local import LocalCluster
 
 
@@ -234,7 +234,7 @@ def test_a_seed_from_a_store_of_two_clusters_must_say_which(cli, cluster, etcd, 
     with LocalCluster(tmp_path / "rehearsal", size=1, backups={"copy_to": both.as_uri()}) as other:
         other.up()
         other.wait(lambda: list(both.glob("backups/*.db")))
-    shutil.copytree(ours.path, both, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+    copy_store(ours.path, both)
     with LocalCluster(tmp_path / "elsewhere", size=1, seed=both.as_uri()) as elsewhere:
         refusal = elsewhere.up(check=False).text
         assert "several clusters" in refusal and lineage in refusal

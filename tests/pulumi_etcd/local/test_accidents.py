@@ -1,7 +1,6 @@
 """A store that is put back, and a CA that expires, under the real engine."""
 
 import json
-import shutil
 import time
 
 import pytest
@@ -11,6 +10,7 @@ from etcd_bootstrap.formats.settings import Settings
 from pulumi_etcd.certificates import material
 from pulumi_etcd.certificates.renewal import HOLD
 from pulumi_etcd.local import keeper, signing
+from tests.support.accidents import copy_store
 from tests.support.local import LocalCluster, power_off
 from tests.support.waiting import wait_for
 
@@ -38,7 +38,7 @@ def put_back(cluster, copy):
 def test_a_store_that_is_put_back_shrinks_nothing_and_up_repairs_it(tmp_path):
     with LocalCluster(tmp_path, size=1) as cluster:
         cluster.up()
-        shutil.copytree(cluster.root / "store", tmp_path / "copy", ignore=lambda *_: ["agent"])
+        copy_store(cluster.root / "store", tmp_path / "copy", "agent")
         cluster.up(size=3)
         members, published = voters(cluster), stored(cluster)
 
