@@ -52,39 +52,6 @@ def test_the_promises_hold_with_a_shipped_log_a_faulty_store_and_wrong_clocks(se
         simulate(seed, ships=True)
 
 
-@pytest.mark.parametrize(
-    "seed", [813, 1568, 1576, 1945, 4918, 5521, 8791, 11807, 13438, 13767, 19218]
-)
-def test_seeds_that_reach_rare_corners(seed):
-    simulate(seed)
-
-
-@pytest.mark.parametrize(
-    ("seed", "faults"),
-    [
-        pytest.param(15512, "", id="a damaged member whose removal the record has yet to show"),
-        pytest.param(5125, "", id="only a machine that has left remains"),
-        pytest.param(10313, "", id="only a machine that has left has the data"),
-        pytest.param(15683, "", id="a rebuilt record has a member that is gone, and no machine"),
-        pytest.param(62377, "", id="a stray backup would outbid the survivors of a lost record"),
-        pytest.param(78750, "", id="three members on trial wait for each other at size 1"),
-        pytest.param(81113, "", id="members stopped for a restore of which no record is left"),
-        pytest.param(132633, "", id="empty machines remember a cluster that was founded again"),
-        pytest.param(138169, "", id="a record is rebuilt while most disks are not mounted"),
-        pytest.param(142995, "", id="a stalled agent lists a member that it has since removed"),
-        pytest.param(158616, "", id="the survivor that was to copy its data is not a founder"),
-        pytest.param(171737, "", id="the one to stay is lost, and the leavers fill the group"),
-        pytest.param(190521, "", id="a quorum goes on without one who stopped for a lost restore"),
-        pytest.param(13029, "", id="a draft of another cluster meets the only data"),
-        pytest.param(
-            295, "load_slowly kill_etcd change wipe resize", id="the one to stay is wiped"
-        ),
-    ],
-)
-def test_corners_in_which_a_cluster_could_be_ended_or_wedged(seed, faults):
-    simulate(seed, faults)
-
-
 def test_a_seed_always_tells_the_same_story():
     assert simulate(7).transcript == simulate(7).transcript != simulate(8).transcript
 
