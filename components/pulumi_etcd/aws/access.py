@@ -18,9 +18,10 @@ from pulumi_etcd.aws.spec import AwsSpec
 from pulumi_etcd.cluster.cloud import Access
 from pulumi_etcd.cluster.scope import Scope
 
-_SSH = 22
-_NOBODY_YET = "192.0.2.1"
-"""A record needs a value, and this one is reserved for documentation."""
+_SSH_PORT = 22
+_PLACEHOLDER_ADDRESS = "192.0.2.1"
+"""The round-robin record's value until the agents write it. Route 53 refuses a record with no
+value, and this address is reserved for documentation."""
 
 
 def members_firewall(scope: Scope, spec: AwsSpec, vpc_id: pulumi.Input[str]) -> Firewall:
@@ -28,10 +29,11 @@ def members_firewall(scope: Scope, spec: AwsSpec, vpc_id: pulumi.Input[str]) -> 
     firewall.admit("peers", group_source("self", firewall.id), Ports.client, Ports.health)
     firewall.admit("clients", spec.clients, Ports.client)
     firewall.admit("metrics", spec.scrapers, Ports.metrics)
-    # A balancer of the user's is among the clients, and checks the agent's health.
-    theirs = spec.balancer is not None and spec.balancer.target_group_arn is not None
-    firewall.admit("health", {**spec.scrapers, **(spec.clients if theirs else {})}, Ports.health)
-    firewall.admit("ssh", spec.ssh, _SSH)
+    # The user's own load balancer is named among the clients, and it checks the agent's health.
+    user_balancer = spec.balancer is not None and spec.balancer.target_group_arn is not None
+    health_checkers = spec.clients if user_balancer else {}
+    firewall.admit("health", {**spec.scrapers, **health_checkers}, Ports.health)
+    firewall.admit("ssh", spec.ssh, _SSH_PORT)
     if not spec.clients:
         pulumi.log.info(
             f"{scope.owner}: no client may connect yet. Name some in client_cidrs or "
@@ -56,21 +58,23 @@ class AwsAccess(Access):
         zone_id = self.zone.zone_id if isinstance(self.zone, DnsRecords) else self.spec.dns.zone
         assert zone_id is not None
         addresses: list[pulumi.Input[str]] = [member.address for member in self.members]
-        # The agents keep its values. It is declared so that it goes when the cluster does.
+        # The agents update this record's values. Pulumi declares it so that it is deleted with the
+        # cluster.
         record = aws.route53.Record(
             f"{self.scope.name}-live",
             zone_id=zone_id,
             name=domain,
             type="A",
             ttl=options.RECORD_TTL,
-            records=addresses or [_NOBODY_YET],
+            records=addresses or [_PLACEHOLDER_ADDRESS],
             opts=self.scope.child(ignore_changes=["records"]),
         )
         self.registration = {options.ZONE_ID: zone_id, options.RECORD: record.name}
         return record.name
 
     def declare_balancer(self) -> pulumi.Output[str] | None:
-        scope, spec, network, wanted = self.scope, self.spec, self.network, self.spec.balancer
+        scope, spec, network = self.scope, self.spec, self.network
+        wanted = spec.balancer
         assert wanted is not None
         if wanted.target_group_arn is not None:
             self.registration = {options.TARGET_GROUP: wanted.target_group_arn}
@@ -79,8 +83,8 @@ class AwsAccess(Access):
             "vpc_id": network.vpc_id,
             "subnet_ids": network.spread_ids if wanted.subnet_ids is None else wanted.subnet_ids,
             "internal": wanted.internal,
-            "client_cidrs": _each(spec.clients, "cidr_ipv4"),
-            "client_security_group_ids": _each(spec.clients, "referenced_security_group_id"),
+            "client_cidrs": _values_of(spec.clients, "cidr_ipv4"),
+            "client_security_group_ids": _values_of(spec.clients, "referenced_security_group_id"),
             "domain": None if wanted.zone_id is None else spec.shared.client_domain,
             "zone_id": wanted.zone_id,
             "tags": spec.tags,
@@ -93,5 +97,5 @@ class AwsAccess(Access):
         return balancer.dns_name
 
 
-def _each(sources: Sources, field: str) -> list[Any]:
+def _values_of(sources: Sources, field: str) -> list[Any]:
     return [source[field] for source in sources.values() if field in source]

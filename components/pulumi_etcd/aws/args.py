@@ -19,7 +19,7 @@ class BalancerArgs(TypedDict, total=False):
     internal: bool
     """False gives the balancer public addresses. Default true."""
     subnet_ids: pulumi.Input[Sequence[pulumi.Input[str]]]
-    """One subnet in each of the members' zones. Default: the members' own."""
+    """The balancer's subnets: one in each of the members' zones. Default: the members' subnets."""
     zone_id: pulumi.Input[str]
     """A Route 53 zone in which to point `client_domain` at the balancer."""
     target_group_arn: pulumi.Input[str]
@@ -28,21 +28,24 @@ class BalancerArgs(TypedDict, total=False):
 
 class EtcdClusterArgs(CloudArgs, total=False):
     subnet_ids: pulumi.Input[Sequence[pulumi.Input[str]]]
-    """Subnets of one VPC, best in three zones. Default: a VPC of the cluster's own."""
+    """The members' subnets. They must be in one VPC, and should be in three zones. Default: the
+    cluster makes a VPC of its own."""
     zones: Sequence[str]
     """The availability zones of the cluster's own VPC. Default: the first three that offer
     `instance_type`."""
     instance_type: str
-    """x86 or Arm. Changing it replaces the machines one at a time. Default `m6i.large`."""
+    """The EC2 instance type, x86 or Arm. Changing it replaces the machines one at a time. Default
+    `m6i.large`."""
     image_id: pulumi.Input[str]
     """Any image with cloud-init, systemd and Python 3.9 or later. Changing it replaces the machines
     one at a time. Default: the Amazon Linux 2023 that was current at the first `pulumi up`."""
     disk_type: Literal["gp3", "gp2", "io1", "io2"]
-    """Default `gp3`."""
+    """The EBS volume type of the data disks. Default `gp3`."""
     disk_iops: int
-    """For `gp3` (default 3000), `io1` and `io2`."""
+    """Each data disk's IOPS. Required for `io1` and `io2`, and not allowed for `gp2`. Default 3000
+    for `gp3`."""
     disk_throughput: int
-    """MiB/s, for `gp3`. Default 125."""
+    """Each data disk's throughput in MiB/s, for `gp3` only. Default 125."""
     client_security_group_ids: Sequence[pulumi.Input[str]]
     """Security groups that may reach the client port. Default none."""
     scraper_security_group_ids: Sequence[pulumi.Input[str]]
@@ -50,15 +53,16 @@ class EtcdClusterArgs(CloudArgs, total=False):
     session_manager: bool
     """Lets the machines accept Session Manager sessions. Default false."""
     dns: DnsArgs
-    """Where the members' names are."""
+    """The DNS zone and domain that hold the members' names."""
     load_balancer: BalancerArgs | bool
-    """A network load balancer, or true for one with the defaults."""
+    """The settings of a network load balancer, or true for one with the defaults."""
     bucket: pulumi.Input[str]
     """The name of a bucket of yours for the store, in the cluster's region. It cannot change.
     Default: a bucket of the cluster's own."""
     bucket_prefix: str
-    """The store's folder in your bucket. No other cluster may use it. Default: a new one."""
+    """The store's folder in your bucket. No other cluster may use it. Default: a new folder."""
     kms_key_arn: pulumi.Input[str]
-    """Encrypts the disks, the store and the secrets. It cannot change. Default: AWS's keys."""
+    """The KMS key that encrypts the disks, the store and the secrets. It cannot change. Default:
+    AWS's keys."""
     tags: Mapping[str, pulumi.Input[str]]
-    """For every resource that takes tags."""
+    """Tags for every resource that takes them."""

@@ -34,9 +34,10 @@ from pulumi_etcd.resources.gate import Gate
 
 class EtcdCluster(Cluster):
     domain: pulumi.Output[str]
-    """Where the cluster's DNS records are. Empty if it has none."""
+    """The domain that holds the cluster's DNS records. Empty if it has none."""
     load_balancer_dns_name: pulumi.Output[str]
-    """What to point `client_domain` at. Empty unless the cluster made a balancer."""
+    """The load balancer's DNS name, at which to point `client_domain`. Empty unless the cluster
+    made a load balancer."""
     vpc_id: pulumi.Output[str]
     """The members' VPC."""
     subnet_ids: pulumi.Output[list[str]]
@@ -46,7 +47,7 @@ class EtcdCluster(Cluster):
     role_name: pulumi.Output[str]
     """The members' IAM role, for policies of your own."""
     client_secret_arns: pulumi.Output[dict[str, str]]
-    """The secret of each of `client_secrets`."""
+    """The ARN of the Secrets Manager secret of each client in `client_secrets`."""
 
     def __init__(
         self, name: str, args: EtcdClusterArgs | None = None, opts: ResourceOptions | None = None
@@ -56,7 +57,8 @@ class EtcdCluster(Cluster):
 
 class AwsParts(CloudParts[AwsSpec]):
     def prepare(self, scope: Scope) -> Limits:
-        spec, tags = self.spec, {**self.spec.tags, options.CLUSTER_TAG: scope.cluster_id}
+        spec = self.spec
+        tags = {**spec.tags, options.CLUSTER_TAG: scope.cluster_id}
         self.scope = scope = dataclasses.replace(scope, tags=tags)
         self.domain = domain_of(scope, spec.dns) if spec.has_domain else None
         self.network = Network(scope, spec)
@@ -90,14 +92,15 @@ class AwsParts(CloudParts[AwsSpec]):
             "topology": spec.machines.topology,
             "members": self.access.declared,
             "template": self.machines.digest,
-            # No agent reads the size: any change makes each of them grow its filesystem at once.
+            # No agent reads `disk_size`. It is here so that a larger disk changes the settings,
+            # which makes each agent grow its filesystem at once.
             "options": {**registration, "disk_size": str(spec.disk.size)},
         }
 
     def publish(self, text: pulumi.Output[str]) -> Published:
-        named = [*self.machines.templates, *self.secrets.versions, *self.firewall.rules]
+        needed = [*self.machines.templates, *self.secrets.versions, *self.firewall.rules]
         volumes = [member.volume for member in self.members]
-        return Published(text, self.storage.publish(text, after=[*named, *volumes]))
+        return Published(text, self.storage.publish(text, after=[*needed, *volumes]))
 
     def start(self, published: Published) -> Sequence[pulumi.Resource]:
         self.groups = self.machines.start(self.scope, after=published.by)
@@ -133,7 +136,9 @@ class AwsParts(CloudParts[AwsSpec]):
             "store_url": self.storage.url,
             "load_balancer_dns_name": self.access.balancer or "",
             "vpc_id": self.network.vpc_id,
-            "subnet_ids": self.network.subnets.apply(lambda some: [subnet.id for subnet in some]),
+            "subnet_ids": self.network.subnets.apply(
+                lambda subnets: [subnet.id for subnet in subnets]
+            ),
             "security_group_id": self.firewall.id,
             "role_name": self.role.role_name,
             "client_secret_arns": self.secrets.client_arns,

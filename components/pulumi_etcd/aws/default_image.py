@@ -16,7 +16,10 @@ class DefaultImageProvider(Provider):
 
 
 class DefaultImage(Resource):
-    """The latest image moves every few weeks, which must not replace the machines unasked."""
+    """Keeps the image of the first `pulumi up`, until the architecture changes.
+
+    AWS publishes a new image every few weeks, and that alone must not replace the machines.
+    """
 
     image: pulumi.Output[str]
 

@@ -22,22 +22,25 @@ class DnsRecordsArgs(TypedDict, total=False):
     zone_id: pulumi.Input[str]
     """The Route 53 zone. Give this or `vpc_id`."""
     vpc_id: pulumi.Input[str]
-    """A VPC in which to make a private zone."""
+    """A VPC in which to make a private zone. Give this or `zone_id`."""
     domain: pulumi.Input[str]
     """Members are `<member>.<domain>`. Default: `<name>.<the zone>`, or
     `<name>.<stack>.etcd.internal`."""
     tags: Mapping[str, pulumi.Input[str]]
-    """For the private zone."""
+    """Tags for the private zone."""
 
 
 def domain_of(scope: Scope, dns: Dns) -> pulumi.Output[str]:
-    def apex(given: list[str]) -> str:
+    """Return the cluster's domain, which must lie in the user's zone if there is one."""
+
+    def zone_name(given: list[str]) -> str:
         problem = f"zone_id {given[0]} is not a Route 53 zone of this account"
         return scope.look_up(problem, aws.route53.get_zone, zone_id=given[0]).name
 
-    # It waits for the domain, so that a cluster reports a wrong zone before its DnsRecords can.
-    theirs = None if dns.zone is None else pulumi.Output.all(dns.zone, dns.domain).apply(apex)
-    return dns_records.domain_of(scope.name, dns, theirs)
+    # The lookup waits for `dns.domain`. A cluster gives its own result to its DnsRecords as that
+    # argument, so a wrong zone is reported under the cluster's name and not the child's.
+    apex = None if dns.zone is None else pulumi.Output.all(dns.zone, dns.domain).apply(zone_name)
+    return dns_records.domain_of(scope.name, dns, apex)
 
 
 class DnsRecords(dns_records.Zone):
@@ -51,10 +54,12 @@ class DnsRecords(dns_records.Zone):
     ) -> None:
         read = Reader(f"DnsRecords {values.show(name)}", args, DnsRecordsArgs)
         dns = self._read(read, name, ("zone_id", "vpc_id"), identifiers.zone)
-        vpc_id, tags = read.input("vpc_id", identifiers.vpc, ""), identifiers.read_tags(read)
+        vpc_id = read.input("vpc_id", identifiers.vpc, "")
+        tags = identifiers.read_tags(read)
         super().__init__("pulumi-etcd:aws:DnsRecords", name, None, opts)
 
-        self.domain, zone_id = domain_of(self._scope, dns), dns.zone
+        self.domain = domain_of(self._scope, dns)
+        zone_id = dns.zone
         if zone_id is None:
             zone_id = aws.route53.Zone(
                 name,
@@ -66,9 +71,9 @@ class DnsRecords(dns_records.Zone):
                 opts=self._scope.child(ignore_changes=["vpcs"]),
             ).zone_id
         self.zone_id = pulumi.Output.from_input(zone_id)
-        named = self._name_members()
+        a_records = self._name_members()
         if self.lists_at_once:
-            self.list_members(*named)
+            self.list_members(*a_records)
         self.register_outputs({"zone_id": self.zone_id, "domain": self.domain, "hosts": self.hosts})
 
     def _record(self, record: dns_records.Record, *after: pulumi.Resource) -> aws.route53.Record:
@@ -84,4 +89,6 @@ class DnsRecords(dns_records.Zone):
 
 
 class ClusterRecords(DnsRecords):
+    """A cluster's own `DnsRecords`. The cluster declares the SRV records later, after its gate."""
+
     lists_at_once = False

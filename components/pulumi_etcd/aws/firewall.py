@@ -14,17 +14,20 @@ from pulumi_etcd.aws import identifiers
 from pulumi_etcd.cluster.scope import Scope
 
 Sources = Mapping[str, Mapping[str, Any]]
-"""A rule's source, as the provider takes it, by a key for the rule's name."""
+"""The sources of ingress rules. Each key goes into a rule's name, and its value holds the
+provider's argument for that source."""
 
 
 def read_sources(reader: Reader, who: str) -> Sources:
+    """Read the arguments `<who>_cidrs` and `<who>_security_group_ids`."""
     kinds = (
         ("cidrs", "cidr_ipv4", values.ipv4_network),
         ("security_group_ids", "referenced_security_group_id", identifiers.security_group),
     )
     sources = {}
     for suffix, field, parse in kinds:
-        # Named by value where that is known: AWS refuses a rule that a reordering repeats.
+        # A rule is named after its value where that is known. If it were named by position,
+        # reordering the list would briefly duplicate a rule, and AWS refuses duplicates.
         for index, value in enumerate(reader.inputs(f"{who}_{suffix}", parse)):
             sources[value if isinstance(value, str) else f"{suffix}-{index}"] = {field: value}
     return sources
@@ -53,6 +56,7 @@ class Firewall:
         ]
 
     def admit(self, purpose: str, sources: Sources, port: int, last: int | None = None) -> None:
+        """Let each source reach `port`, or the ports from `port` to `last`."""
         for key, source in sources.items():
             rule = aws.vpc.SecurityGroupIngressRule(
                 f"{self._name}-{purpose}-{key}",

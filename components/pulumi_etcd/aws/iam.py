@@ -18,7 +18,7 @@ from pulumi_etcd.aws.spec import AwsSpec
 from pulumi_etcd.aws.storage import Storage
 from pulumi_etcd.cluster.scope import Scope
 
-_TRUST = {
+_TRUST_POLICY = {
     "Version": "2012-10-17",
     "Statement": [
         {
@@ -36,13 +36,14 @@ class MemberRoleArgs(TypedDict, total=False):
     names start with `<cluster_id>-`, and secrets' with `pulumi-etcd/<cluster_id>/member/`.
     Required."""
     bucket: pulumi.Input[str]
-    """The store's bucket. Required."""
+    """The name of the store's bucket. Required."""
     bucket_prefix: pulumi.Input[str]
     """The store's folder. Default: the whole bucket."""
     topology: Literal["stable", "elastic"]
-    """Default `stable`."""
+    """The cluster's topology, which decides the EC2 and Auto Scaling permissions. Default
+    `stable`."""
     kms_key_arn: pulumi.Input[str]
-    """The key of the store, the secrets and the disks."""
+    """The KMS key that encrypts the store, the secrets and the disks."""
     zone_id: pulumi.Input[str]
     """The Route 53 zone of `record`."""
     record: pulumi.Input[str]
@@ -50,20 +51,21 @@ class MemberRoleArgs(TypedDict, total=False):
     target_group_arn: pulumi.Input[str]
     """The one target group that members may change."""
     mirror: pulumi.Input[str]
-    """An `s3://` folder from which members may read etcd."""
+    """An `s3://` folder from which members may download etcd."""
     copy_to: pulumi.Input[str]
     """The `s3://` URL of a second store, in which members may keep backups and the log."""
     session_manager: bool
     """Lets the machines accept Session Manager sessions. Default false."""
     tags: Mapping[str, pulumi.Input[str]]
-    """For the role and its instance profile."""
+    """Tags for the role and its instance profile."""
 
 
 class MemberRole(pulumi.ComponentResource):
     role_name: pulumi.Output[str]
-    """For attaching policies of your own."""
+    """The role's name, for attaching policies of your own."""
     instance_profile_arn: pulumi.Output[str]
-    """For launch templates. Whoever uses it waits for the policy."""
+    """The instance profile's ARN, for launch templates. A resource that uses this output waits
+    until the role has its policy."""
 
     def __init__(
         self, name: str, args: MemberRoleArgs, opts: pulumi.ResourceOptions | None = None
@@ -95,7 +97,7 @@ class MemberRole(pulumi.ComponentResource):
         needs["account"] = aws.get_caller_identity_output(opts=scope.invoke).account_id
         # A role's name holds 64 characters, of which Pulumi's suffix takes 8.
         child = f"{identifiers.shortened(name, 49)}-member"
-        role = aws.iam.Role(child, assume_role_policy=json.dumps(_TRUST), **scope.tagged())
+        role = aws.iam.Role(child, assume_role_policy=json.dumps(_TRUST_POLICY), **scope.tagged())
         document = pulumi.Output.all(**needs).apply(
             lambda known: json.dumps(policy(Needs(**known)))
         )

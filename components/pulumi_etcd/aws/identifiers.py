@@ -18,7 +18,8 @@ security_group = matching(r"sg-[\w-]+", 'a security group\'s ID, such as "sg-012
 image = matching(r"ami-[\w-]+", 'an image\'s ID, such as "ami-0123abcd"')
 instance_type = matching(r"[a-z0-9-]+\.[a-z0-9-]+", 'an instance type, such as "m7g.large"')
 bucket = matching(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", "a bucket's name, with no s3:// or folder")
-# Given an alias, the provider would see a different key, and replace the volumes, at every `up`.
+# Only an ARN will do. Given an alias, the provider would see a different key at every `up`, and
+# replace the volumes.
 kms_key = matching(KMS_KEY, "a key's ARN, not its ID or alias")
 target_group = matching(
     r"arn:[a-z-]+:elasticloadbalancing:[a-z0-9-]+:\d+:targetgroup/[\w/-]+", "a target group's ARN"
@@ -66,7 +67,10 @@ def _tag(value: object) -> str:
 
 
 def shortened(name: str, length: int) -> str:
-    """At most `length` characters that a load balancer accepts, and as distinct as the name."""
+    """Return a form of `name` that a load balancer accepts, of at most `length` characters.
+
+    A name that has to be altered gets a hash at its end, so that different names stay different.
+    """
     plain = re.sub(r"^internal-|[^A-Za-z0-9-]", "", name).strip("-") or "etcd"
     if plain == name and len(name) <= length and name != "internal":
         return name

@@ -10,13 +10,13 @@ from pulumi_etcd.aws.default_image import DefaultImage
 from pulumi_etcd.aws.spec import AwsSpec
 from pulumi_etcd.cluster.scope import Scope
 
-_LATEST = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-"
+_LATEST_IMAGE_PARAMETER = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-"
 
 
 def find_image(scope: Scope, spec: AwsSpec, region: pulumi.Output[str]) -> pulumi.Output[Image]:
-    def architecture_in(where: str) -> str:
+    def architecture_in(region_name: str) -> str:
         kind = scope.look_up(
-            f'instance_type "{spec.instance_type}" cannot be found in {where}',
+            f'instance_type "{spec.instance_type}" cannot be found in {region_name}',
             aws.ec2.get_instance_type,
             instance_type=spec.instance_type,
         )
@@ -29,7 +29,9 @@ def find_image(scope: Scope, spec: AwsSpec, region: pulumi.Output[str]) -> pulum
 
     def latest(wanted: str) -> str:
         problem = "the latest Amazon Linux 2023 cannot be found: set image_id"
-        return scope.look_up(problem, aws.ssm.get_parameter, name=_LATEST + wanted).insecure_value
+        return scope.look_up(
+            problem, aws.ssm.get_parameter, name=_LATEST_IMAGE_PARAMETER + wanted
+        ).insecure_value
 
     def checked(image_id: str, wanted: str) -> Image:
         image = scope.look_up(

@@ -29,23 +29,31 @@ OPERATIONS = (
 def key_grants(
     scope: Scope, spec: AwsSpec, group: aws.autoscaling.Group, account: Mapping[str, Any]
 ) -> list[pulumi.Resource]:
-    """Auto Scaling makes its role with an account's first group, and retries a failed launch."""
-    name, role = f"{scope.name}-autoscaling", group.service_linked_role_arn
+    """Grant Auto Scaling the use of the disks' key, and return the resources to wait for.
+
+    The grant has to come after the group, because Auto Scaling creates its role with an account's
+    first group. That does no harm: Auto Scaling retries a launch that fails.
+    """
+    name = f"{scope.name}-autoscaling"
+    role = group.service_linked_role_arn
     if spec.kms_key_arn is not None:
         given: dict[str, Any] = {"key_id": spec.kms_key_arn, "operations": OPERATIONS}
         return [aws.kms.Grant(name, grantee_principal=role, **given, opts=scope.child())]
 
-    def for_the_default(_: str) -> None:
-        if key := _own_default(scope):
+    def grant_default_key(_: str) -> None:
+        if key := _customer_default_key(scope):
             inputs = {"name": name, "key": key, "role": role, "cluster": scope.cluster_id}
             KeyGrant(KeyGrantProvider(), name, {**inputs, "account": account}, scope.child())
 
-    pulumi.Output.from_input(account["region"]).apply(for_the_default)
+    pulumi.Output.from_input(account["region"]).apply(grant_default_key)
     return []
 
 
-def _own_default(scope: Scope) -> str:
-    """The account's default key for disks, unless it is AWS's, or Pulumi may not know."""
+def _customer_default_key(scope: Scope) -> str:
+    """Return the ARN of the account's default key for disks, if that is customer-managed.
+
+    Return "" if AWS manages the key, or if the lookup fails, as when Pulumi may not read the key.
+    """
     with contextlib.suppress(Exception):
         default = aws.ebs.get_default_kms_key(opts=scope.invoke).key_arn
         if not default.endswith("alias/aws/ebs"):
@@ -55,7 +63,10 @@ def _own_default(scope: Scope) -> str:
 
 
 class KeyGrantProvider(Provider):
-    """A refusal is no failure: the key's policy may name Auto Scaling already, and not us."""
+    """Makes the grant, and only warns if that fails.
+
+    The key's policy may already allow Auto Scaling, while it does not let Pulumi make grants.
+    """
 
     def apply(self, olds: Props, news: Props) -> Props:
         if olds.get("grant") and all(olds[key] == news[key] for key in ("key", "role")):
@@ -81,8 +92,8 @@ class KeyGrantProvider(Provider):
                     kms = client(props["account"], "kms")
                     kms.revoke_grant(KeyId=props["key"], GrantId=props["grant"])
             except PlatformError as error:
-                print(f"The grant {props['grant']} is left: {error}", file=sys.stderr)
+                print(f"The grant {props['grant']} was not revoked: {error}", file=sys.stderr)
 
 
 class KeyGrant(Resource):
-    """Auto Scaling's use of the account's default key."""
+    """A grant that lets Auto Scaling use the account's default key for disks."""

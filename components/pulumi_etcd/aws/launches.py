@@ -1,4 +1,4 @@
-"""What Auto Scaling and the consoles know of machines that have not spoken."""
+"""Asks Auto Scaling and the consoles about machines whose agents have published no status."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from pulumi_etcd.resources.arrivals import Arrival
 from pulumi_etcd.store.aws_credentials import Refused, calling, client
 
 _RECENT = 120.0
-_KEY = "enable the disks' KMS key, and let AWSServiceRoleForAutoScaling use it"
+"""Seconds for which a failed launch counts as current. An older one never ends the wait."""
+_KEY_FIX = "enable the disks' KMS key, and let AWSServiceRoleForAutoScaling use it"
 _CAUSES = {
     "vcpu": ("raise the region's On-Demand vCPU quota in Service Quotas", arrivals.AT_ONCE),
     "not supported in your requested availability zone": (
@@ -22,12 +23,13 @@ _CAUSES = {
         arrivals.AT_ONCE,
     ),
     "free tier": ("choose an instance_type that the account's plan allows", arrivals.AT_ONCE),
-    "kms": (_KEY, arrivals.RETRIED),
-    # All that EC2 says, at times, of a key that may not be used.
-    "client error on launch": (_KEY, arrivals.RETRIED),
+    "kms": (_KEY_FIX, arrivals.RETRIED),
+    # Sometimes this is all that EC2 says when it may not use the key.
+    "client error on launch": (_KEY_FIX, arrivals.RETRIED),
     "capacity": ("choose another instance_type or zone", arrivals.RETRIED),
 }
-"""By words of the activity's message: the fix, and the patience."""
+"""Maps words in a failed activity's message to the fix, and to the seconds for which the failure
+must last before the gate gives up."""
 
 
 class AwsLaunches:
@@ -39,20 +41,23 @@ class AwsLaunches:
             for group in groups["AutoScalingGroups"]:
                 tags = {tag["Key"]: tag["Value"] for tag in group["Tags"]}
                 member = tags.get(MEMBER_TAG)
-                states = {one["InstanceId"]: one["LifecycleState"] for one in group["Instances"]}
+                states = {vm["InstanceId"]: vm["LifecycleState"] for vm in group["Instances"]}
                 running = [key for key, state in states.items() if state == "InService"]
                 for key in sorted(set(running) - set(heard)):
                     found.append(arrivals.from_console(member or key, key, _console(ec2, key)))
                 if len(running) < group["DesiredCapacity"]:
                     pending = [key for key, state in states.items() if state.startswith("Pending")]
-                    trouble, patience = _failure(scaling, group["AutoScalingGroupName"])
-                    name, key = member or "a machine", min(pending, default="")
-                    found.append(Arrival(name, key, False, trouble, patience))
+                    trouble, timeout = _failure(scaling, group["AutoScalingGroupName"])
+                    key = min(pending, default="")
+                    found.append(Arrival(member or "a machine", key, False, trouble, timeout))
         return found
 
 
 def _console(ec2: Any, instance: str) -> str:
-    """Only Nitro instances give the latest, and none gives any just after its launch."""
+    """Return the instance's console output, or "" if EC2 has none.
+
+    Only Nitro instances can give the latest output, and no instance has any just after its launch.
+    """
     for latest in (True, False):
         try:
             with calling():
@@ -66,18 +71,22 @@ def _console(ec2: Any, instance: str) -> str:
 
 
 def _failure(scaling: Any, group: str) -> tuple[str, float]:
-    """Of the latest activity that has ended."""
+    """Return why the group's last finished activity failed, and a timeout for that failure.
+
+    The reason is "" if it succeeded, or if none has finished. The timeout is as in `_CAUSES`.
+    """
     listed = scaling.describe_scaling_activities(AutoScalingGroupName=group, MaxRecords=20)
     with contextlib.suppress(StopIteration):
-        ends = ("Successful", "Failed", "Cancelled")
-        last = next(one for one in listed["Activities"] if one["StatusCode"] in ends)
+        finished = ("Successful", "Failed", "Cancelled")
+        last = next(entry for entry in listed["Activities"] if entry["StatusCode"] in finished)
         if last["StatusCode"] != "Successful":
             message = last.get("StatusMessage", "").rstrip(". ")
             known = (cause for words, cause in _CAUSES.items() if words in message.lower())
-            fix, patience = next(known, ("see the group's activities", arrivals.RETRIED))
-            # Auto Scaling tries less and less often, and the cause may be mended by now.
+            fix, timeout = next(known, ("see the group's activities", arrivals.RETRIED))
+            # Auto Scaling retries less and less often, so the cause of an old failure may have been
+            # fixed since.
             now = date_of(listed["ResponseMetadata"]["HTTPHeaders"]) or time.time()
             old = now - last.get("EndTime", last["StartTime"]).timestamp() > _RECENT
-            said = f'Auto Scaling cannot launch it: "{message}". The fix: {fix}'
-            return said, arrivals.NEVER if old else patience
+            reason = f'Auto Scaling cannot launch it: "{message}". The fix: {fix}'
+            return reason, arrivals.NEVER if old else timeout
     return "", arrivals.NEVER

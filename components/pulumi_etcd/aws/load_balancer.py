@@ -15,17 +15,17 @@ from pulumi_etcd.aws import identifiers
 from pulumi_etcd.aws.firewall import Firewall, read_sources
 from pulumi_etcd.cluster.scope import Scope
 
-_LONGEST = 32 - len("-1234567")
+_LONGEST_NAME = 32 - len("-1234567")
 """AWS allows 32 characters, and Pulumi adds a suffix."""
 
 
 class LoadBalancerArgs(TypedDict, total=False):
     vpc_id: pulumi.Input[str]
-    """Required."""
+    """The members' VPC. Required."""
     subnet_ids: pulumi.Input[Sequence[pulumi.Input[str]]]
-    """One in each zone that has members. Required."""
+    """The balancer's subnets: one in each zone that has members. Required."""
     internal: bool
-    """False gives it public addresses. Default true."""
+    """False gives the balancer public addresses. Default true."""
     client_cidrs: Sequence[pulumi.Input[str]]
     """Networks that may connect."""
     client_security_group_ids: Sequence[pulumi.Input[str]]
@@ -34,20 +34,20 @@ class LoadBalancerArgs(TypedDict, total=False):
     """True checks the agent's `/health`. False, for members with no agent, checks that the client
     port is open. Default true."""
     domain: str
-    """A name to point at it, in `zone_id`."""
+    """A name to point at the balancer. Its record goes in `zone_id`."""
     zone_id: pulumi.Input[str]
     """The Route 53 zone of `domain`."""
     tags: Mapping[str, pulumi.Input[str]]
-    """For every resource that takes tags."""
+    """Tags for every resource that takes them."""
 
 
 class LoadBalancer(pulumi.ComponentResource):
     dns_name: pulumi.Output[str]
-    """Its own name."""
+    """The DNS name that AWS gave the balancer."""
     target_group_arn: pulumi.Output[str]
-    """Where members' addresses are to be registered."""
+    """The target group in which to register the members' addresses."""
     security_group_id: pulumi.Output[str]
-    """Members must admit this group."""
+    """The balancer's security group. The members' security group must admit it."""
 
     def __init__(
         self, name: str, args: LoadBalancerArgs, opts: pulumi.ResourceOptions | None = None
@@ -70,7 +70,7 @@ class LoadBalancer(pulumi.ComponentResource):
 
         firewall = Firewall(scope, f"{name}-balancer", vpc_id, "etcd load balancer")
         firewall.admit("clients", clients, Ports.client)
-        short = identifiers.shortened(name, _LONGEST)
+        short = identifiers.shortened(name, _LONGEST_NAME)
         balancer = aws.lb.LoadBalancer(
             short,
             load_balancer_type="network",

@@ -18,12 +18,17 @@ from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.cluster.settings import digest
 
 GROUP = "group"
-"""What stands for a member's name where a whole `elastic` group shares one thing."""
+"""Used in place of a member's name for what a whole `elastic` group shares, such as its secret."""
 
 
 @dataclass
 class Machines:
-    """Templates come before the settings that name them, and groups after."""
+    """Declares the launch templates at once, and the groups in `start`.
+
+    The settings are published in between, since they name the templates and a machine needs them to
+    boot. `stable` has a template and a group for each member. `elastic` has one of each, for which
+    the methods get None as the member.
+    """
 
     scope: Scope
     spec: AwsSpec
@@ -38,15 +43,19 @@ class Machines:
     def __post_init__(self) -> None:
         self._subnet_ids = self.network.spread_ids.apply(sorted)
         self.digest = self._digest()
-        self._units: Sequence[Member | None] = self.members or [None]
-        self.templates = [self._template(member) for member in self._units]
+        self._group_members: Sequence[Member | None] = self.members or [None]
+        self.templates = [self._template(member) for member in self._group_members]
 
     def start(self, scope: Scope, after: Sequence[pulumi.Resource]) -> list[aws.autoscaling.Group]:
         opts = scope.child(*after, *self.network.routes)
-        return [self._group(*unit, opts) for unit in zip(self._units, self.templates, strict=True)]
+        pairs = zip(self._group_members, self.templates, strict=True)
+        return [self._group(member, template, opts) for member, template in pairs]
 
     def _digest(self) -> pulumi.Output[str]:
-        """Of all that only a new machine can take. A change here replaces every user's machines."""
+        """Return a digest of the settings that only a new machine can take.
+
+        Beware: changing what goes into it replaces the machines of every user's cluster.
+        """
         spec = self.spec
         fixed: dict[str, Any] = {
             "image": self.image.id,
@@ -66,15 +75,15 @@ class Machines:
 
     def _boot(self, member: Member | None) -> pulumi.Output[Boot]:
         name = member.name if member else ""
-        own = {
+        boot_options = {
             options.REGION: self.network.region,
             options.CLUSTER_ID: self.scope.cluster_id,
             options.SECRET: self.secret_names[name or GROUP],
             **({options.INTERFACE: member.interface.id} if member else {}),
         }
-        return pulumi.Output.all(store=self.store_url, template=self.digest, options=own).apply(
-            lambda known: Boot(self.scope.name, "aws", name, **known)
-        )
+        return pulumi.Output.all(
+            store=self.store_url, template=self.digest, options=boot_options
+        ).apply(lambda known: Boot(self.scope.name, "aws", name, **known))
 
     def _template(self, member: Member | None) -> aws.ec2.LaunchTemplate:
         spec = self.spec
@@ -128,12 +137,13 @@ class Machines:
             launch_template={"id": template.id, "version": "$Latest"},
             # A check that depended on etcd would terminate every member when quorum is lost.
             health_check_type="EC2",
-            # The group knows nothing of quorum, so it never picks a healthy machine to end.
+            # The group knows nothing of quorum, so it must never terminate a healthy machine.
             suspended_processes=["AZRebalance", "InstanceRefresh"],
             protect_from_scale_in=member is None,
-            # Forced, it is gone before its instances, which still hold their interfaces.
+            # A forced delete ends before the instances are gone, while they still hold their
+            # network interfaces.
             force_delete=False,
-            # The gate waits, for etcd and not for EC2.
+            # Pulumi need not wait for EC2 here, because the gate waits for etcd.
             wait_for_capacity_timeout="0",
             tags=[
                 {"key": key, "value": value, "propagate_at_launch": True}

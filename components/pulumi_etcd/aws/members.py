@@ -38,7 +38,7 @@ class Member(cloud.Member):
             encrypted=True,
             kms_key_id=spec.kms_key_arn,
             tags=self.tags,
-            # Retained and not protected, which would forbid shrinking.
+            # The volume is retained rather than protected, because `protect` would forbid a shrink.
             opts=scope.child(retain_on_delete=spec.machines.deletion_protection),
         )
         super().__init__(name, self.interface.private_ip, self.subnet.zone, self.volume.id)

@@ -30,16 +30,18 @@ class Network:
     def __init__(self, scope: Scope, spec: AwsSpec) -> None:
         self.region = region = aws.get_region_output(opts=scope.invoke).region
         self.routes: tuple[pulumi.Resource, ...] = ()
-        """What machines need before they boot."""
+        """The routes that must exist before a machine boots."""
         if spec.subnet_ids is not None:
             found = pulumi.Output.all(spec.subnet_ids, region).apply(lambda a: _find(scope, *a))
-            self.vpc_id, self.subnets = found.apply(lambda f: f[0]), found.apply(lambda f: f[1])
+            self.vpc_id = found.apply(lambda both: both[0])
+            self.subnets = found.apply(lambda both: both[1])
         else:
             self._make(scope, spec)
-        self.spread_ids = self.subnets.apply(lambda some: [s.id for s in _one_per_zone(some)])
-        """One subnet in each zone."""
-        self.placed = self.subnets.apply(lambda some: _place(scope, spec, some))
-        """One for each member. In `elastic`, it is what the group can be expected to do."""
+        self.spread_ids = self.subnets.apply(lambda nets: [s.id for s in _one_per_zone(nets)])
+        """The ID of one subnet in each zone."""
+        self.placed = self.subnets.apply(lambda nets: _place(scope, spec, nets))
+        """Each member's subnet. In `elastic` the group places machines, so this is only a
+        forecast."""
         self.any_machine = region.apply(
             lambda name: "*.ec2.internal" if name == "us-east-1" else f"*.{name}.compute.internal"
         )
@@ -54,7 +56,10 @@ class Network:
             self.fixed[f"the subnet of {member}"] = Fixed(self.placed[index].id, why)
 
     def _make(self, scope: Scope, spec: AwsSpec) -> None:
-        """Public subnets need no NAT gateway, and the security group admits nobody unnamed."""
+        """Declare a VPC with public subnets, which need no NAT gateway.
+
+        That is safe because the security group admits only the sources that the user names.
+        """
         zones = self.region.apply(lambda known: _zones(scope, spec, known))
         vpc = aws.ec2.Vpc(
             scope.name,
@@ -79,14 +84,16 @@ class Network:
                 cidr_block=cidr,
                 availability_zone=zones.apply(lambda known: known[index % len(known)]),
                 map_public_ip_on_launch=True,
-                # A region gains zones, and another instance type is offered in other ones.
+                # A subnet keeps its zone even if `_zones` would now choose another, because the
+                # region gained a zone or the instance type changed.
                 **scope.tagged(name, ignore_changes=["availabilityZone"]),
             )
             known = pulumi.Output.all(made.id, made.availability_zone)
             return known.apply(lambda both: Subnet(both[0], both[1], cidr))
 
         self.subnets = pulumi.Output.all(*(subnet(index) for index in range(len(spec.zones) or 3)))
-        self.vpc_id, self.routes = vpc.id, (route,)
+        self.vpc_id = vpc.id
+        self.routes = (route,)
 
 
 def _one_per_zone(subnets: Sequence[Subnet]) -> list[Subnet]:
@@ -97,16 +104,20 @@ def _one_per_zone(subnets: Sequence[Subnet]) -> list[Subnet]:
 
 
 def _place(scope: Scope, spec: AwsSpec, subnets: Sequence[Subnet]) -> list[Subnet]:
-    """Zones take turns, so that a member's subnet is the same at any size."""
-    turns = _one_per_zone(subnets)
-    placed = [turns[index % len(turns)] for index in range(spec.shared.size)]
+    """Return each member's subnet, and warn if losing one zone would cost the quorum.
+
+    Members take the zones in rotation, so a member's subnet does not depend on the cluster's size.
+    A member with a given address goes in the subnet that contains it.
+    """
+    spread = _one_per_zone(subnets)
+    placed = [spread[index % len(spread)] for index in range(spec.shared.size)]
     for index, address in enumerate(spec.addresses):
         ip = ipaddress.ip_address(address)
-        around = [subnet for subnet in subnets if ip in ipaddress.ip_network(subnet.cidr)]
-        if not around:
+        containing = [subnet for subnet in subnets if ip in ipaddress.ip_network(subnet.cidr)]
+        if not containing:
             cidrs = ", ".join(subnet.cidr for subnet in subnets)
             scope.fail(f"addresses has {address}, which is in none of the subnets ({cidrs}).")
-        placed[index] = around[0]
+        placed[index] = containing[0]
     zone, count = Counter(subnet.zone for subnet in placed).most_common(1)[0]
     if 1 < len(placed) <= 2 * count:
         scope.warn(
@@ -117,6 +128,7 @@ def _place(scope: Scope, spec: AwsSpec, subnets: Sequence[Subnet]) -> list[Subne
 
 
 def _find(scope: Scope, ids: list[str], region: str) -> tuple[str, list[Subnet]]:
+    """Look up and check the user's subnets. Return their VPC's ID, and the subnets."""
     found = [
         scope.look_up(f"subnet_ids has {id}, which is not in {region}", aws.ec2.get_subnet, id=id)
         for id in ids
@@ -134,6 +146,8 @@ def _find(scope: Scope, ids: list[str], region: str) -> tuple[str, list[Subnet]]
 
 
 def _zones(scope: Scope, spec: AwsSpec, region: str) -> list[str]:
+    """Return the zones for the cluster's own VPC: `zones`, or all that offer the instance type."""
+
     def where(name: str, value: str) -> list[Any]:
         return [{"name": name, "values": [value]}]
 

@@ -1,4 +1,4 @@
-"""The members' IAM policy: the agent's own list of its calls, bound to one cluster's resources."""
+"""The members' IAM policy: the calls that the agent declares, on one cluster's resources only."""
 
 from __future__ import annotations
 
@@ -17,14 +17,15 @@ _SESSION_MANAGER = (
     "ssmmessages:OpenControlChannel",
     "ssmmessages:OpenDataChannel",
 )
-"""AWS's managed policy for this would also let a member read every parameter in the account."""
-_SAFEGUARDS = (
+"""These are listed here, because AWS's managed policy for Session Manager would also let a member
+read every parameter in the account."""
+_BUCKET_CHANGES = (
     "s3:DeleteBucketPolicy",
     "s3:PutBucketPolicy",
     "s3:PutBucketVersioning",
     "s3:PutLifecycleConfiguration",
 )
-"""Each is a way to make the bucket forget what was deleted."""
+"""Members are denied these, since each could make the bucket lose its old versions of objects."""
 
 
 def secret_name(cluster_id: str, kind: str, name: str) -> str:
@@ -50,7 +51,10 @@ class Needs:
 
 
 def policy(needs: Needs) -> dict[str, Any]:
-    """It names no member, so those that are leaving keep their rights until they are gone."""
+    """Return the policy document.
+
+    It names no member, so members that are leaving keep their permissions until they are gone.
+    """
     features = {
         "always": True,
         needs.topology: True,
@@ -61,11 +65,15 @@ def policy(needs: Needs) -> dict[str, Any]:
     targets = _targets(needs)
     actions: dict[str, list[str]] = {}
     for feature in filter(features.get, features):
-        for on, some in options.PERMISSIONS[feature].items():
-            actions.setdefault(on, []).extend(some)
-    statements = [{"Action": sorted(set(some)), **targets[on]} for on, some in actions.items()]
+        for target, names in options.PERMISSIONS[feature].items():
+            actions.setdefault(target, []).extend(names)
+    statements = [
+        {"Action": sorted(set(names)), **targets[target]} for target, names in actions.items()
+    ]
     if needs.kms_key_arn:
-        services = [f"{one}.{needs.region}.amazonaws.com" for one in ("s3", "secretsmanager")]
+        services = [
+            f"{service}.{needs.region}.amazonaws.com" for service in ("s3", "secretsmanager")
+        ]
         statements.append(_key_use(needs.kms_key_arn, services))
     if needs.topology == "stable":
         statements.append(_key_for_attaching(needs))
@@ -77,16 +85,18 @@ def policy(needs: Needs) -> dict[str, Any]:
     return {"Version": "2012-10-17", "Statement": [*allowed, *_denials(needs)]}
 
 
-def _copy_statements(needs: Needs, at: Location) -> list[dict[str, Any]]:
-    there, calls = replace(needs, bucket=at.bucket, prefix=at.prefix), options.PERMISSIONS["always"]
+def _copy_statements(needs: Needs, location: Location) -> list[dict[str, Any]]:
+    """Return the statements for the second store, `backups.copy_to`."""
+    second_store = replace(needs, bucket=location.bucket, prefix=location.prefix)
+    calls = options.PERMISSIONS["always"]
     actions = [*calls["objects"], *calls["members' objects"]]
     statements = [
-        {"Action": list(calls["bucket"]), **_targets(there)["bucket"]},
-        {"Action": sorted(actions), "Resource": _objects(there, COPIED)},
+        {"Action": list(calls["bucket"]), **_targets(second_store)["bucket"]},
+        {"Action": sorted(actions), "Resource": _objects(second_store, COPIED)},
     ]
-    if at.kms_key:
-        service = f"s3.{at.kms_key.split(':')[3]}.amazonaws.com"
-        statements.append(_key_use(at.kms_key, [service]))
+    if location.kms_key:
+        service = f"s3.{location.kms_key.split(':')[3]}.amazonaws.com"
+        statements.append(_key_use(location.kms_key, [service]))
     return statements
 
 
@@ -99,13 +109,17 @@ def _key_use(key: str, services: list[str]) -> dict[str, Any]:
 
 
 def _denials(needs: Needs) -> list[dict[str, Any]]:
-    """Nothing above allows these. Denied, no policy that is attached later can allow them."""
+    """Return the Deny statements.
+
+    This policy does not allow these actions anyway. Denying them stops a policy that is attached
+    later from allowing them.
+    """
     denials = [
         (["s3:DeleteObject", "s3:PutObject"], _objects(needs, OPERATORS_WRITE)),
         (["s3:DeleteObjectVersion"], [_object(needs, "*")]),
-        (list(_SAFEGUARDS), [f"arn:{needs.partition}:s3:::{needs.bucket}"]),
+        (list(_BUCKET_CHANGES), [f"arn:{needs.partition}:s3:::{needs.bucket}"]),
     ]
-    return [{"Effect": "Deny", "Action": some, "Resource": on} for some, on in denials]
+    return [{"Effect": "Deny", "Action": actions, "Resource": arns} for actions, arns in denials]
 
 
 def _objects(needs: Needs, keys: Iterable[str]) -> list[str]:
@@ -119,6 +133,8 @@ def _object(needs: Needs, key: str) -> str:
 
 
 def _targets(needs: Needs) -> dict[str, dict[str, Any]]:
+    """Return the `Resource` and `Condition` for each target that `options.PERMISSIONS` names."""
+
     def arn(service: str, resource: str) -> str:
         return f"arn:{needs.partition}:{service}:{needs.region}:{needs.account}:{resource}"
 
@@ -161,7 +177,11 @@ def _targets(needs: Needs) -> dict[str, dict[str, Any]]:
 
 
 def _key_for_attaching(needs: Needs) -> dict[str, Any]:
-    """With no key given, a volume has the account's default of its day, which may be its own."""
+    """Return the statement that lets a member attach an encrypted volume.
+
+    With no `kms_key_arn` it covers every key: a volume has the key that was the account's default
+    when the volume was made, and that may be any customer-managed key.
+    """
     return {
         "Action": ["kms:CreateGrant"],
         "Resource": needs.kms_key_arn or f"arn:{needs.partition}:kms:{needs.region}:*:key/*",

@@ -24,7 +24,8 @@ class Secrets:
                 name=cluster_id.apply(lambda known: secret_name(known, kind, whose)),
                 description=f"TLS keys of {kind} {whose} of etcd cluster {scope.name}",
                 kms_key_id=spec.kms_key_arn,
-                # The stack can write it again, and a name that stayed taken would stop a regrowth.
+                # No recovery window is needed, since the stack can write the secret again. During
+                # one the name would stay taken, so a cluster that shrank could not grow back.
                 recovery_window_in_days=0,
                 **scope.tagged(),
             )

@@ -15,13 +15,18 @@ from pulumi_etcd.aws.firewall import read_sources
 from pulumi_etcd.userdata import script
 from pulumi_etcd.userdata.carriers import Carrier, UserData, user_data
 
-# AWS counts what is inside the base64.
+# AWS's limit applies to the bytes before base64, which are 3/4 of the text.
 CARRIER = Carrier("AWS", script.S3, UserData.gzipped, 16_384, counted=3 / 4)
-_IOPS = {"gp3": (3000, 80_000, 500), "io1": (100, 64_000, 50), "io2": (100, 256_000, 1000)}
-"""The least, the most, and the most for each GiB."""
+_IOPS_LIMITS = {"gp3": (3000, 80_000, 500), "io1": (100, 64_000, 50), "io2": (100, 256_000, 1000)}
+"""By disk type: the minimum IOPS, the maximum, and the maximum for each GiB."""
 
 
 class Disk:
+    """The data disk's settings.
+
+    The attributes' names go into an `elastic` cluster's machine digest, so they must not change.
+    """
+
     def __init__(self, reader: Reader, size: int) -> None:
         kind = reader.get("disk_type", values.choice("gp3", "gp2", "io1", "io2"), "gp3")
         self.size, self.type = size, kind
@@ -35,7 +40,7 @@ class Disk:
             return
         if kind != "gp3":
             reader.require("disk_iops", f"{kind} has no default")
-        least, most, per_gib = _IOPS[kind]
+        least, most, per_gib = _IOPS_LIMITS[kind]
         self.iops = reader.get("disk_iops", values.integer(least, most), 3000)
         if self.iops > max(least, per_gib * size):
             reader.fail("disk_iops", f"is over {per_gib} for each GiB of {kind}: raise disk_size")
@@ -90,9 +95,9 @@ def _subnets(reader: Reader) -> pulumi.Output[list[str]] | None:
     if "subnet_ids" not in reader:
         return None
 
-    def some(ids: list[str]) -> list[str]:
+    def checked(ids: list[str]) -> list[str]:
         if not ids:
             reader.fail("subnet_ids", "is empty: list a subnet in each zone, or leave it out")
         return list(dict.fromkeys(ids))
 
-    return reader.input_list("subnet_ids", identifiers.subnet).apply(some)
+    return reader.input_list("subnet_ids", identifiers.subnet).apply(checked)

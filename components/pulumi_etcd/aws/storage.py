@@ -27,8 +27,9 @@ class Storage:
     def __init__(self, scope: Scope, spec: AwsSpec, region: pulumi.Output[str]) -> None:
         self._scope, self._spec = scope, spec
         self._safeguards: list[pulumi.Resource] = []
-        self._own = self._make_bucket() if spec.bucket is None else None
-        self.bucket = self._own.bucket if self._own else cast("pulumi.Input[str]", spec.bucket)
+        self._own_bucket = self._make_bucket() if spec.bucket is None else None
+        given = cast("pulumi.Input[str]", spec.bucket)
+        self.bucket = self._own_bucket.bucket if self._own_bucket else given
         self.prefix = None if spec.bucket is None else spec.bucket_prefix or scope.cluster_id
         self.url = pulumi.Output.all(self.bucket, self.prefix, region, spec.kms_key_arn).apply(
             lambda parts: Location(*(part or "" for part in parts)).url
@@ -44,15 +45,18 @@ class Storage:
     def publish(
         self, settings: pulumi.Input[str], after: Sequence[pulumi.Resource]
     ) -> Sequence[pulumi.Resource]:
-        """The settings, once all that they name is in place."""
-        agent, seed = bundle.agent(), self._spec.shared.seed
-        # A machine that was launched just before an upgrade still asks for the old agent.
-        named = [self._object("agent", agent.key, after, _file(agent).name, retain=True)]
+        """Upload the agent and any seed, and then the settings that name them."""
+        agent = bundle.agent()
+        seed = self._spec.shared.seed
+        # It is retained: a machine launched just before an upgrade still asks for the old agent.
+        needed = [self._object("agent", agent.key, after, _temporary_file(agent).name, retain=True)]
         if seed:
-            named.append(self._object("seed", seed.key, after, str(seed.file)))
+            needed.append(self._object("seed", seed.key, after, str(seed.file)))
         body: Any = {"content": settings, "content_type": "application/json"}
-        published = self._object("settings", SETTINGS, [*after, *named], **body)
-        return [published, self._keep_versions(self._own, published)] if self._own else [published]
+        published = self._object("settings", SETTINGS, [*after, *needed], **body)
+        if self._own_bucket:
+            return [published, self._keep_versions(self._own_bucket, published)]
+        return [published]
 
     def _object(
         self,
@@ -77,13 +81,18 @@ class Storage:
             **body,
         )
 
-    def _kept(self, *after: pulumi.Resource) -> pulumi.ResourceOptions:
-        """A bucket that outlives its stack must stay as private as it was."""
+    def _retained(self, *after: pulumi.Resource) -> pulumi.ResourceOptions:
+        """Return the options that retain the bucket and its settings under `deletion_protection`.
+
+        A bucket that outlives its stack must stay as private as it was.
+        """
         return self._scope.child(*after, retain_on_delete=self._spec.machines.deletion_protection)
 
     def _make_bucket(self) -> aws.s3.Bucket:
-        scope, kms_key, kept = self._scope, self._spec.kms_key_arn, self._kept
-        name, keep = f"{scope.name}-etcd", self._spec.machines.deletion_protection
+        scope, kept = self._scope, self._retained
+        name = f"{scope.name}-etcd"
+        kms_key = self._spec.kms_key_arn
+        keep = self._spec.machines.deletion_protection
         bucket = aws.s3.Bucket(name, force_destroy=not keep, tags=scope.tags or None, opts=kept())
         private = aws.s3.BucketPublicAccessBlock(
             name,
@@ -121,16 +130,17 @@ class Storage:
         return bucket
 
     def _keep_versions(self, bucket: aws.s3.Bucket, published: pulumi.Resource) -> pulumi.Resource:
-        """For minutes after this, S3 may deny that a new object exists, and the provider fails.
+        """Turn on versioning, once Pulumi's own objects have been written.
 
-        So Pulumi's own objects come first. The machines come later, and their agents try again.
+        For some minutes after versioning is turned on, S3 may deny that a new object exists, and
+        that fails the provider. The machines come later, but their agents retry.
         """
-        name, kept = f"{self._scope.name}-etcd", self._kept
+        name = f"{self._scope.name}-etcd"
         versioned = aws.s3.BucketVersioning(
             name,
             bucket=bucket.id,
             versioning_configuration={"status": "Enabled"},
-            opts=kept(published),
+            opts=self._retained(published),
         )
         aws.s3.BucketLifecycleConfiguration(
             name,
@@ -151,14 +161,17 @@ class Storage:
                     "noncurrent_version_expiration": {"noncurrent_days": 1},
                 },
             ],
-            opts=kept(versioned),
+            opts=self._retained(versioned),
         )
         return versioned
 
 
 @functools.cache
-def _file(agent: bundle.Bundle) -> IO[bytes]:
-    """So that the stack's state holds only its hash. The cache keeps it until the program ends."""
+def _temporary_file(agent: bundle.Bundle) -> IO[bytes]:
+    """Write the agent to a temporary file, so that the stack's state holds only its hash.
+
+    The cache keeps the file open, and so in existence, until the program ends.
+    """
     file = tempfile.NamedTemporaryFile(prefix="pulumi-etcd-")  # noqa: SIM115
     file.write(agent.data)
     file.flush()

@@ -30,7 +30,7 @@ class GcpAccess(Access):
         return dns.ClusterRecords(self.scope.name, args, self.scope.child())
 
     def declare_live_record(self, domain: pulumi.Output[str]) -> pulumi.Output[str]:
-        """The agents make it, and keep its values."""
+        """Tell the agents which record to make and update. Pulumi only deletes it."""
         if isinstance(self.zone, dns.DnsRecords):
             zone_id = self.zone.zone
         else:
@@ -40,7 +40,8 @@ class GcpAccess(Access):
         name = f"{self.scope.name}-live"
         inputs = {"name": name, "zone": zone_id, "record": domain, "login": login}
         record = LiveRecord(LiveRecordProvider(), name, inputs, self.scope.child())
-        # Whatever lets an agent write it is deleted first.
+        # This makes the agents' DNS grant depend on the record. Pulumi then deletes the grant
+        # first, so that no agent can make the record again.
         zone_id = pulumi.Output.all(zone_id, record.urn)[0]
         self.registration = {options.DNS_ZONE: zone_id, options.RECORD: domain}
         return domain
@@ -61,5 +62,5 @@ class GcpAccess(Access):
         return self._balancer.address
 
     def serve(self, instance_group: pulumi.Input[str]) -> list[pulumi.Resource]:
-        """The rest of the load balancer, if there is one."""
+        """Declare the rest of the load balancer, if there is one, in front of this group."""
         return [self._balancer.serve(instance_group)] if self.balancer else []

@@ -30,20 +30,22 @@ class EtcdClusterArgs(CloudArgs, total=False):
     """The ID or self link of the members' subnetwork, which also decides their region. It cannot
     change. Default: a network of the cluster's own, in the provider's region."""
     zones: Sequence[pulumi.Input[str]]
-    """The zones that members take in turn. They cannot change. Default: the region's first
-    three."""
+    """The zones over which members are spread, in order. They cannot change. Default: the region's
+    first three."""
     machine_type: str
-    """x86 or Arm. Changing it replaces the machines one at a time. Default `n2-standard-2`."""
+    """The machine type, x86 or Arm. Changing it replaces the machines one at a time. Default
+    `n2-standard-2`."""
     image: pulumi.Input[str]
     """An image or family with systemd, Python 3.9 or later and Google's guest environment.
     Default: the Debian 12 family."""
     disk_type: str
-    """Default `pd-ssd`, or `hyperdisk-balanced` for machine types that take nothing else. It cannot
-    change in `stable`."""
+    """The type of the data disks. It cannot change in `stable`. Default `pd-ssd`, or
+    `hyperdisk-balanced` for machine types that take only Hyperdisk."""
     disk_iops: int
-    """For Hyperdisk, and for `pd-extreme`, where it cannot change in `stable`."""
+    """Each data disk's IOPS, for Hyperdisk and `pd-extreme`. With `pd-extreme` it cannot change in
+    `stable`."""
     disk_throughput: int
-    """MiB/s, for `hyperdisk-balanced`."""
+    """Each data disk's throughput in MiB/s, for `hyperdisk-balanced` only."""
     client_service_accounts: Sequence[pulumi.Input[str]]
     """Emails of the service accounts whose machines may reach the client port. Default none."""
     scraper_service_accounts: Sequence[pulumi.Input[str]]
@@ -52,17 +54,17 @@ class EtcdClusterArgs(CloudArgs, total=False):
     """Lets operators log in through Identity-Aware Proxy: with OS Login, or with `ssh_keys` if
     there are any. Default false."""
     dns: DnsArgs
-    """Where the members' names are."""
+    """The DNS zone and domain that hold the members' names."""
     load_balancer: BalancerArgs | bool
-    """A passthrough load balancer, or true for one with the defaults."""
+    """The settings of a passthrough load balancer, or true for one with the defaults."""
     bucket: pulumi.Input[str]
     """The name of a bucket of yours for the store, with uniform access. It cannot change. Default:
     a bucket of the cluster's own."""
     bucket_prefix: str
-    """The store's folder in your bucket. No other cluster may use it. Default: a new one."""
+    """The store's folder in your bucket. No other cluster may use it. Default: a new folder."""
     kms_key: pulumi.Input[str]
     """The ID of a Cloud KMS key in the cluster's region, for the disks, the cluster's own bucket
     and the secrets. It cannot change. Default: Google's keys."""
     labels: Mapping[str, pulumi.Input[str]]
-    """For everything that takes labels. `environment` defaults to the stack's name, and `role` to
-    `etcd-<cluster>`."""
+    """Labels for every resource that takes them. `environment` defaults to the stack's name, and
+    `role` to `etcd-<cluster>`."""

@@ -1,4 +1,4 @@
-"""Google's APIs, as the operator."""
+"""Clients of Google's APIs that log in as the operator does."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""What `pulumi-etcd doctor` asks of a GCP project."""
+"""The checks that `pulumi-etcd doctor` makes of a GCP project.
+
+Each returns a sentence about what it found, or raises `Problem` or `Unchecked`.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +20,8 @@ _DISK_QUOTAS = {
     "pd-balanced": "SSD_TOTAL_GB",
     "pd-standard": "DISKS_TOTAL_GB",
 }
-_KEY_USERS = ("roles/cloudkms.cryptoKeyEncrypterDecrypter", "roles/cloudkms.cryptoOperator")
-_AGENTS = {
+_KEY_ROLES = ("roles/cloudkms.cryptoKeyEncrypterDecrypter", "roles/cloudkms.cryptoOperator")
+_SERVICE_AGENTS = {
     "Compute Engine": "compute-system",
     "Cloud Storage": "gs-project-accounts",
     "Secret Manager": "gcp-sa-secretmanager",
@@ -29,7 +32,7 @@ def _compute(facts: Facts, path: str) -> Json:
     return api("compute", facts).call("GET", f"compute/v1/{path}")
 
 
-def _home(facts: Facts) -> str:
+def _project_path(facts: Facts) -> str:
     return f"projects/{known(facts, 'project')[0]}"
 
 
@@ -38,23 +41,32 @@ def _credentials(facts: Facts) -> str:
         access_token(facts, False)
     except PlatformError as error:
         raise Problem(str(error)) from None
-    return f"there is a token for {_home(facts)}"
+    return f"there is a token for {_project_path(facts)}"
 
 
 def _apis(facts: Facts) -> str:
-    usage, disabled = api("serviceusage", facts), []
-    needed = [*_SERVICES, *["dns"] * facts["dns"], *["cloudkms"] * facts["has_key"]]
+    usage = api("serviceusage", facts)
+    needed = list(_SERVICES)
+    if facts["dns"]:
+        needed.append("dns")
+    if facts["has_key"]:
+        needed.append("cloudkms")
+    disabled = []
     for name in (f"{service}.googleapis.com" for service in needed):
-        found = usage.call("GET", f"v1/{_home(facts)}/services/{name}", {"fields": "state"})
-        disabled += [name] * (found.get("state") != "ENABLED")
+        found = usage.call("GET", f"v1/{_project_path(facts)}/services/{name}", {"fields": "state"})
+        if found.get("state") != "ENABLED":
+            disabled.append(name)
     if disabled:
         raise Problem(f"some are off: run `gcloud services enable {' '.join(disabled)}`")
     return f"{', '.join(needed)} are on"
 
 
 def _type_in(facts: Facts, zone: str) -> Json | None:
+    """Return the machine type's description, or None if the zone does not offer it."""
     try:
-        return _compute(facts, f"{_home(facts)}/zones/{zone}/machineTypes/{facts['machine_type']}")
+        return _compute(
+            facts, f"{_project_path(facts)}/zones/{zone}/machineTypes/{facts['machine_type']}"
+        )
     except Rejected as refusal:
         if refusal.status != 404:
             raise
@@ -62,7 +74,8 @@ def _type_in(facts: Facts, zone: str) -> Json | None:
 
 
 def _machine_type(facts: Facts) -> str:
-    wanted, (zones,) = facts["machine_type"], known(facts, "zones")
+    wanted = facts["machine_type"]
+    (zones,) = known(facts, "zones")
     if lacking := [zone for zone in zones if _type_in(facts, zone) is None]:
         raise Problem(f"{wanted} is not offered in {', '.join(lacking)}: change it, or zones")
     return f"{wanted} is offered in {', '.join(zones)}"
@@ -70,25 +83,27 @@ def _machine_type(facts: Facts) -> str:
 
 def _quotas(facts: Facts) -> str:
     region, zones = known(facts, "region", "zones")
-    home, size = f"{_home(facts)}/regions/{region}", facts["size"]
+    base = f"{_project_path(facts)}/regions/{region}"
+    to_make = facts["size"]
     if facts["cluster_id"]:
+        # Machines that the cluster already has need no more quota.
         try:
-            group = _compute(facts, f"{home}/instanceGroupManagers/{facts['cluster_id']}")
-            listed = f"compute/v1/{home}/instanceGroupManagers/{group['name']}/listManagedInstances"
+            group = _compute(facts, f"{base}/instanceGroupManagers/{facts['cluster_id']}")
+            listed = f"compute/v1/{base}/instanceGroupManagers/{group['name']}/listManagedInstances"
             made = api("compute", facts).call("POST", listed).get("managedInstances", ())
-            size = max(0, size - sum("id" in one for one in made))
+            to_make = max(0, to_make - sum("id" in instance for instance in made))
         except Rejected as refusal:
             if refusal.status != 404:
                 raise
     kind = _type_in(facts, zones[0])
     if kind is None:
         raise Unchecked("the machine type is not known")
-    free = {q["metric"]: q["limit"] - q["usage"] for q in _compute(facts, home)["quotas"]}
+    free = {q["metric"]: q["limit"] - q["usage"] for q in _compute(facts, base)["quotas"]}
     series = facts["machine_type"].partition("-")[0].upper()
     cpus = "CPUS" if series in ("E2", "N1") else f"{series}_CPUS"
-    needs = Counter({"INSTANCES": size, cpus: size * kind["guestCpus"]})
+    needs = Counter({"INSTANCES": to_make, cpus: to_make * kind["guestCpus"]})
     for disk_type, gibibytes in facts["disks"]:
-        needs[_DISK_QUOTAS.get(disk_type, disk_type)] += size * gibibytes
+        needs[_DISK_QUOTAS.get(disk_type, disk_type)] += to_make * gibibytes
     for metric, needed in needs.items():
         if needed > free.get(metric, needed):
             raise Problem(
@@ -104,12 +119,15 @@ def _routes(facts: Facts) -> str:
     if facts["own_network"]:
         return "the cluster's own subnetwork has Private Google Access"
     (path,) = known(facts, "subnetwork")
-    subnetwork, region = _compute(facts, path), path.partition("/subnetworks/")[0]
+    subnetwork = _compute(facts, path)
+    region = path.partition("/subnetworks/")[0]
     if subnetwork.get("privateIpGoogleAccess"):
         return "the subnetwork has Private Google Access"
     for router in _compute(facts, f"{region}/routers").get("items", ()):
-        for nat in router.get("nats", ()) if router["network"] == subnetwork["network"] else ():
-            named = any(one["name"].endswith(path) for one in nat.get("subnetworks", ()))
+        if router["network"] != subnetwork["network"]:
+            continue
+        for nat in router.get("nats", ()):
+            named = any(served["name"].endswith(path) for served in nat.get("subnetworks", ()))
             if named or nat["sourceSubnetworkIpRangesToNat"].startswith("ALL_"):
                 return f"the subnetwork has the Cloud NAT {nat['name']}"
     raise Problem(
@@ -126,30 +144,29 @@ def _disk_key(facts: Facts) -> str:
     state = kms.call("GET", f"v1/{key}").get("primary", {}).get("state", "without a version")
     if state != "ENABLED":
         raise Problem(f"{key} is {state}: enable it")
-    number = projects.call("GET", f"v1/{_home(facts)}")["projectNumber"]
+    number = projects.call("GET", f"v1/{_project_path(facts)}")["projectNumber"]
     lacking = {
-        name: f"service-{number}@{at}.iam.gserviceaccount.com" for name, at in _AGENTS.items()
+        name: f"service-{number}@{domain}.iam.gserviceaccount.com"
+        for name, domain in _SERVICE_AGENTS.items()
     }
     ring, project = key.partition("/cryptoKeys/")[0], key.partition("/locations/")[0]
-    for service, verb, storage_id in (
-        (kms, "GET", key),
-        (kms, "GET", ring),
-        (projects, "POST", project),
-    ):
-        users = _users(service.call(verb, f"v1/{storage_id}:getIamPolicy"))
+    # The role may be granted on the key, on its ring or on its project.
+    levels = ((kms, "GET", key), (kms, "GET", ring), (projects, "POST", project))
+    for service, verb, resource in levels:
+        users = _key_users(service.call(verb, f"v1/{resource}:getIamPolicy"))
         lacking = {
-            name: one for name, one in lacking.items() if f"serviceAccount:{one}" not in users
+            name: email for name, email in lacking.items() if f"serviceAccount:{email}" not in users
         }
         if not lacking:
             return f"the service agents can use {key}"
     raise Problem(
-        f"{', '.join(lacking)} may not use {key}: grant {_KEY_USERS[0]} on it to "
+        f"{', '.join(lacking)} may not use {key}: grant {_KEY_ROLES[0]} on it to "
         f"{', '.join(lacking.values())}"
     )
 
 
-def _users(policy: Any) -> set[str]:
-    bindings = (one for one in policy.get("bindings", ()) if one["role"] in _KEY_USERS)
+def _key_users(policy: Any) -> set[str]:
+    bindings = (entry for entry in policy.get("bindings", ()) if entry["role"] in _KEY_ROLES)
     return {member for binding in bindings for member in binding["members"]}
 
 

@@ -33,9 +33,10 @@ from pulumi_etcd.resources.gate import Gate
 
 class EtcdCluster(Cluster):
     domain: pulumi.Output[str]
-    """Where the cluster's DNS records are. Empty if it has none."""
+    """The domain that holds the cluster's DNS records. Empty if it has none."""
     load_balancer_address: pulumi.Output[str]
-    """What to point `client_domain` at. Empty unless the cluster made a load balancer."""
+    """The load balancer's IP address, at which to point `client_domain`. Empty unless the cluster
+    made a load balancer."""
     network: pulumi.Output[str]
     """The self link of the members' network."""
     subnetwork: pulumi.Output[str]
@@ -45,7 +46,7 @@ class EtcdCluster(Cluster):
     service_account: pulumi.Output[str]
     """The email of the members' service account, for firewall rules and roles of your own."""
     client_secret_ids: pulumi.Output[dict[str, str]]
-    """The secret of each of `client_secrets`."""
+    """The ID of the Secret Manager secret of each client in `client_secrets`."""
 
     def __init__(
         self, name: str, args: EtcdClusterArgs | None = None, opts: ResourceOptions | None = None
@@ -57,7 +58,8 @@ class GcpParts(CloudParts[GcpSpec]):
     access: GcpAccess
 
     def prepare(self, scope: Scope) -> Limits:
-        spec, cluster_id = self.spec, pulumi.Output.from_input(scope.cluster_id).apply(shorten)
+        spec = self.spec
+        cluster_id = pulumi.Output.from_input(scope.cluster_id).apply(shorten)
         labels = {**spec.labels, options.CLUSTER_LABEL: cluster_id}
         self.scope = scope = dataclasses.replace(scope, tags=labels, cluster_id=cluster_id)
         self.domain = domain_of(scope, spec.dns) if spec.has_domain else None
@@ -67,7 +69,8 @@ class GcpParts(CloudParts[GcpSpec]):
         return self.limits(self.storage.statuses, fixed)
 
     def reserve(self, guard: pulumi.Resource) -> Names:
-        self.scope, net = self.scope.behind(guard), self.network
+        self.scope = self.scope.behind(guard)
+        net = self.network
         self.members = [Member(self.scope, self.spec, net, name) for name in self.spec.members]
         self.access = GcpAccess(self.scope, self.spec, self.members, self.domain, net)
         return self.access.names({options.SHARED: net.any_machine})

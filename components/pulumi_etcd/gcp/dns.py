@@ -20,14 +20,14 @@ class DnsRecordsArgs(TypedDict, total=False):
     zone: pulumi.Input[str]
     """A managed zone's name, or its ID if it is in another project. Give this or `network`."""
     network: pulumi.Input[str]
-    """A network in which to make a private zone."""
+    """A network in which to make a private zone. Give this or `zone`."""
     domain: pulumi.Input[str]
     """Members are `<member>.<domain>`. Default: `<name>.<the zone>`, or
     `<name>.<stack>.etcd.internal`."""
     members: Mapping[str, pulumi.Input[str]]
     """Each member's address, by its name."""
     labels: Mapping[str, pulumi.Input[str]]
-    """For the private zone."""
+    """Labels for the private zone."""
 
 
 class DnsRecords(dns_records.Zone):
@@ -52,7 +52,7 @@ class DnsRecords(dns_records.Zone):
                 dns_name=pulumi.Output.concat(self.domain, "."),
                 visibility="private",
                 private_visibility_config={"networks": [{"network_url": read.raw("network")}]},
-                # The round-robin record is the agents', so Pulumi does not know it.
+                # The agents make the round-robin record, which would block the zone's deletion.
                 force_destroy=True,
                 labels=read.raw("labels"),
                 opts=self._scope.child(),
@@ -67,6 +67,8 @@ class DnsRecords(dns_records.Zone):
 
 
 class ClusterRecords(DnsRecords):
+    """A cluster's own `DnsRecords`. The cluster declares the SRV records later, after its gate."""
+
     lists_at_once = False
 
 
@@ -93,6 +95,7 @@ def domain_of(scope: Scope, dns: Dns) -> pulumi.Output[str]:
 
 
 def find_zone(scope: Scope, zone: Text) -> pulumi.Output[gcp.dns.GetManagedZoneResult]:
+    """Look up a managed zone by its name, or by its ID, `projects/PROJECT/managedZones/NAME`."""
     parts = pulumi.Output.from_input(zone).apply(lambda path: path.split("/"))
     return gcp.dns.get_managed_zone_output(
         name=parts[-1],

@@ -1,4 +1,8 @@
-"""Who may reach which port. Members are known by their service account, which nobody can claim."""
+"""Who may reach which port.
+
+Rules identify the members by their service account. Unlike a network tag, that cannot be given to
+another machine without permission.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +18,12 @@ from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.gcp.network import Network
 from pulumi_etcd.gcp.spec import Callers, GcpSpec
 
-_IAP = "35.235.240.0/20"
+_IAP_RANGE = "35.235.240.0/20"
 _INTERNAL_PROBES = ("35.191.0.0/16", "130.211.0.0/22")
 _EXTERNAL_PROBES = ("35.191.0.0/16", "209.85.152.0/22", "209.85.204.0/22")
-_LAST_RESORT = 65000
-"""Wins over the default network's rule that admits every neighbour, and over nothing of yours."""
+_DENY_PRIORITY = 65000
+"""The priority of the rule that denies everyone else. It beats the default network's rule that
+admits all internal traffic, and loses to a user's rule at any usual priority."""
 
 
 def members_firewall(
@@ -31,15 +36,15 @@ def members_firewall(
             scope.parent,
         )
     ports = Ports()
-    every = dataclasses.astuple(ports)
+    all_ports = dataclasses.astuple(ports)
     probes: tuple[str, ...] = ()
     if spec.balancer is not None:
         probes = _INTERNAL_PROBES if spec.balancer.internal else _EXTERNAL_PROBES
     allowed: dict[str, tuple[Callers, Sequence[int]]] = {
-        "peers": (Callers((), (account,)), every),
+        "peers": (Callers((), (account,)), all_ports),
         "clients": (spec.clients, [ports.client]),
         "scrapers": (spec.scrapers, [ports.metrics, ports.health]),
-        "ssh": (Callers(spec.ssh.cidrs + ((_IAP,) if spec.iap else ())), [22]),
+        "ssh": (Callers(spec.ssh.cidrs + ((_IAP_RANGE,) if spec.iap else ())), [22]),
         "probes": (Callers(probes), [ports.health]),
     }
 
@@ -63,10 +68,10 @@ def members_firewall(
         for kind, (callers, opened) in allowed.items()
         if callers.cidrs or callers.accounts
     ]
-    closed = _tcp(22, *every)
+    closed = _tcp(22, *all_ports)
     return [
         *rules,
-        rule("others", source_ranges=["0.0.0.0/0"], priority=_LAST_RESORT, denies=closed),
+        rule("others", source_ranges=["0.0.0.0/0"], priority=_DENY_PRIORITY, denies=closed),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The members' service account, with only what is switched on, on the cluster's own resources."""
+"""The members' service account, with only the permissions that the cluster's features need."""
 
 from __future__ import annotations
 
@@ -22,28 +22,29 @@ _READER = "roles/storage.objectViewer"
 
 class MemberRoleArgs(TypedDict, total=False):
     cluster_id: pulumi.Input[str]
-    """Required. The account's name, and the start of every instance's."""
+    """The service account's name. Every instance's name starts with it. Required."""
     zones: Sequence[pulumi.Input[str]]
-    """Where the account may delete the cluster's instances, to have them replaced."""
+    """The zones in which the account may delete the cluster's instances, to have them replaced."""
     topology: Literal["stable", "elastic"]
-    """Default `stable`."""
+    """The cluster's topology, which decides the Compute Engine permissions. Default `stable`."""
     store_url: pulumi.Input[str]
-    """The `gs://` folder that it may read, and in which it may write what agents write."""
+    """The store's `gs://` folder. The account may read all of it, and write the parts that agents
+    write."""
     secrets: Mapping[str, pulumi.Input[str]]
-    """The IDs of the secrets that it may read, by any name."""
+    """The IDs of the secrets that the account may read. The keys are names of your choice."""
     dns_zone: pulumi.Input[str]
-    """A managed zone whose records it may write."""
+    """A managed zone whose records the account may write."""
     mirror: pulumi.Input[str]
-    """A `gs://` folder that it may read."""
+    """A `gs://` folder from which the account may download etcd."""
     copy_to: pulumi.Input[str]
-    """The `gs://` folder of a second store, in which it may keep backups and the log."""
+    """The `gs://` folder of a second store, in which the account may keep backups and the log."""
 
 
 class MemberRole(pulumi.ComponentResource):
     email: pulumi.Output[str]
     """The email of the service account."""
     grants: list[pulumi.Resource]
-    """What a machine should wait for."""
+    """The IAM grants. Make a machine depend on them, so that it boots with its permissions."""
 
     def __init__(
         self, name: str, args: MemberRoleArgs, opts: pulumi.ResourceOptions | None = None
@@ -52,8 +53,10 @@ class MemberRole(pulumi.ComponentResource):
         read.require("cluster_id", "it names the account")
         self._id = pulumi.Output.from_input(read.input("cluster_id", values.label, ""))
         topology = read.get("topology", values.choice("stable", "elastic"), "stable")
-        zones, secrets = read.inputs("zones", values.label), read.section("secrets", None)
-        store, mirror = read.input("store_url", folder, None), read.input("mirror", folder, None)
+        zones = read.inputs("zones", values.label)
+        secrets = read.section("secrets", None)
+        store = read.input("store_url", folder, None)
+        mirror = read.input("mirror", folder, None)
         copy_to = read.input("copy_to", folder, None)
         dns_zone = read.input("dns_zone", managed_zone, None)
         secret_ids = {key: secrets.input(key, values.line, "") for key in secrets.given()}
@@ -71,31 +74,34 @@ class MemberRole(pulumi.ComponentResource):
         self.grants = []
         self._on_project("project", topology)
         if zones:
-            starts = [
+            prefixes = [
                 pulumi.Output.format(
                     "projects/{}/zones/{}/instances/{}-", self._project, zone, self._id
                 )
                 for zone in zones
             ]
-            only = {
+            condition = {
                 "title": "machines",
-                "expression": pulumi.Output.all(*starts).apply(_starts_with),
+                "expression": pulumi.Output.all(*prefixes).apply(_starts_with),
             }
-            self._on_project("machines", "machines", condition=only)
+            self._on_project("machines", "machines", condition=condition)
         if store is not None:
-            # An older stack's one wide grant has another name. Pulumi deletes it last, so the
-            # members are never left with none.
+            # To change what a grant allows, give it a new name. Pulumi then deletes the old grant
+            # last, so the members are never left without access.
             self._on_folder("store-read", _READER, store)
             self._on_folder("store-write", self._role("store", "store"), store, MEMBERS_WRITE)
         if copy_to is not None:
-            # Google's own role, since a custom one can be granted only in its own project.
+            # These use Google's predefined roles. The bucket may be in another project, and a
+            # custom role can be granted only in its own.
             self._on_folder("copy-read", _READER, copy_to)
             self._on_folder("copy-write", "roles/storage.objectUser", copy_to, COPIED)
         if mirror is not None:
             self._on_folder("mirror", _READER, mirror)
         for key, secret_id in secret_ids.items():
-            role, kind = "roles/secretmanager.secretAccessor", gcp.secretmanager.SecretIamMember
-            self._grant(kind, f"secret-{key}", role, secret_id=secret_id)
+            role = "roles/secretmanager.secretAccessor"
+            self._grant(
+                gcp.secretmanager.SecretIamMember, f"secret-{key}", role, secret_id=secret_id
+            )
         if dns_zone is not None:
             self._on_zone(pulumi.Output.from_input(dns_zone).apply(lambda z: z.split("/")))
         self.register_outputs({"email": self.email})
@@ -123,13 +129,17 @@ class MemberRole(pulumi.ComponentResource):
     def _on_folder(
         self, what: str, role: pulumi.Input[str], place: pulumi.Input[str], only: Sequence[str] = ()
     ) -> None:
-        """`only` has keys in the folder, and folders with their final slash."""
+        """Grant a role on the folder `place`, or only on the keys in it that `only` lists.
+
+        An entry of `only` that ends in a slash is a subfolder.
+        """
 
         def within(parts: list[str]) -> str:
             name = f"projects/_/buckets/{parts[0]}"
             if only:
                 return " || ".join(_matches(f"{name}/objects/{parts[1]}{key}") for key in only)
-            # Listing is checked on the bucket, and so shows the names of all its objects.
+            # Permission to list is checked on the bucket, so the account can see the names of all
+            # its objects.
             return f'resource.name == "{name}" || {_starts_with([f"{name}/objects/{parts[1]}"])}'
 
         parts = pulumi.Output.from_input(place).apply(lambda text: f"{text}/".split("/", 1))
@@ -140,8 +150,10 @@ class MemberRole(pulumi.ComponentResource):
         project = pulumi.Output.all(parts, self._project).apply(
             lambda known: known[0][1] if len(known[0]) > 1 else known[1]
         )
-        # A custom role can be granted only in its own project.
-        role, kind = self._role("record", RECORD, project), gcp.dns.DnsManagedZoneIamMember
+        # The role is made in the zone's project, since a custom role can be granted only in its
+        # own.
+        role = self._role("record", RECORD, project)
+        kind = gcp.dns.DnsManagedZoneIamMember
         self._grant(kind, "record", role, project=project, managed_zone=parts[-1])
 
 
@@ -149,8 +161,8 @@ def _matches(name: str) -> str:
     return _starts_with([name]) if name.endswith("/") else f'resource.name == "{name}"'
 
 
-def _starts_with(starts: Iterable[str]) -> str:
-    return " || ".join(f'resource.name.startsWith("{start}")' for start in starts)
+def _starts_with(prefixes: Iterable[str]) -> str:
+    return " || ".join(f'resource.name.startsWith("{prefix}")' for prefix in prefixes)
 
 
 def member_role(
@@ -163,7 +175,8 @@ def member_role(
 ) -> MemberRole:
     mirror: Any = spec.shared.mirror
     if isinstance(mirror, pulumi.Output):
-        # The grant is declared before the scheme is known. The store is readable in any case.
+        # The grant must be declared before the URL is known. If that turns out not to be gs://, the
+        # grant is on the store, which members can read anyway.
         mirror = mirror.apply(lambda known: known if known.startswith("gs://") else store_url)
     elif not mirror.startswith("gs://"):
         mirror = None
@@ -181,6 +194,6 @@ def member_role(
 
 
 def shorten(identity: str) -> str:
-    """A service account's name holds 30 characters."""
+    """Cut a cluster's ID to the 30 characters of a service account's name, keeping its suffix."""
     name, _, suffix = identity.rpartition("-")
     return f"{name[: 29 - len(suffix)].rstrip('-')}-{suffix}"

@@ -13,7 +13,7 @@ _BUCKET = r"[a-z0-9][a-z0-9._-]{2,221}"
 
 
 def _matching(pattern: str, form: str, start: str = "") -> Parser[str]:
-    """`start` is a prefix that may be given, and is dropped."""
+    """Return a parser for `pattern` that first drops the optional prefix `start`."""
     return values.matching(pattern, form, lambda text: re.sub(f"^{start}", "", text).strip("/"))
 
 

@@ -1,4 +1,4 @@
-"""What the instance group and the consoles know of machines that have not spoken."""
+"""Asks the instance group and the consoles about machines whose agents have published no status."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ from pulumi_etcd.gcp.calls import api
 from pulumi_etcd.resources import arrivals
 from pulumi_etcd.resources.arrivals import Arrival
 
-_CONSOLE = 200_000
+_CONSOLE_BYTES = 200_000
 _FIXES = {
     "quota": "raise that quota, or free some of it",
     "kms": "enable kms_key, and let Compute Engine's service agent use it",
     "pool_exhausted": "choose another machine_type, or other zones",
 }
-"""By words of the error."""
-_BRIEF = 30.0
-"""A group tries again every few seconds, and its error has no time, so none is believed at once."""
+"""Maps words in the group's error to the fix."""
+_QUOTA_TIMEOUT = 30.0
+"""Seconds for which a quota error must last before the gate gives up. An error has no timestamp and
+the group retries every few seconds, so the first one seen may be out of date."""
 
 
 class GcpLaunches:
@@ -29,29 +30,29 @@ class GcpLaunches:
         )
         listed = compute.call("POST", f"compute/v1/{group}/listManagedInstances")
         with reading("the group's instances"):
-            unheard = [
-                one for one in listed.get("managedInstances", ()) if one.get("id") not in heard
-            ]
-            return [_arrival(compute, one) for one in unheard if one["currentAction"] != "DELETING"]
+            silent = [vm for vm in listed.get("managedInstances", ()) if vm.get("id") not in heard]
+            return [_arrival(compute, vm) for vm in silent if vm["currentAction"] != "DELETING"]
 
 
 def _arrival(compute: Api, managed: Json) -> Arrival:
-    path, number = (
-        managed["instance"][managed["instance"].index("projects/") :],
-        managed.get("id", ""),
-    )
+    url = managed["instance"]
+    path = url[url.index("projects/") :]
+    machine_id = managed.get("id", "")
     name = path.rpartition("/")[2]
     if managed.get("instanceStatus") == "RUNNING":
         try:
-            port = compute.call("GET", f"compute/v1/{path}/serialPort", {"start": str(-_CONSOLE)})
+            port = compute.call(
+                "GET", f"compute/v1/{path}/serialPort", {"start": str(-_CONSOLE_BYTES)}
+            )
         except Rejected as refusal:
             if refusal.status == 403:
                 raise
             port = {}
-        return arrivals.from_console(name, number, port.get("contents", ""))
+        return arrivals.from_console(name, machine_id, port.get("contents", ""))
     for error in managed.get("lastAttempt", {}).get("errors", {}).get("errors", ()):
-        said = f"{error['code']}: {error['message']}".rstrip(". ")
-        fix = next((fix for words, fix in _FIXES.items() if words in said.lower()), "")
-        trouble = f'its group cannot make it: "{said}"' + (f". The fix: {fix}" if fix else "")
-        return Arrival(name, "", False, trouble, _BRIEF if "QUOTA" in said else arrivals.RETRIED)
-    return Arrival(name, number)
+        message = f"{error['code']}: {error['message']}".rstrip(". ")
+        fix = next((fix for words, fix in _FIXES.items() if words in message.lower()), "")
+        trouble = f'its group cannot make it: "{message}"' + (f". The fix: {fix}" if fix else "")
+        timeout = _QUOTA_TIMEOUT if "QUOTA" in message else arrivals.RETRIED
+        return Arrival(name, "", False, trouble, timeout)
+    return Arrival(name, machine_id)

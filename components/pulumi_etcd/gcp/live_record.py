@@ -1,4 +1,4 @@
-"""The round-robin record. The agents make it, so Pulumi has only to take it away."""
+"""The round-robin record. The agents make it, so Pulumi only has to delete it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pulumi_etcd.resources.provider import Props, Provider, Resource
 
 
 class LiveRecordProvider(Provider):
-    """A declared record would clash with the one that a running cluster has."""
+    """Creates nothing: a `RecordSet` would clash with the record that the agents have made."""
 
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         moved = [key for key in ("zone", "record") if olds[key] != news[key]]
@@ -25,10 +25,11 @@ class LiveRecordProvider(Provider):
             dns = api("dns", props.get("login") or {})
             dns.send("DELETE", dns.url(path))
         except PlatformError as error:
-            # The login is as old as the last `up`, and must not stop a `destroy`.
+            # The stored login dates from the last `up` and may have expired. That must not stop a
+            # `destroy`.
             if not (isinstance(error, Rejected) and error.status == 404):
                 print(f"Delete the record {props['record']} yourself: {error}", file=sys.stderr)
 
 
 class LiveRecord(Resource):
-    """Deletes the record when the cluster, or its `registration: dns`, goes."""
+    """Deletes the record when the cluster is destroyed, or `registration` is no longer `dns`."""

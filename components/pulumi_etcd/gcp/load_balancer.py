@@ -16,18 +16,22 @@ from pulumi_etcd.gcp.identifiers import subnetwork
 
 class LoadBalancerArgs(TypedDict, total=False):
     subnetwork: pulumi.Input[str]
-    """Required. The members' subnetwork."""
+    """The members' subnetwork. Required."""
     internal: bool
-    """False gives it a public address. Default true."""
+    """False gives the load balancer a public address. Default true."""
     global_access: bool
-    """Whether clients in other regions reach an internal one. Default false."""
+    """Whether clients in other regions reach an internal load balancer. Default false."""
 
 
 class LoadBalancer(pulumi.ComponentResource):
-    """Its address comes first, for the members' certificates. Then call `serve(instance_group)`."""
+    """A passthrough load balancer for etcd's client port.
+
+    At first it only reserves its address, which the members' certificates must name. Call
+    `serve(instance_group)` to declare the rest.
+    """
 
     address: pulumi.Output[str]
-    """Its IP address."""
+    """The load balancer's IP address."""
 
     def __init__(
         self, name: str, args: LoadBalancerArgs, opts: pulumi.ResourceOptions | None = None
@@ -52,7 +56,7 @@ class LoadBalancer(pulumi.ComponentResource):
         self.register_outputs({"address": self.address})
 
     def serve(self, instance_group: pulumi.Input[str]) -> pulumi.Resource:
-        """Send clients to this group. Gives the forwarding rule."""
+        """Send clients to this instance group, and return the forwarding rule."""
         check = gcp.compute.RegionHealthCheck(
             self._scope.name,
             region=self._region,
@@ -68,7 +72,7 @@ class LoadBalancer(pulumi.ComponentResource):
             protocol="TCP",
             health_checks=check.id,
             backends=[{"group": instance_group, "balancing_mode": "CONNECTION"}],
-            # Or a client stays connected to a member that no longer serves.
+            # Otherwise a client would stay connected to a member that no longer serves.
             connection_tracking_policy={
                 "connection_persistence_on_unhealthy_backends": "NEVER_PERSIST"
             },

@@ -22,6 +22,7 @@ from pulumi_etcd.userdata.carriers import UserData
 
 _SSH_USER = "etcd-admin"
 BOOT_DISK = 20
+"""The boot disk's size in GiB."""
 
 
 class Machines:
@@ -29,17 +30,19 @@ class Machines:
         self, scope: Scope, spec: GcpSpec, network: Network, storage: Storage, role: MemberRole
     ) -> None:
         self._scope, self._region = scope, network.region
-        metadata, disks = _metadata(spec.machines), _disks(scope, spec)
+        metadata = _metadata(spec.machines)
+        disks = _disks(scope, spec)
         self.digest = digest(pulumi.Output.all(spec.machine_type, metadata, disks, scope.tags))
-        """Of what cannot change in place. The agent can, and so its script is left out."""
-        place = {
+        """A digest of the settings that only a new machine can take. The startup script is left
+        out, because it names the agent, which is upgraded in place."""
+        boot_options = {
             options.PROJECT: network.project,
             options.REGION: network.region,
             options.CLUSTER_ID: scope.cluster_id,
         }
-        script = pulumi.Output.all(store=storage.url, template=self.digest, options=place).apply(
-            lambda known: UserData(CARRIER).render(Boot(scope.name, "gcp", **known))
-        )
+        script = pulumi.Output.all(
+            store=storage.url, template=self.digest, options=boot_options
+        ).apply(lambda known: UserData(CARRIER).render(Boot(scope.name, "gcp", **known)))
         template = gcp.compute.RegionInstanceTemplate(
             scope.name,
             region=network.region,
@@ -55,10 +58,11 @@ class Machines:
             },
             metadata={**metadata, "startup-script": script},
             labels=scope.tags,
-            # No machine is made from it before the agent that it names can be read.
+            # A machine must be able to read the agent that its script names.
             opts=scope.child(*role.grants, storage.agent),
         )
-        # It has no health check: one that depends on quorum would end every member at once.
+        # The group has no health check. One that depended on etcd would recreate every machine at
+        # once when quorum is lost.
         self.group = gcp.compute.RegionInstanceGroupManager(
             scope.name,
             name=scope.cluster_id,
@@ -66,7 +70,8 @@ class Machines:
             region=network.region,
             distribution_policy_zones=network.zones,
             versions=[{"instance_template": template.self_link}],
-            # Each `stable` member adds itself. In `elastic` only the agents change the size later.
+            # In `stable`, each member's per-instance config adds its machine. In `elastic`, Pulumi
+            # sets only the first size, and the agents make later changes.
             target_size=None if spec.stable else spec.shared.size,
             # The group knows nothing of quorum, so it may neither roll nor rebalance.
             update_policy={
@@ -82,7 +87,7 @@ class Machines:
         )
 
     def place(self, member: Member, after: Sequence[pulumi.Resource]) -> pulumi.Resource:
-        """The group makes the member's machine in its disk's zone."""
+        """Declare a `stable` member's machine, which the group makes in the zone of its disk."""
         disk = {
             "device_name": options.DATA_DEVICE,
             "source": member.disk.id,
@@ -90,14 +95,14 @@ class Machines:
         }
         ip = {"interface_name": "nic0", "ip_address": {"address": member.reservation.self_link}}
         metadata = {options.MEMBER_KEY: member.name, options.STORAGE_ID_KEY: member.storage_id}
-        kept: Any = {"disks": [disk], "internal_ips": [ip], "metadata": metadata}
+        state: Any = {"disks": [disk], "internal_ips": [ip], "metadata": metadata}
         return gcp.compute.RegionPerInstanceConfig(
             member.name,
             name=self.group.name.apply(lambda known: options.member_resource(known, member.name)),
             region=self._region,
             region_instance_group_manager=self.group.name,
-            preserved_state=kept,
-            # This is what makes a shrink delete exactly the leavers' machines.
+            preserved_state=state,
+            # With this, a shrink deletes exactly the machines of the members that left.
             remove_instance_on_destroy=True,
             opts=self._scope.child(*after),
         )
@@ -106,9 +111,9 @@ class Machines:
 def _metadata(machines: MachineSpec) -> dict[str, pulumi.Input[str]]:
     metadata: dict[str, pulumi.Input[str]] = {
         "block-project-ssh-keys": "TRUE",
-        # An elastic group's certificate is for the zonal names, which PTR records must give.
+        # An elastic group's certificate is for zonal names, so reverse lookups must return those.
         "VmDnsSetting": "ZonalOnly",
-        # OS Login would have the keys ignored.
+        # With OS Login on, the keys would be ignored.
         "enable-oslogin": "FALSE" if machines.ssh_keys else "TRUE",
     }
     if machines.ssh_keys:

@@ -16,7 +16,8 @@ from pulumi_etcd.resources.guard import Fixed
 class Member(cloud.Member):
     def __init__(self, scope: Scope, spec: GcpSpec, network: Network, name: str) -> None:
         index = spec.members.index(name)
-        zone, key = network.zones[index % len(network.zones)], spec.kms_key
+        zone = network.zones[index % len(network.zones)]
+        key = spec.kms_key
         self.reservation = gcp.compute.Address(
             name,
             region=network.region,
@@ -25,7 +26,8 @@ class Member(cloud.Member):
             subnetwork=network.subnetwork,
             opts=scope.child(),
         )
-        # Pulumi gives its name a random end, so growing again never adopts a retired member's disk.
+        # Pulumi adds a random suffix to the disk's name, so a cluster that grows again never picks
+        # up the disk of a member that left.
         self.disk = gcp.compute.Disk(
             name,
             zone=zone,
@@ -44,6 +46,7 @@ class Member(cloud.Member):
 
 
 def fixed_disks(spec: GcpSpec) -> dict[str, Fixed]:
+    """Return the disk settings that cannot change. In `elastic`, all of them can."""
     fixed = {"disk_type": Fixed(spec.disk_type)}
     if not spec.disk_type.startswith("hyperdisk"):
         fixed["disk_iops"] = Fixed(spec.disk_iops)

@@ -34,7 +34,7 @@ class Network:
                 scope.name,
                 network=vpc.id,
                 ip_cidr_range=_RANGE,
-                # Google's APIs serve etcd's releases too, so members need no other way out.
+                # etcd's releases are in Cloud Storage too, so members need no other route out.
                 private_ip_google_access=True,
                 opts=scope.child(),
             )
@@ -61,6 +61,7 @@ class Network:
 
 
 def _choose(scope: Scope, region: str, offered: list[str], wanted: list[str]) -> list[str]:
+    """Return the cluster's zones: the user's, once checked, or else the region's first three."""
     if not region:
         scope.fail("there is no region. Set gcp:region, or give a subnetwork.")
     # Zones such as us-central1-ai1a have only accelerators.

@@ -24,26 +24,30 @@ class Secrets:
         self.member_ids: dict[str, pulumi.Output[str]] = {}
         self.client_ids: dict[str, pulumi.Output[str]] = {}
         self.versions: dict[str, pulumi.Output[str]] = {}
-        """As `Settings.options`."""
+        """The version of each member's secret, as entries for `Settings.options`."""
 
-        def keep(what: str, end: str, text: pulumi.Output[str]) -> tuple[pulumi.Output[str], ...]:
+        def declare(
+            what: str, suffix: str, text: pulumi.Output[str]
+        ) -> tuple[pulumi.Output[str], ...]:
+            """Declare a secret that holds `text`. Return its ID and its version."""
             name, opts = f"{scope.name}-{what}", scope.child()
             secret = gcp.secretmanager.Secret(
                 name,
-                secret_id=pulumi.Output.concat(scope.cluster_id, end),
+                secret_id=pulumi.Output.concat(scope.cluster_id, suffix),
                 replication={"user_managed": {"replicas": [replica]}},
                 labels=scope.tags,
                 opts=opts,
             )
-            kept = gcp.secretmanager.SecretVersion(name, opts, secret=secret.id, secret_data=text)
-            return secret.id, kept.version
+            stored = gcp.secretmanager.SecretVersion(name, opts, secret=secret.id, secret_data=text)
+            return secret.id, stored.version
 
         for member, keys in certificates.keys.items():
-            end, option = options.member_resource("", member), options.SECRET_VERSION + member
-            self.member_ids[member], self.versions[option] = keep(f"member-{member}", end, keys)
-        for client in spec.client_secrets:
-            end, text = (
-                f"-client-{client.replace('.', '_dot_')}",
-                client_secret(certificates, client),
+            suffix = options.member_resource("", member)
+            option = options.SECRET_VERSION + member
+            self.member_ids[member], self.versions[option] = declare(
+                f"member-{member}", suffix, keys
             )
-            self.client_ids[client], _ = keep(f"client-{client}", end, text)
+        for client in spec.client_secrets:
+            suffix = f"-client-{client.replace('.', '_dot_')}"
+            text = client_secret(certificates, client)
+            self.client_ids[client], _ = declare(f"client-{client}", suffix, text)

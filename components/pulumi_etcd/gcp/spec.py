@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ CARRIER = Carrier("GCP", script.GCS, UserData.script, 256 * 1024, beside=UserDat
 
 _ARM = ("t2a", "c4a", "n4a", "a4x")
 _HYPERDISK_ONLY = ("a4", "a4x", "c4", "c4a", "c4d", "g4", "h4d", "m4", "n4", "n4a", "n4d", "x4")
-_TUNABLE = {
+_DISK_TYPES_THAT_TAKE = {
     "disk_iops": ("pd-extreme", "hyperdisk-balanced", "hyperdisk-extreme"),
     "disk_throughput": ("hyperdisk-balanced",),
 }
@@ -58,7 +59,7 @@ class GcpSpec(CloudSpec):
             reader.fail(
                 "disk_type", f"cannot be {self.disk_type} on {self.machine_type}: use {hyperdisk}"
             )
-        for key, kinds in _TUNABLE.items():
+        for key, kinds in _DISK_TYPES_THAT_TAKE.items():
             if key in reader and self.disk_type not in kinds:
                 reader.fail(
                     key,
@@ -70,6 +71,7 @@ class GcpSpec(CloudSpec):
                 "needs an image that has cloud-init, and Debian's do not: set image, for example "
                 'to "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-amd64"',
             )
+        # This only checks `cloud_init`. `Machines` renders it.
         user_data(CARRIER, reader.owner, self.machines.cloud_init, ())
         limit_copy(reader, ("gs://",), "GCP's machines have no credentials for any other store")
         if isinstance(spec.mirror, str) and spec.mirror.startswith("s3://"):
@@ -99,7 +101,7 @@ def _zones(reader: Reader, spec: Spec) -> tuple[Text, ...]:
     plain = [zone for zone in zones if isinstance(zone, str)]
     if len(set(plain)) < len(plain):
         reader.fail("zones", "names a zone twice: remove one")
-    if zones and spec.size > 1 and -(-spec.size // len(zones)) > spec.size // 2:
+    if zones and spec.size > 1 and math.ceil(spec.size / len(zones)) > spec.size // 2:
         pulumi.warn(
             f"{spec.owner}: zones puts a majority of the {spec.size} members in one zone, and the "
             "cluster stops when that zone does. Name three zones."

@@ -29,6 +29,7 @@ class Storage:
         else:
             place = _bucket(scope, spec, region).name
         self._place = place.apply(lambda text: f"{text}/".split("/", 1))
+        """The bucket's name, and the folder with its final slash if there is one."""
         self.url = pulumi.Output.concat("gs://", place)
         self.login = provider_settings(scope.parent, "gcp", logins.GCP)
         self.statuses = StatusSource(StoreReader(), {"url": self.url, **self.login})
@@ -39,18 +40,19 @@ class Storage:
         }
         agent = bundle.agent()
         key = options.bundle_key(agent.sha256)
-        # A machine that was launched just before an upgrade still asks for the old agent.
+        # It is retained: a machine launched just before an upgrade still asks for the old agent.
         self.agent = self._object("agent", key, retain=True, content=agent.packed)
         """The object that a machine fetches at its first boot."""
 
     def publish(
         self, settings: pulumi.Input[str], after: Sequence[pulumi.Resource]
     ) -> pulumi.Resource:
-        """The settings, once all that they name is in place."""
-        named, seed = [self.agent], self._spec.shared.seed
+        """Upload any seed, and then the settings, which name the seed and the agent."""
+        needed = [self.agent]
+        seed = self._spec.shared.seed
         if seed:
-            named.append(self._object("seed", seed.key, source=pulumi.FileAsset(str(seed.file))))
-        return self._object("settings", SETTINGS, [*after, *named], content=settings)
+            needed.append(self._object("seed", seed.key, source=pulumi.FileAsset(str(seed.file))))
+        return self._object("settings", SETTINGS, [*after, *needed], content=settings)
 
     def _object(
         self,
@@ -71,7 +73,7 @@ class Storage:
 
 def _bucket(scope: Scope, spec: GcpSpec, region: pulumi.Output[str]) -> gcp.storage.Bucket:
     kms_key, protect = spec.kms_key, spec.machines.deletion_protection
-    # For the versions that are left in a bucket which once had versioning.
+    # Versioning is off, but if it was ever turned on, the bucket has old versions to expire.
     expired: list[Any] = [
         {"days_since_noncurrent_time": KEPT_DAYS},
         {"days_since_noncurrent_time": 1, "matches_prefixes": [STATUSES]},
@@ -82,13 +84,15 @@ def _bucket(scope: Scope, spec: GcpSpec, region: pulumi.Output[str]) -> gcp.stor
         location=region,
         uniform_bucket_level_access=True,
         public_access_prevention="enforced",
-        # Whoever may delete an object may delete its versions too, but not a soft-deleted one.
+        # Soft delete protects better than versioning: whoever may delete an object may delete its
+        # versions too, but cannot remove a soft-deleted object.
         soft_delete_policy={"retention_duration_seconds": KEPT_DAYS * 86400},
         versioning={"enabled": False},
         lifecycle_rules=[{"action": {"type": "Delete"}, "condition": when} for when in expired],
         encryption={"default_kms_key_name": kms_key} if kms_key is not None else None,
         force_destroy=not protect,
         labels=scope.tags,
-        # The guard reads this bucket, and so comes too late to stop its replacement.
+        # A new region must not replace the bucket. The guard refuses that change, but it reads this
+        # bucket, and so runs only after the bucket would have been replaced.
         opts=scope.child(retain_on_delete=protect, ignore_changes=["location"]),
     )
