@@ -23,9 +23,15 @@ from pulumi_etcd.resources.provider import Props, Provider, Resource
 
 class IssuerProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
-        kept, use = {key: value for key, value in news.items() if key != "use"}, news["use"]
+        """Refuse to replace an issuing CA of the stack's own while its members run.
+
+        The input `use` serves only this check, and is kept out of the state.
+        """
+        kept = {key: value for key, value in news.items() if key != "use"}
+        use = news["use"]
         if os.environ.get(HOLD) and "renew_before" in olds:
-            kept["renew_before"] = olds["renew_before"]  # It only says when to renew.
+            # This input only decides when to renew, so it is no change while renewal is held.
+            kept["renew_before"] = olds["renew_before"]
         folder = Folder(Path(use["folder"]))
         if olds or not use["ca"] or ownership.running_for(folder) != use["stack"]:
             return dynamic.CheckResult(kept, [])
@@ -33,7 +39,7 @@ class IssuerProvider(Provider):
         return dynamic.CheckResult(kept, [dynamic.CheckFailure("", reason)])
 
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
-        """A CA of ours that nears its end is a change. Pulumi compares the rest."""
+        """Report a change if a CA that we made is due for renewal. Pulumi compares the inputs."""
         ours = (ca["cert"] for ca in olds["made"]["cas"].values() if "request" in ca)
         due = any(is_ending(cert, news.get("renew_before", 0)) for cert in ours)
         return dynamic.DiffResult(changes=due or None)
@@ -46,8 +52,13 @@ class IssuerProvider(Provider):
 
 
 def issue(requests: Props, earlier: Mapping[str, Any]) -> dict[str, Any]:
-    """Each CA and leaf by name. One whose request has not changed is kept."""
-    cas, leaves, notice = {}, {}, requests.get("renew_before", 0)
+    """Return the CAs and the leaves, each by name.
+
+    One from `earlier` is kept if its request has not changed, unless it is a CA that is due for
+    renewal or a leaf whose CA's certificate has changed.
+    """
+    cas, leaves = {}, {}
+    notice = requests.get("renew_before", 0)
     for name, request in requests["cas"].items():
         old = earlier.get("cas", {}).get(name, {})
         if "cert" in request:
@@ -55,7 +66,7 @@ def issue(requests: Props, earlier: Mapping[str, Any]) -> dict[str, Any]:
         elif old.get("request") == _digest(request) and not is_ending(old["cert"], notice):
             cas[name] = old
         else:
-            # With its key kept, a CA whose lifetime changes still vouches for its leaves.
+            # A CA of ours keeps its key when it is reissued, so its existing leaves stay valid.
             key = old["key"] if "request" in old else None
             pair = signing.authority(request["common_name"], request["hours"], key)
             cas[name] = {**vars(pair), "request": _digest(request)}
@@ -79,7 +90,7 @@ class Issuer(Resource):
 
 
 class Certificates:
-    """The same outputs as the clouds' component, but `keys` is one Output."""
+    """Has the outputs of the clouds' `Certificates`, except that `keys` is a single Output."""
 
     def __init__(self, name: str, plan: Plan, folder: Folder, parent: pulumi.Resource) -> None:
         tls = plan.tls
@@ -102,12 +113,12 @@ class Certificates:
             for leaf in plan.leaves
             if leaf.issued is None
         }
-        own = (ca for ca in (tls.ca[0], tls.peer_ca[0]) if tls.authorities[ca].cert is None)
+        own_issuers = (ca for ca in (tls.ca[0], tls.peer_ca[0]) if tls.authorities[ca].cert is None)
         use = {
             "owner": tls.owner,
             "folder": str(folder.root),
             "stack": ownership.this_stack(),
-            "ca": next(own, ""),
+            "ca": next(own_issuers, ""),
         }
         issuer = Issuer(
             IssuerProvider(),
@@ -145,6 +156,7 @@ class Certificates:
 def _gather(
     plan: Plan, made: Mapping[str, Any], supplied: Mapping[str, Any]
 ) -> tuple[dict[str, str], dict[str, Pair]]:
+    """Return the CAs' PEM and the leaves, by name, with the user's own leaves checked and added."""
     cas = {name: ca["cert"] for name, ca in made["cas"].items()}
     pairs = {name: Pair(leaf["cert"], leaf["key"]) for name, leaf in made["leaves"].items()}
     for leaf in plan.leaves:

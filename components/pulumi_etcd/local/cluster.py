@@ -27,7 +27,7 @@ from pulumi_etcd.resources.statuses import StatusSource
 from pulumi_etcd.store import binaries
 
 _ports: weakref.WeakKeyDictionary[Any, dict[str, range]] = weakref.WeakKeyDictionary()
-"""The ports of each stack's clusters."""
+"""For each stack, the ports of each of its clusters, so that an overlap can be refused."""
 
 
 class EtcdCluster(Cluster):

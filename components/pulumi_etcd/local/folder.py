@@ -29,7 +29,7 @@ class Folder:
 
     @property
     def claim(self) -> Path:
-        """Names the stack that last started members here."""
+        """The file that names the stack which last started members here."""
         return self.root / "stack"
 
     def disk(self, member: str) -> Path:
@@ -39,7 +39,7 @@ class Folder:
         return self.root / "agents" / member
 
     def members(self) -> list[str]:
-        """Every member that has been started here and not retired."""
+        """Return the name of every member that has been started here and not retired."""
         found = [*self.root.glob("agents/*-[0-9]"), *self.root.glob("disks/*-[0-9]")]
         return sorted({path.name for path in found})
 
@@ -60,7 +60,7 @@ class Folder:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         for part in ("store", "disks", "agents", "etcd"):
             (self.root / part).mkdir(mode=0o700, exist_ok=True)
-        # It holds keys and data, and usually lies in a project's work tree.
+        # The folder holds keys and data, and is usually inside a project's git work tree.
         (self.root / ".gitignore").write_text("*\n")
 
     def retire(self, member: str) -> None:

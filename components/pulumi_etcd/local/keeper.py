@@ -1,7 +1,7 @@
-"""What systemd is to a machine's agent: a shell loop that starts it again when it exits.
+"""Keeps a local agent running, as systemd would: a shell loop restarts it when it exits.
 
 The loop and the agent hold a lock on the pid file while either lives, so that after a reboot a
-reused pid is never taken for theirs.
+reused pid is never mistaken for theirs.
 """
 
 from __future__ import annotations
@@ -22,7 +22,8 @@ from etcd_bootstrap.host import files
 _LOOP = """while [ -f "$1/boot.json" ]; do
     "$2" -I "$1/agent.pyz" agent --boot "$1/boot.json" && sleep 0.1 || sleep 1
 done"""
-# Enough to download etcd, and none of the secrets in Pulumi's environment.
+# The agent inherits only what it needs to download etcd, and so none of the secrets in Pulumi's
+# environment.
 _INHERITED = ("PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTPS_PROXY", "NO_PROXY")
 
 
@@ -31,6 +32,7 @@ def running(home: Path) -> bool:
 
 
 def held(pid_file: Path) -> bool:
+    """Return whether a living process holds the lock on the pid file."""
     try:
         with open(pid_file) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -42,6 +44,7 @@ def held(pid_file: Path) -> bool:
 
 
 def runs_as(boot: Boot) -> bool:
+    """Return whether the member's agent is running, and was started with exactly this `Boot`."""
     home = Path(boot.home)
     with contextlib.suppress(FileNotFoundError):
         return running(home) and (home / "boot.json").read_bytes() == documents.dump(boot)
@@ -55,7 +58,7 @@ def start(boot: Boot, bundle: bytes) -> None:
     inherited = {name: value for name, value in os.environ.items() if name.upper() in _INHERITED}
     with open(home / "keeper.pid", "a") as pid_file, open(home / "agent.log", "ab") as log:
         fcntl.flock(pid_file, fcntl.LOCK_EX)
-        # The interpreter itself, since its virtual environment may be rebuilt or removed.
+        # Use the interpreter's real path, since its virtual environment may be rebuilt or removed.
         keeper = subprocess.Popen(
             ["/bin/sh", "-c", _LOOP, "keeper", home, os.path.realpath(sys.executable)],
             stdin=subprocess.DEVNULL,
@@ -71,7 +74,11 @@ def start(boot: Boot, bundle: bytes) -> None:
 
 
 def stop(home: Path) -> None:
-    """The agent can be killed at any step, and etcd is in a session of its own."""
+    """Kill the loop and the agent.
+
+    That is safe at any step of the agent's. etcd keeps running, since it is in a session of its
+    own.
+    """
     deadline = time.monotonic() + 60
     while running(home):
         if time.monotonic() > deadline:

@@ -33,21 +33,25 @@ from pulumi_etcd.userdata import bundle
 class MembersProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
         try:
-            problem = _moved(olds, news) or _taken(olds, news) or _busy_port(news)
+            problem = _forbidden_move(olds, news) or _folder_in_use(olds, news) or _busy_port(news)
         except (AgentError, OSError) as error:
             problem = f"data_dir cannot be used: {error}"
         failures = [dynamic.CheckFailure("", f"{news['owner']}: {problem}.")] if problem else []
         return dynamic.CheckResult(news, failures)
 
     def diff(self, _id: str, _olds: Props, news: Props) -> dynamic.DiffResult:
-        """Members that are down are a change, as is a lost agent. Pulumi compares the rest."""
+        """Report a change if a member is down or the store lacks the agent.
+
+        Otherwise Pulumi compares the inputs.
+        """
         stored = (_folder(news).store.path / bundle.agent().key).exists()
-        whole = stored and all(map(keeper.runs_as, _boots(news)))
-        return dynamic.DiffResult(changes=None if whole else True, delete_before_replace=True)
+        intact = stored and all(map(keeper.runs_as, _boots(news)))
+        return dynamic.DiffResult(changes=None if intact else True, delete_before_replace=True)
 
     def apply(self, olds: Props, news: Props) -> Props:
         if not olds:
-            # Whatever still runs here has lost its state, and with it the CA that it trusts.
+            # Members that still run here belong to a stack state that was lost, along with the CA
+            # that they trust.
             _stop(_folder(news))
         elif (olds["folder"], olds["port"]) != (news["folder"], news["port"]):
             _stop(_folder(olds))
@@ -64,7 +68,10 @@ def _folder(props: Props) -> Folder:
 
 
 def _boots(props: Props) -> list[Boot]:
-    """The declared members, and those that are to leave: until they have, they count in quorum."""
+    """Return a `Boot` for each declared member, and for each that has yet to leave.
+
+    Those must keep running, because they count towards the quorum until they have left.
+    """
     folder = _folder(props)
     declared = {f"{props['name']}-{index}" for index in range(int(props["size"]))}
     return [
@@ -73,27 +80,31 @@ def _boots(props: Props) -> list[Boot]:
     ]
 
 
-def _created(folder: Folder) -> bool:
+def _has_record(folder: Folder) -> bool:
     return (folder.store.path / RECORD).exists()
 
 
-def _formed(folder: Folder) -> bool:
-    """There is a record before that, while the first members prepare."""
+def _has_formed(folder: Folder) -> bool:
+    """Return whether the cluster has ever formed.
+
+    The record does not show that, since it exists already while the first members prepare.
+    """
     return (folder.store.path / FOUNDED).exists()
 
 
-def _moved(olds: Props, news: Props) -> str:
+def _forbidden_move(olds: Props, news: Props) -> str:
+    """Return why `data_dir` or `base_port` may not change as asked, or ""."""
     folder = _folder(news)
-    if olds and _created(old := _folder(olds)) and old.root.resolve() != folder.root.resolve():
+    if olds and _has_record(old := _folder(olds)) and old.root.resolve() != folder.root.resolve():
         return (
             f"data_dir cannot change, because the cluster's data is in {old.root}. Put it back, or "
             f"run `pulumi destroy`, move that folder to {folder.root} and run `pulumi up`"
         )
     port = int((olds or news)["port"])
-    if _created(folder) and (stored := folder.store.read(SETTINGS)):
-        with contextlib.suppress(FormatError):  # This `up` writes them again.
+    if _has_record(folder) and (stored := folder.store.read(SETTINGS)):
+        with contextlib.suppress(FormatError):  # This `up` rewrites unreadable settings.
             port = documents.load(Settings, stored.data).members[0].ports.client
-    if _created(folder) and port != news["port"]:
+    if _has_record(folder) and port != news["port"]:
         return (
             f"base_port cannot change, because the members in {folder.root} know each other by "
             f"their ports. Set it to {port}, or seed a second cluster from a backup"
@@ -101,12 +112,13 @@ def _moved(olds: Props, news: Props) -> str:
     return ""
 
 
-def _taken(olds: Props, news: Props) -> str:
+def _folder_in_use(olds: Props, news: Props) -> str:
+    """Return why the members that now run in the folder may not be stopped or replaced, or ""."""
     folder = _folder(news)
     user = ownership.running_for(folder)
     if user not in ("", news["stack"], olds.get("stack")):
         return f"{folder.root} is in use by {user}: set another data_dir"
-    if user and not olds and _formed(folder):
+    if user and not olds and _has_formed(folder):
         return (
             "replacing the members would stop them all at once. Give one a fresh start with "
             "`pulumi-etcd replace`, or stop them with `pulumi destroy`. "
@@ -116,8 +128,10 @@ def _taken(olds: Props, news: Props) -> str:
 
 
 def _busy_port(props: Props) -> str:
+    """Return which port a stopped member needs and cannot have, as a message, or ""."""
     for boot in _boots(props):
-        home, first = Path(boot.home), int(boot.options["port"])
+        home = Path(boot.home)
+        first = int(boot.options["port"])
         if keeper.running(home) or keeper.held(home / "etcd.pid"):
             continue
         for port in range(first, first + PORTS):
@@ -134,6 +148,7 @@ def _busy_port(props: Props) -> str:
 
 
 def _converge(props: Props, starts: float) -> dict[str, Any]:
+    """Publish the settings and keys, start each agent that is down, and return the outputs."""
     folder, agent = _folder(props), bundle.agent()
     settings = dataclasses.replace(documents.load(Settings, props["settings"]), agent=agent.sha256)
     published = documents.dump(settings)
@@ -143,21 +158,22 @@ def _converge(props: Props, starts: float) -> dict[str, Any]:
         folder.make()
         folder.claim.write_text(props["stack"])
         binaries.provide(settings.etcd.version, folder.binaries)
-        if props["seed"] and not _formed(folder):
+        if props["seed"] and not _has_formed(folder):
             given, digest, auth_off = props["seed"]
             folder.store.upload(settings.recovery.seed, seed.content(Path(given), digest, auth_off))
         folder.store.write(agent.key, agent.data)
         boots = _boots(props)
         for boot in boots:
             Path(boot.home).mkdir(mode=0o700, exist_ok=True)
-            # A member that is leaving has no keys of its own, and all have the same address.
+            # A member that is leaving is no longer issued keys, so it borrows the first member's.
+            # Those fit, since all members have the same address.
             keys = props["keys"].get(boot.member) or props["keys"][boots[0].member]
             files.write(Path(boot.home, KEYS), keys.encode())
         folder.store.write(SETTINGS, published)
         down = [boot for boot in boots if not keeper.runs_as(boot)]
         for boot in down:
             keeper.stop(Path(boot.home))
-            # The gate must not take a status from before a reboot for the present one.
+            # The gate must not mistake a status from before a reboot for a current one.
             folder.store.delete(f"{STATUSES}{boot.member}.json")
             keeper.start(boot, agent.data)
     except (AgentError, OSError, ValueError) as error:
@@ -167,6 +183,7 @@ def _converge(props: Props, starts: float) -> dict[str, Any]:
 
 
 def _stop(folder: Folder, members: list[str] | None = None) -> None:
+    """Stop the agents and then the etcd processes of `members`, or of all in the folder."""
     started = [m for m in members or folder.members() if folder.home(m).exists()]
     for member in started:
         keeper.stop(folder.home(member))
@@ -215,7 +232,7 @@ class Members(Resource):
 class RetirementProvider(Provider):
     def apply(self, olds: Props, news: Props) -> Props:
         folder = _folder(news)
-        # With no voters the gate has not waited, and nobody is known to have left.
+        # If there are no voters, the gate did not wait, so no member is known to have left.
         if news["voters"]:
             for member in set(folder.members()) - {*news["voters"], *news["declared"]}:
                 _stop(folder, [member])

@@ -15,14 +15,19 @@ def this_stack() -> str:
 
 
 def claimant(folder: Folder) -> str:
+    """Return the stack that last started members in the folder, or ""."""
     return folder.claim.read_text() if folder.claim.exists() else ""
 
 
 def running_for(folder: Folder) -> str:
-    """The claimant, while any member runs. A resource of its that seems new is being replaced."""
+    """Return the stack whose members are running in the folder, or "" if none is running.
+
+    If that is this stack, a resource that has no old inputs is being replaced, not created.
+    """
     used = any(keeper.running(folder.home(member)) for member in folder.members())
     return claimant(folder) if used else ""
 
 
 def override(folder: Folder) -> str:
+    """Return the sentence that tells the user how to get past a refusal based on `running_for`."""
     return f"To go ahead all the same, as when the stack's state is lost, delete {folder.claim}"

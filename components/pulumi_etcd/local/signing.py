@@ -20,6 +20,7 @@ _CLOCK_SKEW = datetime.timedelta(minutes=5)
 
 
 def authority(common_name: str, hours: float, key: str | None = None) -> Pair:
+    """Return a self-signed CA, with the PEM `key` or else a new one."""
     private = _load(key) if key else ec.generate_private_key(ec.SECP256R1())
     builder = _builder(common_name, private, hours, is_ca=True).issuer_name(_name(common_name))
     return Pair(_sign(builder, private), _pem(private))
@@ -75,7 +76,7 @@ def _builder(common_name: str, key: Any, hours: float, is_ca: bool) -> x509.Cert
 
 
 def _sign(builder: x509.CertificateBuilder, key: Any) -> str:
-    # The user's CA may have an Edwards key, which chooses its own hash.
+    # The user's CA may have an Ed25519 or Ed448 key, which must be given no hash algorithm.
     edwards = isinstance(key, ed25519.Ed25519PrivateKey | ed448.Ed448PrivateKey)
     cert = builder.sign(key, None if edwards else hashes.SHA256())
     return cert.public_bytes(serialization.Encoding.PEM).decode()

@@ -43,10 +43,12 @@ class EtcdCluster(Cluster):
     """Gives each of your machines its user-data and certificates."""
 
     machines: pulumi.Output[dict[str, MachineFiles]]
-    """By member: `user_data` for cloud-init, or the same as a `script` to run as root, and the
-    `secrets` to put in `/etc/pulumi-etcd/secrets.json`. Secret, though only `secrets` holds any."""
+    """What each member's machine needs, by member: `user_data` for cloud-init, or instead a
+    `script` to run as root, and the `secrets` to put in `/etc/pulumi-etcd/secrets.json`. Secret as
+    a whole, though only `secrets` is sensitive."""
     settings: pulumi.Output[str]
-    """What to put in `/etc/pulumi-etcd/settings.json`, unless the store is a bucket."""
+    """The settings document. Unless the store is a bucket, put it in
+    `/etc/pulumi-etcd/settings.json` on every machine."""
 
     def __init__(
         self, name: str, args: EtcdClusterArgs | None = None, opts: ResourceOptions | None = None
@@ -56,19 +58,23 @@ class EtcdCluster(Cluster):
 
 class StaticParts(Parts):
     def __init__(self, spec: Spec, reader: Reader) -> None:
-        self.members, wait = Members(reader, spec.size), reader.get("wait", values.boolean, False)
+        self.members = Members(reader, spec.size)
+        wait = reader.get("wait", values.boolean, False)
         spec = dataclasses.replace(spec, size=len(self.members.hosts), wait=wait)
         super().__init__(spec, reader)
         self.store = read_store(reader, spec)
         if spec.wait and self.store.key is None:
             reader.fail("wait", "needs store.bucket, since Pulumi has no other way to see members")
         self.device = reader.get("device", _device, "")
+        # This only checks the argument. `Certificates` uses it.
         reader.get("deletion_protection", values.boolean, True)
-        given = reader.input("cloud_init", values.text, ""), reader.inputs("ssh_keys", values.text)
-        self.user_data = user_data(CARRIER, spec.owner, *given)
+        cloud_init = reader.input("cloud_init", values.text, "")
+        ssh_keys = reader.inputs("ssh_keys", values.text)
+        self.user_data = user_data(CARRIER, spec.owner, cloud_init, ssh_keys)
 
     def prepare(self, scope: Scope) -> Limits:
-        self.scope, store = scope, self.store
+        self.scope = scope
+        store = self.store
         return Limits(store.reached, {"store": Fixed(store.url, HOLDS_STORE)} if store.url else {})
 
     def reserve(self, guard: pulumi.Resource) -> Names:
@@ -77,12 +83,13 @@ class StaticParts(Parts):
 
     def configure(self, certificates: Issued) -> dict[str, Any]:
         self.keys = certificates.keys
-        # Without a bucket, a new agent comes with the script.
+        # Without a bucket the settings name no agent, since a new one arrives in the script.
         agent = "" if self.store.key is None else bundle.agent().sha256
         return {"members": self.members.declared, "srv": self.members.srv, "agent": agent}
 
     def publish(self, text: pulumi.Output[str]) -> Published:
-        scope, spec, store, self.text = self.scope, self.shared, self.store, text
+        self.text = text
+        scope, spec, store = self.scope, self.shared, self.store
         seed = upload_seed(spec, store, scope.parent)
         if store.key is None:
             return Published(text)

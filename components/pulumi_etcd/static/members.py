@@ -20,7 +20,8 @@ class Members:
         self.srv = reader.get("srv", _srv_name, "")
         self.hosts = _from_dns(reader, self.srv, size) if self.srv else _listed(reader, size)
         self.declared = [_machine(n, "" if self.srv else self.hosts[n]) for n in sorted(self.hosts)]
-        """Names are always declared, so that a wrong answer from DNS never removes a member."""
+        """The members, for the settings. Their names are listed even with `srv`, so that a wrong
+        answer from DNS never removes a member."""
 
 
 def _machine(name: str, host: pulumi.Input[str]) -> pulumi.Output[Machine]:
@@ -61,7 +62,7 @@ def _from_dns(reader: Reader, name: str, size: int) -> dict[str, pulumi.Input[st
 
 
 def _srv_name(value: object) -> str:
-    """In full, so that no machine's search list can change its meaning."""
+    """Parse an SRV name, and add a final dot so that no machine's search list applies to it."""
     service, separator, domain = values.line(value).partition("._tcp.")
     if not (separator and service.startswith("_")):
         raise ValueError('must be an SRV name in full, such as "_etcd-bootstrap._tcp.example.com"')

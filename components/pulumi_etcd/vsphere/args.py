@@ -13,20 +13,23 @@ from pulumi_etcd.store.self_hosted import StoreArgs
 
 class DnsArgs(TypedDict, total=False):
     domain: pulumi.Input[str]
-    """Members are certified as `<member>.<domain>`, and their records are exported."""
+    """The members' certificates name them as `<member>.<domain>`, and the outputs hold the records
+    for those names."""
     dynamic: bool
-    """Whether your DHCP server registers those names. Members then go by name. Default false."""
+    """Whether your DHCP server registers the members' names in `domain`. Members then reach each
+    other by name. Default false."""
 
 
 class DiscoveryArgs(TypedDict, total=False):
     user: pulumi.Input[str]
-    """An existing vCenter account for the agents, such as `etcd@vsphere.local`. Not your own."""
+    """An existing vCenter account for the agents, such as `etcd@vsphere.local`. It must not be the
+    account that Pulumi uses."""
     password: pulumi.Input[str]
-    """Its password."""
+    """That account's password."""
     server: pulumi.Input[str]
     """vCenter's `host` or `host:port`, as the VMs reach it. Default: the provider's."""
     ca_cert: pulumi.Input[str]
-    """PEM: the CA of vCenter's certificate. Default: those that the template trusts."""
+    """The CA of vCenter's certificate, as PEM. Default: the CAs that the template trusts."""
     grant: bool
     """Whether to give the account a read-only role on the cluster's folder. Default true."""
 
@@ -37,31 +40,35 @@ class EtcdClusterArgs(MachineArgs, total=False):
     compute_cluster: pulumi.Input[str]
     """The name of the vSphere cluster that runs the VMs. Required."""
     datastores: Sequence[pulumi.Input[str]]
-    """Names. Members are spread over them in order, so add only at the end. Required."""
+    """The datastores' names. Members are spread over them in order, so add new ones only at the
+    end. Required."""
     network: pulumi.Input[str]
     """The port group's name. Required."""
     template: pulumi.Input[str]
     """The name or path of a template with one disk, cloud-init, open-vm-tools, openssl and Python
     3.9 or later. Changing it replaces the VMs, one at a time. Required."""
     resource_pool_id: pulumi.Input[str]
-    """Default: the compute cluster's root pool."""
+    """The ID of the VMs' resource pool. Default: the compute cluster's root pool."""
     folder: pulumi.Input[str]
-    """The VM folder in which the cluster makes one of its own. Default: the datacenter's root."""
+    """The VM folder inside which the cluster makes its own folder. Default: the datacenter's
+    root."""
     num_cpus: int
-    """Default 2."""
+    """Each VM's number of vCPUs. Default 2."""
     memory: int
-    """In MiB, all of it reserved, so that the host never swaps a member. Default 8192."""
+    """Each VM's memory in MiB. All of it is reserved, so that the host never swaps a member.
+    Default 8192."""
     disk_type: Literal["thin", "lazy", "eagerZeroedThick"]
     """How the data disks are provisioned. Default `thin`."""
     storage_policy_id: pulumi.Input[str]
-    """A storage policy for the VMs and their disks, where vSphere sets encryption and IOPS."""
+    """A storage policy for the VMs and their disks. That is how vSphere sets encryption and
+    IOPS."""
     addresses: Sequence[pulumi.Input[str]]
-    """One static address for each member, with its prefix length: `10.0.0.11/24`. More than `size`
-    leaves room to grow. Default: DHCP."""
+    """One static address for each member, with its prefix length: `10.0.0.11/24`. Give more than
+    `size` to leave room to grow. Default: DHCP."""
     gateway: pulumi.Input[str]
-    """The default route, with `addresses`."""
+    """The VMs' default gateway. Only with `addresses`."""
     dns_servers: Sequence[pulumi.Input[str]]
-    """The name servers, with `addresses`."""
+    """The VMs' name servers. Only with `addresses`."""
     dns: DnsArgs
     """The members' names in your own DNS."""
     store: StoreArgs | Literal[False]

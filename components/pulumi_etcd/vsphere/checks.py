@@ -1,4 +1,7 @@
-"""What `pulumi-etcd doctor` asks of a vCenter."""
+"""The checks that `pulumi-etcd doctor` makes of a vCenter.
+
+Each returns a sentence about what it found, or raises `Problem` or `Unchecked`.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,8 @@ from pulumi_etcd.cluster.examination import Facts, Problem, Unchecked, known
 from pulumi_etcd.store.self_hosted import BucketReader
 from pulumi_etcd.vsphere.vcenter import VCenter, login, session, vim
 
-_MIB, _GIB = 1 << 20, 1 << 30
+_MIB = 1 << 20
+_GIB = 1 << 30
 
 
 @contextlib.contextmanager
@@ -21,7 +25,8 @@ def _vcenter(facts: Facts) -> Iterator[VCenter]:
         yield connected
 
 
-def _to_make(facts: Facts, vcenter: VCenter) -> int:
+def _missing_vms(facts: Facts, vcenter: VCenter) -> int:
+    """Return how many VMs `pulumi up` has yet to make."""
     return int(max(0, facts["size"] - (len(vcenter.vms()) if facts["folder"] else 0)))
 
 
@@ -38,7 +43,7 @@ def _template(facts: Facts) -> str:
     with _vcenter(facts) as vcenter:
         config = vcenter.find(vim.VirtualMachine, *known(facts, "template")).config
     if (config.guestId or "").startswith("win"):
-        raise Problem(f"{config.name} is {config.guestId}: set template to one of Linux")
+        raise Problem(f"{config.name} is {config.guestId}: set template to a Linux one")
     needs = (
         "cloud-init 25.1 or later, as it has vApp options" if config.vAppConfig else "cloud-init"
     )
@@ -52,7 +57,7 @@ def _template(facts: Facts) -> str:
 def _memory(facts: Facts) -> str:
     with _vcenter(facts) as vcenter:
         pool = vcenter.find(vim.ResourcePool, *known(facts, "resource_pool"))
-        needed = _to_make(facts, vcenter) * facts["memory"]
+        needed = _missing_vms(facts, vcenter) * facts["memory"]
         free = pool.runtime.memory.unreservedForVm // _MIB
         found = f"the VMs reserve {needed} MiB more, and the pool {pool.name} has {free} left"
     if needed > free:
@@ -65,20 +70,24 @@ def _hosts(facts: Facts) -> str:
         cluster = vcenter.find(vim.ClusterComputeResource, *known(facts, "compute_cluster"))
         usable = sum(not host.runtime.inMaintenanceMode for host in cluster.host)
     if facts["anti_affinity"] and usable < facts["size"]:
-        raise Problem(f"{usable} cannot keep {facts['size']} VMs apart: set anti_affinity to false")
+        raise Problem(
+            f"{facts['size']} VMs need a host each, and the compute cluster has {usable} in "
+            "service: set anti_affinity to false"
+        )
     return f"{usable} can run VMs"
 
 
 def _datastores(facts: Facts) -> str:
     with _vcenter(facts) as vcenter:
-        new = known(facts, "datastores")[0][facts["size"] - _to_make(facts, vcenter) :]
-        for identity, disks in Counter(new).items():
+        (datastores,) = known(facts, "datastores")  # One for each member, in order.
+        existing = facts["size"] - _missing_vms(facts, vcenter)
+        for identity, disks in Counter(datastores[existing:]).items():
             found = vcenter.find(vim.Datastore, identity).summary
             free = found.freeSpace // _GIB if found.accessible else 0
             if free < disks * facts["disk_size"]:
                 raise Problem(
                     f"{found.name} has {free} GiB free, and gets {disks} disks of "
-                    f"{facts['disk_size']}: lower disk_size, or give other datastores"
+                    f"{facts['disk_size']} GiB: lower disk_size, or give other datastores"
                 )
     return "each has room for its data disks"
 
@@ -91,7 +100,7 @@ def _store(facts: Facts) -> str:
         BucketReader().open(address).read(SETTINGS)
     except PlatformError as error:
         raise Problem(f"{error}: check store.endpoint, store.bucket and the key") from None
-    return "the bucket takes its key"
+    return "the bucket accepts the access key"
 
 
 def _routes(_: Facts) -> str:

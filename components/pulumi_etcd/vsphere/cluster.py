@@ -37,7 +37,7 @@ class EtcdCluster(Cluster):
     """An etcd cluster on VMs cloned from a template."""
 
     domain: pulumi.Output[str]
-    """`dns.domain`, or empty."""
+    """The value of `dns.domain`. Empty if that is not set."""
     dns_records: pulumi.Output[list[dns.DnsRecord]]
     """The A, TXT and SRV records to put in your DNS: each one's `name`, `type`, `ttl`, `values`."""
     zone_file: pulumi.Output[str]
@@ -52,7 +52,7 @@ class EtcdCluster(Cluster):
 
 
 class VSphereParts(Parts):
-    """The VMs come before the certificates and settings, which are delivered to them."""
+    """Declares the VMs before the certificates and settings, which are delivered to running VMs."""
 
     def __init__(self, shared: Spec, reader: Reader) -> None:
         super().__init__(shared, reader)
@@ -66,29 +66,31 @@ class VSphereParts(Parts):
     def reserve(self, guard: pulumi.Resource) -> Names:
         self.members = declare_members(self.scope.behind(guard), self.spec, self.place)
         keep_apart(self.scope, self.spec, self.place, self.members)
-        own = {member.name: member.certified for member in self.members}
-        return Names(own, [self.spec.domain] if self.spec.domain else [])
+        hosts = {member.name: member.certified for member in self.members}
+        return Names(hosts, [self.spec.domain] if self.spec.domain else [])
 
     def configure(self, certificates: Issued) -> dict[str, Any]:
         scope, spec, members = self.scope, self.spec, self.members
         login, access = iam.discovery(scope, spec, self.place)
         self.deliveries = []
         for member in members:
-            name, secrets = (
-                f"{member.name}-secrets",
-                spec.store.secrets(certificates.keys[member.name]),
-            )
+            name = f"{member.name}-secrets"
+            secrets = spec.store.secrets(certificates.keys[member.name])
             inputs = self.place.inputs(
                 name, member=member.name, vm=member.vm.id, secrets=secrets, discovery=login
             )
             self.deliveries.append(Delivery(DeliveryProvider(), name, inputs, scope.child(*access)))
-        # With the private keys in it, the digest is of no use for guessing a password.
-        sealed = pulumi.Output.json_dumps([certificates.keys, spec.store.key, login])
+        # The digest of this is published. It cannot be used to guess a password, because the
+        # private keys go into it too.
+        all_secrets = pulumi.Output.json_dumps([certificates.keys, spec.store.key, login])
         return {
             "topology": spec.machines.topology,
             "members": [member.declared for member in members],
-            "keys": pulumi.Output.unsecret(sealed.apply(str.encode).apply(documents.fingerprint)),
-            # So that a grown disk is a change of settings, which is when agents grow into it.
+            "keys": pulumi.Output.unsecret(
+                all_secrets.apply(str.encode).apply(documents.fingerprint)
+            ),
+            # This makes a larger disk change the settings, which makes each agent grow its
+            # filesystem.
             "options": {"disk_size": str(spec.machines.disk_size)},
         }
 
@@ -96,7 +98,8 @@ class VSphereParts(Parts):
         return self.spec.store.reached
 
     def publish(self, text: pulumi.Output[str]) -> Published:
-        name, vms = f"{self.scope.name}-settings", [member.vm.id for member in self.members]
+        name = f"{self.scope.name}-settings"
+        vms = [member.vm.id for member in self.members]
         seed = upload_seed(self.shared, self.spec.store, self.scope.parent)
         inputs = self.place.inputs(name, settings=text, vms=vms)
         opts = self.scope.child(*self.deliveries, *seed)
@@ -133,15 +136,16 @@ class VSphereParts(Parts):
 
 
 def _fixed(spec: VSphereSpec) -> dict[str, Fixed]:
-    apart = "the members would lose each other while their VMs are replaced"
+    """Return the arguments that the guard lets no running cluster change."""
+    why = "the members would lose each other while their VMs are replaced"
     fixed = {
         "topology": Fixed(spec.machines.topology.value),
         "datacenter": Fixed(spec.datacenter),
-        "dns.dynamic": Fixed(spec.domain if spec.dynamic_dns else False, apart),
+        "dns.dynamic": Fixed(spec.domain if spec.dynamic_dns else False, why),
     }
     for member, datastore in spec.datastores.items():
         address = pulumi.Output.from_input(spec.addresses.get(member, "DHCP"))
-        fixed[f"address of {member}"] = Fixed(address.apply(lambda a: a.partition("/")[0]), apart)
+        fixed[f"address of {member}"] = Fixed(address.apply(lambda a: a.partition("/")[0]), why)
         if spec.stable:
             fixed[f"datastore of {member}"] = Fixed(datastore)
     if spec.stable:

@@ -20,19 +20,20 @@ from pulumi_etcd.vsphere.vcenter import VCenter, Vm
 
 
 def _seal(sealed: Sealed, recipient: bytes) -> bytes:
+    """Encrypt the document to `recipient`, the PEM certificate that a guest has published."""
     builder = pkcs7.PKCS7EnvelopeBuilder().set_data(documents.dump(sealed))
     builder = builder.add_recipient(x509.load_pem_x509_certificate(recipient))
     return builder.encrypt(Encoding.DER, [pkcs7.PKCS7Options.Binary])
 
 
 def published(vms: Sequence[Vm]) -> Vm | None:
-    """A VM that has the settings under which the cluster now runs."""
+    """Return the first VM that holds the settings now in force, or None if none does."""
     return next((vm for vm in vms if vm.read(guestinfo.SETTINGS)), None)
 
 
 class DeliveryProvider(Provider):
     def read(self, id_: str, props: Props) -> dynamic.ReadResult:
-        """It is gone if its VM has lost it, or has a new key pair and cannot open it."""
+        """Report the delivery as gone if its VM lost it, or has a new key that cannot open it."""
 
         def is_held(vcenter: VCenter) -> bool:
             return all(
@@ -45,8 +46,9 @@ class DeliveryProvider(Provider):
         return dynamic.ReadResult(id_ if timeouts.once(props, is_held) else "", props)
 
     def apply(self, olds: Props, news: Props) -> Props:
-        # A VM that is off shows no certificate, and must not hold up a renewal for the others.
-        known = olds["recipient"] if olds.get("vm") == news["vm"] else ""
+        # A VM that is off publishes no certificate. Use the one from its last delivery, so that it
+        # does not hold up a renewal for the others.
+        last_recipient = olds["recipient"] if olds.get("vm") == news["vm"] else ""
 
         def deliver(vcenter: VCenter) -> str:
             vms = vcenter.vms()
@@ -56,9 +58,9 @@ class DeliveryProvider(Provider):
                     f"the VM of {news['member']} is not in the cluster's folder: move it back, or "
                     "run `pulumi up --refresh` if it was deleted"
                 )
-            recipient: str = vm.read(guestinfo.RECIPIENT).decode() or known
+            recipient: str = vm.read(guestinfo.RECIPIENT).decode() or last_recipient
             if not recipient and (failure := vm.read(guestinfo.BOOT).decode(errors="replace")):
-                fail(f"{news['owner']}: {vm.name}: {failure.strip()}. Mend the template.")
+                fail(f"{news['owner']}: {vm.name}: {failure.strip()}. Fix the template.")
             if not recipient:
                 raise timeouts.NotYet(
                     f"the agent of {vm.name} has not started, and the VM's console says why. The "
@@ -70,8 +72,8 @@ class DeliveryProvider(Provider):
                 documents.load(Secrets, news["secrets"]), vm.config.instanceUuid, account
             )
             entries = {guestinfo.SEALED: _seal(sealed, recipient.encode())}
-            # A successor joins under the settings in force. New ones come when every VM is back,
-            # or the agents would start restarting members while a VM is down.
+            # A new VM gets the settings now in force. New settings are published only when every VM
+            # is back, or the agents would start restarting members while a VM is down.
             source = published([vm, *vms])
             if source:
                 entries |= {
@@ -100,7 +102,8 @@ class PublicationProvider(Provider):
         return dynamic.DiffResult(changes=changed or olds.get("drifted", False))
 
     def apply(self, olds: Props, news: Props) -> Props:
-        # By now the VM that had such a disk is destroyed, and nothing will attach the disk again.
+        # Tell the agents which disks have been replaced. By now the VM that had such a disk is
+        # destroyed, and nothing will attach the disk again.
         before, after = storage_ids(olds.get("settings")), storage_ids(news["settings"])
         replaced = [old for member, old in before.items() if after.get(member, old) != old]
         retired = [*olds.get("retired", ()), *replaced]
@@ -110,7 +113,7 @@ class PublicationProvider(Provider):
         }
 
         def publish(vcenter: VCenter) -> None:
-            # Those that are to leave must know it too, or they would ask to join again.
+            # Members that are leaving need the new settings too, or they would ask to join again.
             for vm in vcenter.vms():
                 vm.write(entries)
 
@@ -119,7 +122,7 @@ class PublicationProvider(Provider):
 
 
 def storage_ids(settings: str | bytes | None) -> dict[str, str]:
-    """By member, as a settings document declares them."""
+    """Return each member's storage ID, as a settings document declares it."""
     members = documents.load(Settings, settings).members if settings else ()
     return {member.name: member.storage_id for member in members}
 

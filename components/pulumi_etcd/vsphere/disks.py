@@ -1,7 +1,7 @@
 """A data disk that outlives its VM.
 
-The vSphere provider's own `VirtualDisk` cannot grow while a running VM has it, and is known only
-by its path, which a new disk would share with the one that was lost.
+The vSphere provider's own `VirtualDisk` will not do. It cannot grow while it is attached to a
+running VM, and it is identified only by its path, which a new disk would share with a lost one.
 """
 
 from __future__ import annotations
@@ -23,14 +23,16 @@ from pulumi_etcd.vsphere.vcenter import VCenter, finish, session, vim
 
 _KIB_IN_GIB = 2**20
 _MAKING_FOLDER = threading.Lock()
-_TYPES = {"lazy": "preallocated"}
+_API_DISK_TYPES = {"lazy": "preallocated"}
+"""vCenter's name for each `disk_type` that it spells differently."""
 
 
 class DataDiskProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
-        """A disk that seems new while its member serves is being replaced.
+        """Refuse to replace the disk of a cluster's only member while that member serves.
 
-        Turns keep a larger cluster serving through that.
+        A disk that has no old inputs, though its member serves, is being replaced. In a larger
+        cluster that is allowed, because the `Turn` resources keep a quorum serving.
         """
         failures = []
         if not olds and not contains_unknowns(news) and _serves_alone(news):
@@ -48,11 +50,11 @@ class DataDiskProvider(Provider):
         def make(vcenter: VCenter) -> str:
             datacenter, disks = _managers(vcenter, props)
             folder = f"[{props['datastore']}] {props['directory']}"
-            # Calls that race to make one folder can fail in other ways.
+            # Without the lock, calls that race to make the same folder can fail with other faults.
             with _MAKING_FOLDER, contextlib.suppress(vim.fault.FileAlreadyExists):
                 vcenter.content.fileManager.MakeDirectory(folder, datacenter, True)
             spec = vim.VirtualDiskManager.FileBackedVirtualDiskSpec(
-                diskType=_TYPES.get(props["type"], props["type"]),
+                diskType=_API_DISK_TYPES.get(props["type"], props["type"]),
                 adapterType="lsiLogic",
                 capacityKb=int(props["size"]) * _KIB_IN_GIB,
             )
@@ -65,7 +67,8 @@ class DataDiskProvider(Provider):
 
     def read(self, id_: str, props: Props) -> dynamic.ReadResult:
         def exists(vcenter: VCenter) -> bool:
-            # Any other fault, such as a datastore that is down, says nothing about the disk.
+            # Only FileNotFound means that the disk is gone. Any other fault, such as a datastore
+            # that is down, says nothing about the disk.
             datacenter, _ = _managers(vcenter, props)
             folder, _, name = _file(id_, props).rpartition("/")
             datastore = next(
@@ -82,13 +85,17 @@ class DataDiskProvider(Provider):
         return dynamic.ReadResult(id_ if timeouts.once(props, exists) else "", props)
 
     def update(self, _id: str, olds: Props, news: Props) -> dynamic.UpdateResult:
-        # The guard refuses any other change to a disk.
-        file, capacity = _file(_id, olds), int(news["size"]) * _KIB_IN_GIB
+        # Only the size can differ: the guard refuses any other change to a disk.
+        file = _file(_id, olds)
+        capacity = int(news["size"]) * _KIB_IN_GIB
 
         def grow(vcenter: VCenter) -> None:
+            """Grow the disk through the VM that has it attached, or directly if no VM has."""
             for vm in vcenter.vms():
                 for device in vm.config.hardware.device:
-                    if isinstance(device, vim.vm.device.VirtualDisk) and _backs(device, file):
+                    if isinstance(device, vim.vm.device.VirtualDisk) and _is_backed_by(
+                        device, file
+                    ):
                         if device.capacityInKB < capacity:
                             device.capacityInKB, device.capacityInBytes = capacity, capacity * 1024
                             edit = vim.vm.device.VirtualDeviceSpec(operation="edit", device=device)
@@ -114,6 +121,7 @@ class DataDiskProvider(Provider):
 
 
 def _serves_alone(props: Props) -> bool:
+    """Return whether the member serves as the only voter. False if vCenter cannot be asked."""
     try:
         with session(props["address"]) as vcenter:
             statuses = [vm.status for vm in vcenter.vms()]
@@ -130,13 +138,19 @@ def _file(identity: str, props: Props) -> str:
     return f"[{props['datastore']}] {identity.partition(':')[2]}"
 
 
-def _backs(disk: Any, file: str) -> bool:
-    """vSAN shows a folder by its UUID, so only the file's name, which is unique, counts."""
+def _is_backed_by(disk: Any, file: str) -> bool:
+    """Return whether a VM's disk is stored in `file`.
+
+    Only the file's name is compared, which is unique, because vSAN shows a folder as its UUID.
+    """
     return bool(getattr(disk.backing, "fileName", "").endswith(f"/{file.rpartition('/')[2]}"))
 
 
 class DataDisk(Resource):
-    """Its ID holds its UUID and path: only an ID stays known while an update is previewed."""
+    """A `stable` member's data disk, whose ID is `<UUID>:<path>`.
+
+    Those two are in the ID because no other output stays known while an update is previewed.
+    """
 
     def __init__(
         self, name: str, props: Mapping[str, pulumi.Input[Any]], opts: pulumi.ResourceOptions

@@ -20,7 +20,10 @@ class DnsRecord(TypedDict):
 def as_data(
     domain: pulumi.Input[str] | None, addresses: Mapping[str, pulumi.Input[str]], dynamic: bool
 ) -> pulumi.Output[list[DnsRecord]]:
-    """With `dynamic` the A records are the DHCP server's, and are left out."""
+    """Return the cluster's records as plain data, or none if there is no domain.
+
+    With `dynamic`, the A records are left out, because the DHCP server registers them.
+    """
     listed: list[dns_records.Record] = []
     if domain is not None:
         listed = dns_records.host_records(domain, addresses) + dns_records.srv_records(
@@ -28,15 +31,20 @@ def as_data(
         )
     return pulumi.Output.all(
         *(
-            {"name": one.name, "type": one.type, "ttl": dns_records.TTL, "values": list(one.values)}
-            for one in listed
-            if not (dynamic and one.type == "A")
+            {
+                "name": record.name,
+                "type": record.type,
+                "ttl": dns_records.TTL,
+                "values": list(record.values),
+            }
+            for record in listed
+            if not (dynamic and record.type == "A")
         )
     )
 
 
 def zone_file(listed: Sequence[DnsRecord]) -> str:
-    """With absolute names, so that it can be included anywhere in a zone."""
+    """Return the records as lines of a zone file, with absolute names so that any origin works."""
     lines = []
     for record in listed:
         quote = '"' if record["type"] == "TXT" else ""

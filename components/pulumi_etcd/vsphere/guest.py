@@ -14,18 +14,21 @@ from pulumi_etcd.userdata.bundle import Bundle
 from pulumi_etcd.userdata.carriers import UserData
 from pulumi_etcd.vsphere.vcenter import MACHINE
 
-_PIECE = 60_000
+_PIECE_LENGTH = 60_000
+"""Characters of the packed agent in each guestinfo value."""
 
 
 def machine_digest(fixed: Mapping[str, Any]) -> str:
-    """A VM is replaced when this changes. The agent and its units are no part of it."""
+    """Return the digest whose change replaces a VM. The agent and its units are not part of it."""
     return documents.fingerprint(json.dumps(fixed, sort_keys=True).encode())
 
 
 def mac_address(interface: str) -> str:
-    """In the range that VMware leaves for manual use, and unique within any network up to a /10.
+    """Return the MAC address for a static IP address, such as `10.0.0.11/24`.
 
-    A MAC address is the one way to name an interface that every image understands.
+    It is in the range that VMware leaves for manual use, and is unique within any network up to a
+    /10. A fixed MAC address is needed because it is the only way to select an interface that works
+    in every image.
     """
     low = int(ipaddress.ip_interface(interface).ip) % 2**22
     return "00:50:56:" + low.to_bytes(3, "big").hex(":")
@@ -44,7 +47,8 @@ def extra_config(fixed: Mapping[str, Any], user_data: UserData) -> dict[str, str
         MACHINE: digest,
         discovery.ENVIRONMENT: fixed["environment"],
         discovery.ROLE: fixed["role"],
-        # Or any process in the guest could have the secrets sealed to a key of its own.
+        # Only root may write guestinfo. Otherwise any process in the guest could publish its own
+        # certificate, and have the secrets encrypted to that.
         "guest_rpc.rpci.auth.cmd.info-set": "TRUE",
         "guestinfo.metadata": guestinfo.encode(json.dumps(metadata).encode()),
         "guestinfo.metadata.encoding": "base64",
@@ -55,10 +59,10 @@ def extra_config(fixed: Mapping[str, Any], user_data: UserData) -> dict[str, str
 
 
 def agent_guestinfo(agent: Bundle) -> dict[str, str]:
-    """The keys from which a machine takes its agent. Joined, they are `agent.packed`."""
+    """Return the guestinfo entries that carry the agent: `agent.packed`, in numbered pieces."""
     return {
-        f"guestinfo.pulumi-etcd.agent.{number}": agent.packed[start : start + _PIECE]
-        for number, start in enumerate(range(0, len(agent.packed), _PIECE))
+        f"guestinfo.pulumi-etcd.agent.{number}": agent.packed[start : start + _PIECE_LENGTH]
+        for number, start in enumerate(range(0, len(agent.packed), _PIECE_LENGTH))
     }
 
 

@@ -21,7 +21,10 @@ from pulumi_etcd.vsphere.spec import Discovery, VSphereSpec
 def discovery(
     scope: Scope, spec: VSphereSpec, place: Placement
 ) -> tuple[pulumi.Input[str], list[pulumi.Resource]]:
-    """The agents' login, and the permission that it needs."""
+    """Return the agents' vCenter login, and the resources that grant it access.
+
+    Both are empty in `stable`.
+    """
     if spec.discovery is None:
         return "", []
     access = [_grant(scope, spec.shared, spec.discovery, place)] if spec.discovery.grant else []
@@ -29,11 +32,11 @@ def discovery(
 
 
 def _grant(scope: Scope, spec: Spec, discovery: Discovery, place: Placement) -> pulumi.Resource:
-    """Lets the account read the cluster's folder, and nothing else."""
+    """Let the account read the cluster's folder, and nothing else."""
     role = vsphere.Role(
         f"{spec.name}-discovery",
         name=f"{unique_name(spec)}-discovery",
-        # Every role has System.Anonymous, System.View and System.Read.
+        # Reading needs no more: every role has System.Anonymous, System.View and System.Read.
         role_privileges=[],
         opts=scope.child(),
     )
@@ -54,21 +57,23 @@ def _grant(scope: Scope, spec: Spec, discovery: Discovery, place: Placement) -> 
 
 
 def _login(scope: Scope, discovery: Discovery, place: Placement) -> pulumi.Output[str]:
-    """The agents' `Login` document. Secret."""
+    """Return the agents' `Login` document, as a secret."""
 
     def document(known: list[Any]) -> str:
         address, user, password, server, ca = known
         try:
-            own = vcenter.login(address)
+            ours = vcenter.login(address)
         except AgentError as error:
             scope.fail(f"{error}.")
-        if _principal(user).lower() == _principal(own.user).lower():
+        if _principal(user).lower() == _principal(ours.user).lower():
             scope.fail(
                 "discovery.user is the account that Pulumi itself uses. Every "
                 "member would hold its password, and the read-only role would lock Pulumi out of "
                 "the cluster's folder. Give the agents an account of their own."
             )
-        account = Login(server or own.server, user, password, ca, insecure=own.insecure and not ca)
+        account = Login(
+            server or ours.server, user, password, ca, insecure=ours.insecure and not ca
+        )
         return documents.dump(account).decode()
 
     given = (discovery.user, discovery.password, discovery.server, discovery.ca_cert)
@@ -76,6 +81,6 @@ def _login(scope: Scope, discovery: Discovery, place: Placement) -> pulumi.Outpu
 
 
 def _principal(user: str) -> str:
-    """As vCenter lists it: `DOMAIN\\name`."""
+    """Return a user's name as vCenter lists it: `DOMAIN\\name`."""
     name, at, domain = user.rpartition("@")
     return f"{domain.upper()}\\{name}" if at else user

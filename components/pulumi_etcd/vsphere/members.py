@@ -21,12 +21,13 @@ from pulumi_etcd.vsphere.spec import VSphereSpec
 from pulumi_etcd.vsphere.turns import Turn, TurnProvider
 from pulumi_etcd.vsphere.vcenter import MACHINE
 
-_DECIDED_ELSEWHERE = [
+_IGNORED_DISK_FIELDS = [
     "disks[0].size",
     *(f"disks[{n}].{key}" for n in (0, 1) for key in ("thinProvisioned", "eagerlyScrub")),
 ]
-"""By the template and the datastore. The provider refuses to change them, even in a VM that is to
-be replaced, and a new VM is made from the values as they are declared."""
+"""The template and the datastore decide these fields. The provider refuses to change them, even in
+a VM that is to be replaced. Ignoring them is safe, since a new VM is made from the declared
+values."""
 
 
 class Member:
@@ -34,33 +35,40 @@ class Member:
         self._scope, self._spec, self._place, self.name = scope, spec, place, name
         self._own_disk = self._disk() if spec.stable else None
         self.storage_id: pulumi.Input[str] = self._own_disk.uuid if self._own_disk else ""
-        self._kept = self._fixed()
-        self.machine = self._kept.apply(guest.machine_digest)
+        self._fixed_settings = self._fixed()
+        self.machine = self._fixed_settings.apply(guest.machine_digest)
+        """The digest of the VM that this member should have."""
 
     def start(self, before: pulumi.Input[Any]) -> None:
-        """Declare its VM, which changes only after the one whose vital signs are `before`."""
+        """Declare the member's VM, which changes only after the previous member's VM has.
+
+        `before` holds that member's `_change_indicators`, or None for the first member.
+        """
         spec, name = self._spec, self.name
         given = {"member": name, "elastic": not spec.stable, "machine": self.machine}
         inputs = self._place.inputs(f"{name}-turn", **given, before=before)
         turn = Turn(TurnProvider(), inputs["name"], inputs, self._scope.child())
-        self.vm = self._vm(self._kept, self._own_disk, turn)
+        self.vm = self._vm(self._fixed_settings, self._own_disk, turn)
         static = pulumi.Output.from_input(spec.addresses.get(name, "")).apply(
             lambda interface: interface.partition("/")[0]
         )
         self.address = static if spec.addresses else self.vm.default_ip_address
-        named = host(spec.domain, name) if spec.domain is not None and spec.dynamic_dns else None
-        self.host = named or self.address
-        self.declared = pulumi.Output.all(named or static, self.storage_id, static).apply(
+        dns_name = host(spec.domain, name) if spec.domain is not None and spec.dynamic_dns else None
+        self.host = dns_name or self.address
+        self.declared = pulumi.Output.all(dns_name or static, self.storage_id, static).apply(
             lambda known: Machine(name, known[0], known[1], address=known[2])
         )
-        """For the settings. It depends on no VM."""
+        """The member's entry in the settings. It does not depend on any VM."""
 
     @property
     def certified(self) -> list[pulumi.Input[str]]:
-        """An address from DHCP is left out where it goes by name."""
+        """The names and addresses for the member's certificates.
+
+        An address from DHCP is left out if members reach each other by name.
+        """
         spec = self._spec
-        named = [] if spec.domain is None else [host(spec.domain, self.name)]
-        return [*named] if spec.dynamic_dns and not spec.addresses else [*named, self.address]
+        names = [] if spec.domain is None else [host(spec.domain, self.name)]
+        return [*names] if spec.dynamic_dns and not spec.addresses else [*names, self.address]
 
     def _disk(self) -> DataDisk:
         spec = self._spec
@@ -77,17 +85,19 @@ class Member:
         return DataDisk(inputs["name"], inputs, opts)
 
     def _fixed(self) -> pulumi.Output[dict[str, Any]]:
-        """All that a VM cannot change while it runs."""
-        spec, place, name, storage_id = self._spec, self._place, self.name, self.storage_id
+        """Return the settings that only a new VM can take."""
+        spec, place, name = self._spec, self._place, self.name
         tags = {options.ENVIRONMENT: spec.environment, options.ROLE: spec.role}
-        found_by = (
-            {options.DISK: storage_id} if spec.stable else {options.FOLDER: place.folder.id, **tags}
+        boot_options = (
+            {options.DISK: self.storage_id}
+            if spec.stable
+            else {options.FOLDER: place.folder.id, **tags}
         )
         return pulumi.Output.all(
             cluster=self._scope.name,
             member=name,
             store=spec.store.url,
-            options=found_by,
+            options=boot_options,
             environment=spec.environment,
             role=spec.role,
             template=place.template.id,
@@ -135,16 +145,16 @@ class Member:
             memory=spec.memory,
             memory_reservation=spec.memory,
             enable_disk_uuid=True,
-            disks=[root, self._data(disk)],
+            disks=[root, self._data_disk_args(disk)],
             network_interfaces=[interface],
-            # The provider demands one of a template that takes its vApp properties from a CD.
+            # The provider requires a CD drive if the template reads its vApp properties from one.
             cdroms=template.vapp_transports.apply(
                 lambda ways: [{"client_device": True}] if ways == ["iso"] else None
             ),
             extra_config=pulumi.Output.all(fixed, spec.user_data).apply(
                 lambda both: guest.extra_config(*both)
             ),
-            # A new agent arrives in extra_config, and is taken in place.
+            # A new agent arrives in extra_config, and the running VM upgrades to it.
             extra_config_reboot_required=False,
             wait_for_guest_net_timeout=0 if spec.addresses else 10,
             wait_for_guest_net_routable=False,
@@ -152,13 +162,13 @@ class Member:
                 parent=self._scope.parent,
                 depends_on=[turn],
                 replace_on_changes=[f"extraConfig.{MACHINE}"],
-                ignore_changes=_DECIDED_ELSEWHERE,
-                # The successor takes its name, address and disk.
+                ignore_changes=_IGNORED_DISK_FIELDS,
+                # The new VM needs the old one's name, address and disk.
                 delete_before_replace=True,
             ),
         )
 
-    def _data(self, disk: DataDisk | None) -> vsphere.VirtualMachineDiskArgsDict:
+    def _data_disk_args(self, disk: DataDisk | None) -> vsphere.VirtualMachineDiskArgsDict:
         spec = self._spec
         data: vsphere.VirtualMachineDiskArgsDict = {
             "label": "data",
@@ -179,6 +189,7 @@ class Member:
 
 
 def declare_members(scope: Scope, spec: VSphereSpec, place: Placement) -> list[Member]:
+    """Declare every member, with each VM depending on the one before it in the `RollOrder`."""
     members = {name: Member(scope, spec, place, name) for name in spec.shared.member_names}
     machines = {name: member.machine for name, member in members.items()}
     inputs = place.inputs(f"{scope.name}-order", machines=machines, order=None)
@@ -186,8 +197,12 @@ def declare_members(scope: Scope, spec: VSphereSpec, place: Placement) -> list[M
 
     def before(name: str, order: list[str] | None) -> pulumi.Output[Any] | None:
         order = order or list(members)  # Pulumi's mocks call no provider.
-        place = order.index(name)
-        return pulumi.Output.from_input(_vital_signs(members[order[place - 1]])) if place else None
+        index = order.index(name)
+        return (
+            pulumi.Output.from_input(_change_indicators(members[order[index - 1]]))
+            if index
+            else None
+        )
 
     for name, member in members.items():
         member.start(chain.order.apply(functools.partial(before, name)))
@@ -208,8 +223,12 @@ def keep_apart(scope: Scope, spec: VSphereSpec, place: Placement, members: list[
         )
 
 
-def _vital_signs(member: Member) -> dict[str, pulumi.Input[Any]]:
-    """These change when its VM was replaced or restarted, also by `--replace` or a transform."""
+def _change_indicators(member: Member) -> dict[str, pulumi.Input[Any]]:
+    """Return values that change when Pulumi replaces or restarts the member's VM.
+
+    They do so even if the cause is `--replace` or a transform, which the digest does not show.
+    """
     vm = member.vm
     signs = {"vm": vm.id, "num_cpus": vm.num_cpus, "memory": vm.memory}
+    # "holder" is the storage ID's key in the stack's state.
     return {"member": member.name, "holder": member.storage_id, **signs}

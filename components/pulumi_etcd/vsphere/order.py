@@ -1,4 +1,4 @@
-"""The order in which the VMs are replaced: as last time, but for the leader, which goes last."""
+"""The order in which VMs are replaced: the same as last time, with the leader moved to the end."""
 
 from __future__ import annotations
 
@@ -15,7 +15,11 @@ from pulumi_etcd.vsphere.vcenter import MACHINE, session
 
 class RollOrderProvider(Provider):
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
-        """It changes only when a roll is due, so an election is no change to the stack."""
+        """Work out the order.
+
+        The leader is moved only when a VM is to be replaced, so that an election alone does not
+        change the stack.
+        """
         machines = news["machines"]
         order = [
             n for n in dict.fromkeys([*olds.get("order", ()), *sorted(machines)]) if n in machines
@@ -26,6 +30,7 @@ class RollOrderProvider(Provider):
 
 
 def _leader_if_rolling(news: Props) -> str:
+    """Return the leader's name if any VM is to be replaced. Return "" if not, or if unknown."""
     with contextlib.suppress(AgentError), session(news["address"]) as vcenter:
         vms = [vm for vm in vcenter.vms() if vm.name in news["machines"]]
         if any(vm.extra_config[MACHINE] != news["machines"][vm.name] for vm in vms):
@@ -36,4 +41,4 @@ def _leader_if_rolling(news: Props) -> str:
 
 class RollOrder(Resource):
     order: pulumi.Output[list[str] | None]
-    """The members' names."""
+    """The members' names, in the order in which their VMs change."""

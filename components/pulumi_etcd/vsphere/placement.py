@@ -1,4 +1,4 @@
-"""Where the VMs go: the inventory that the arguments name, and a folder of the cluster's spec."""
+"""Where the VMs go: the inventory that the arguments name, and a folder of the cluster's own."""
 
 from __future__ import annotations
 
@@ -38,7 +38,8 @@ class Placement:
             member: vsphere.get_datastore_output(name=name, **inside).id
             for member, name in spec.datastores.items()
         }
-        # VM names need to be unique only in their folder, and a permission can be kept to it.
+        # The cluster gets its own folder, because VM names need be unique only within a folder, and
+        # a permission can be limited to one.
         self.folder = vsphere.Folder(
             scope.name,
             type="vm",
@@ -50,11 +51,11 @@ class Placement:
         )
         self.login = provider_settings(scope.parent, "vsphere", _SETTINGS)
         self.address = {**self.login, "folder": self.folder.id}
-        """For `vcenter.session`."""
+        """The login and the folder, as `vcenter.session` takes them."""
         self._shared = {"owner": scope.owner, "timeout": spec.shared.timeout}
 
     def inputs(self, name: str, **more: pulumi.Input[Any]) -> dict[str, Any]:
-        """For a resource of ours that talks to vCenter."""
+        """Return the inputs that each of our resources needs to talk to vCenter, plus `more`."""
         return {"name": name, "address": self.address, **self._shared, **more}
 
 

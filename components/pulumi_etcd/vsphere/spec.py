@@ -56,12 +56,13 @@ class VSphereSpec:
         if self.dynamic_dns:
             dns.require("domain", "give the domain in which your DHCP server registers names")
         self.addresses = _addresses(reader, spec)
-        """By member, with the prefix length. Empty for DHCP."""
+        """Each member's static address, with its prefix length. Empty with DHCP."""
         if self.stable and not (self.addresses or self.dynamic_dns):
             reader.fail(
                 "addresses",
-                "is required in the stable topology, whose members keep their place: give one "
-                "for each member, or use DHCP with dns.dynamic or with the elastic topology",
+                "is required in the stable topology, whose members need a fixed address or name: "
+                "give one for each member, or use DHCP with dns.dynamic or with the elastic "
+                "topology",
             )
         self.user_data = user_data(CARRIER, spec.owner, machines.cloud_init, machines.ssh_keys)
         self.datacenter = reader.input("datacenter", values.line, "")
@@ -101,15 +102,15 @@ def _addresses(reader: Reader, spec: Spec) -> dict[str, Text]:
         return {}
     if len(addresses) < spec.size:
         reader.fail("addresses", f"has {len(addresses)} for {spec.size} members: give one for each")
-    plain = [ipaddress.ip_interface(one) for one in addresses if isinstance(one, str)]
+    plain = [ipaddress.ip_interface(text) for text in addresses if isinstance(text, str)]
     gateway = reader.input("gateway", values.address, None)
-    for one in plain:
-        if sum(other.ip == one.ip for other in plain) > 1:
-            reader.fail("addresses", f"has {one.ip} twice: give each member its own")
+    for address in plain:
+        if sum(other.ip == address.ip for other in plain) > 1:
+            reader.fail("addresses", f"has {address.ip} twice: give each member its own")
         router = ipaddress.ip_address(gateway) if isinstance(gateway, str) else None
-        if router and (router == one.ip or router not in one.network):
+        if router and (router == address.ip or router not in address.network):
             reader.fail(
-                "gateway", f"must be another address in {one.network}, the network of {one}"
+                "gateway", f"must be another address in {address.network}, the network of {address}"
             )
     return dict(zip(spec.member_names, addresses, strict=False))
 

@@ -16,15 +16,20 @@ POLL = 2.0
 
 
 class NotYet(AgentError):
-    """What is being waited for, as a clause that an operator can act on."""
+    """A step must wait. The message says for what, as a clause that an operator can act on."""
 
 
 def once(props: Mapping[str, Any], step: Callable[[vcenter.VCenter], T]) -> T:
+    """Run `step` in a vCenter session, and fail the operation if it raises an `AgentError`."""
     return until({**props, "timeout": 0}, step)
 
 
 def until(props: Mapping[str, Any], step: Callable[[vcenter.VCenter], T]) -> T:
-    """Repeat `step` while it raises an `AgentError`, for `props["timeout"]` seconds."""
+    """Run `step` in a vCenter session, and return its result.
+
+    After an `AgentError` it is tried again, for up to `props["timeout"]` seconds, and then the
+    operation fails. A refused login fails at once.
+    """
     deadline = time.monotonic() + props["timeout"]
     while True:
         try:

@@ -21,7 +21,7 @@ from etcd_bootstrap.platforms.vsphere.soap import Login
 from pulumi_etcd.arguments import values
 
 MACHINE = "pulumi_etcd_machine"
-"""The key, in `extraConfig`, of a digest of all that a VM keeps for life."""
+"""The key in `extraConfig` that holds the digest of the settings that only a new VM can take."""
 
 # pyvmomi's stubs give its classes no constructors.
 _sdk: Any = pyVmomi
@@ -49,7 +49,7 @@ class Vm:
         return guestinfo.decode(self.extra_config.get(key, ""))
 
     def write(self, entries: Mapping[str, bytes]) -> None:
-        """A running guest sees the new values at once."""
+        """Set guestinfo entries. A running guest sees the new values at once."""
         changed = [
             vim.option.OptionValue(key=key, value=guestinfo.encode(value))
             for key, value in entries.items()
@@ -73,7 +73,7 @@ class VCenter:
         return kind(identity, self._stub)
 
     def vms(self) -> list[Vm]:
-        """The cluster's VMs, with those that the program no longer declares."""
+        """Return the cluster's VMs, including any that the program no longer declares."""
         found = []
         for child in vim.Folder(self._folder, self._stub).childEntity:
             with contextlib.suppress(vmodl.fault.ManagedObjectNotFound):
@@ -84,7 +84,10 @@ class VCenter:
         return sorted((vm for vm in found if MACHINE in vm.extra_config), key=lambda vm: vm.name)
 
     def leftover(self, name: str) -> Any:
-        """A clone whose data disk could not be attached. The provider fails to delete it too."""
+        """Return the clone of this name whose data disk could not be attached, or None.
+
+        The vSphere provider leaves such a clone behind, powered off and with only its root disk.
+        """
         for child in vim.Folder(self._folder, self._stub).childEntity:
             if isinstance(child, vim.VirtualMachine) and child.name == name and child.config:
                 disks = [
@@ -102,7 +105,7 @@ def _is_on(vm: Any) -> bool:
 
 
 def login(address: Mapping[str, Any]) -> Login:
-    """The provider's own settings, and for those that it lacks, its environment variables."""
+    """Return the provider's login. Its environment variables fill in what `address` lacks."""
 
     def setting(key: str, variable: str) -> str:
         return str(address.get(key) or os.environ.get(variable, ""))
@@ -125,7 +128,10 @@ def login(address: Mapping[str, Any]) -> Login:
 
 @contextlib.contextmanager
 def session(address: Mapping[str, Any]) -> Iterator[VCenter]:
-    """`address` has the `folder`'s ID, and what `login` reads. Failures are `PlatformError`s."""
+    """Log in to vCenter for the length of a `with` block. Failures become `PlatformError`s.
+
+    `address` holds the ID of the cluster's `folder`, and the settings that `login` reads.
+    """
     account = login(address)
     try:
         instance = _connect(account)
@@ -160,6 +166,7 @@ def _connect(account: Login) -> Any:
 
 
 def finish(task: Any) -> Any:
+    """Wait for a vCenter task, and return its result or raise its fault."""
     deadline = time.monotonic() + _LONGEST_TASK
     while (info := task.info).state not in ("success", "error"):
         if time.monotonic() > deadline:
