@@ -19,11 +19,18 @@ _CLOCK_SKEW = datetime.timedelta(minutes=5)
 
 
 class AuthorityProvider(Provider):
-    """It works in `check`, whose result a preview knows: or every leaf would seem to change."""
+    """Chooses the CA's current certificate, and refuses to replace a CA that issues.
+
+    The work is done in `check`, because a preview knows that result. An output of `update` would be
+    unknown, and so every leaf would seem to change.
+
+    The input `first` is the certificate that pulumi-tls made. The state keeps its fingerprint as
+    `of`, to tell whether the stored `cert` was derived from it.
+    """
 
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
         kept = {key: value for key, value in news.items() if key not in ("key", "first")}
-        # An ID is unknown only while its resource is being made, or made again.
+        # The key's ID differs, or is unknown, only if the key is being replaced.
         if olds and news["issues"] and olds["keyId"] != news["keyId"]:
             reason = (
                 f"{news['owner']}: {rotation.replacement(news['ca'])}. If its key is already gone, "
@@ -32,15 +39,18 @@ class AuthorityProvider(Provider):
             return dynamic.CheckResult(kept, [dynamic.CheckFailure("", reason)])
         if contains_unknowns([news["first"], news["key"]]):
             return dynamic.CheckResult({**kept, "cert": news["first"]}, [])
-        of = documents.fingerprint(news["first"].encode())
-        cert = olds["cert"] if olds.get("of") == of else news["first"]
+        origin = documents.fingerprint(news["first"].encode())
+        cert = olds["cert"] if olds.get("of") == origin else news["first"]
         if renewal.is_ending(cert, news["renewBefore"]):
             cert = _extended(cert, news["key"], news["hours"])
-        return dynamic.CheckResult({**kept, "of": of, "cert": cert}, [])
+        return dynamic.CheckResult({**kept, "of": origin, "cert": cert}, [])
 
 
 def _extended(pem: str, key: str, hours: float) -> str:
-    """With the same subject and key, it vouches for every leaf that the old one did."""
+    """Reissue a CA's certificate, to expire `hours` from now.
+
+    It has the same subject and key, so every leaf that the old one signed stays valid.
+    """
     old = x509.load_pem_x509_certificate(pem.encode())
     private: Any = serialization.load_pem_private_key(key.encode(), None)
     now = datetime.datetime.now(datetime.timezone.utc)
@@ -58,4 +68,4 @@ def _extended(pem: str, key: str, hours: float) -> str:
 
 class KeptAuthority(Resource):
     cert: pulumi.Output[str | None]
-    """The first certificate, or its latest reissue. None under Pulumi's mocks."""
+    """The CA's current certificate: the first, or its latest reissue. None under Pulumi's mocks."""

@@ -24,24 +24,25 @@ class CertificatesArgs(TypedDict, total=False):
     members: Mapping[str, Sequence[pulumi.Input[str]]]
     """Each member's own names and addresses. A group that shares a certificate is one entry."""
     clients: Sequence[str]
-    """Names. Each gets a certificate with that common name."""
+    """The clients' names. Each gets a certificate with that common name."""
     server_names: Sequence[pulumi.Input[str]]
     """Names and addresses that every server certificate has, such as a load balancer's."""
     tls: TlsArgs
     """The CAs and lifetimes."""
     deletion_protection: bool
-    """Whether `pulumi destroy` refuses to lose the CA. Default: true."""
+    """Whether `pulumi destroy` refuses to delete the CA. Default: true."""
 
 
 class Certificates(pulumi.ComponentResource):
     ca_cert: pulumi.Output[str]
-    """PEM: what clients trust."""
+    """The CAs that clients should trust, as PEM."""
     clients: pulumi.Output[dict[str, dict[str, str]]]
     """Each client's `cert` and `key`, as PEM. Secret."""
     keys: dict[str, pulumi.Output[str]]
-    """Each member's `Keys` document, as JSON. Secret."""
+    """Each member's certificates, private keys and trusted CAs, as the JSON that the agent reads.
+    Secret."""
     digest: pulumi.Output[str]
-    """Changes whenever any of `keys` does."""
+    """A digest that changes whenever any of `keys` does."""
 
     def __init__(
         self, name: str, args: CertificatesArgs, opts: pulumi.ResourceOptions | None = None
@@ -91,7 +92,8 @@ class Certificates(pulumi.ComponentResource):
         if authority.cert is not None:
             return authority
         tls, name = self._plan.tls, f"{self._prefix}-ca-{authority.name}"
-        # A CA that no longer issues is on its way out, and the last step of a rotation drops it.
+        # Only a CA that issues is protected. Any other is being rotated in or out, and the last
+        # step of a rotation must be able to delete it.
         issues = authority.name in (tls.ca[0], tls.peer_ca[0])
         private = self._key(name, protect=issues)
         key = private.private_key_pem
@@ -130,7 +132,8 @@ class Certificates(pulumi.ComponentResource):
                 material.check_issued(self._plan, leaf, pair, given[1], given[2])
                 return pair
 
-            # Members get nothing until the change of CA, if there is one, has been accepted.
+            # Waiting for the renewal resource means that members get nothing until it has accepted
+            # any change of CA.
             given = (leaf.issued, hosts, self._ca_certs, self._renewal.id)
             return pulumi.Output.all(*given).apply(checked)
 

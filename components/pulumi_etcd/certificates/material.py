@@ -1,4 +1,4 @@
-"""From issued PEM to what members and clients are given, with checks of what the user supplied."""
+"""Turns issued PEM into what members and clients get, and checks the PEM that users supply."""
 
 from __future__ import annotations
 
@@ -23,9 +23,13 @@ USAGES = {
 
 
 def keys(plan: Plan, member: str, cas: Mapping[str, str], pairs: Mapping[str, Pair]) -> Keys:
-    """`cas` has each CA's PEM by its name, and `pairs` each leaf by its name."""
+    """Return one member's `Keys` document.
 
-    # Members trust the CA itself and not the root above it, which also vouches for strangers.
+    `cas` has each CA's PEM by its name, and `pairs` each leaf by its name.
+    """
+
+    # Members trust the CA itself and not the root above it, since the root also signs certificates
+    # that have nothing to do with this cluster.
     def anchors(names: Iterable[str]) -> str:
         return _pem(_certificates(name, cas[name])[0] for name in sorted(names))
 
@@ -40,23 +44,27 @@ def keys(plan: Plan, member: str, cas: Mapping[str, str], pairs: Mapping[str, Pa
 
 
 def ca_cert(plan: Plan, cas: Mapping[str, str]) -> str:
-    """What clients trust: whole chains, since OpenSSL wants a root."""
+    """Return the PEM that clients should trust. It has whole chains, since OpenSSL wants a root."""
     return _pem(cert for name in sorted(plan.tls.ca) for cert in _certificates(name, cas[name]))
 
 
 def chained(leaf: str, ca: str) -> str:
-    """A leaf, followed by the intermediates in its CA's PEM."""
+    """Return the leaf's PEM, followed by the intermediates in its CA's PEM."""
     above = (cert for cert in _certificates("the CA", ca) if cert.issuer != cert.subject)
     return _pem([*_certificates("the leaf", leaf), *above])
 
 
 def identity(ca: str) -> str:
-    """What stays the same when a CA's certificate is reissued, and its leaves stay valid."""
+    """Return a digest of a CA's subject and public key.
+
+    It stays the same across a reissue of the CA's certificate that keeps its leaves valid.
+    """
     cert = _certificates("the CA", ca)[0]
     return hashlib.sha256(cert.subject.public_bytes() + _der(cert.public_key())).hexdigest()[:16]
 
 
 def end(ca: str) -> float:
+    """Return when a CA's certificate expires, as a Unix time."""
     return _certificates("the CA", ca)[0].not_valid_after_utc.timestamp()
 
 
@@ -99,16 +107,17 @@ def check_issued(
     }
     names, addresses = split_hosts(hosts)
     missing = [n for n in names if not {n, f"*.{n.partition('.')[2]}"} & certified]
-    # Addresses that the platform allocates cannot be known in advance, and names do instead.
+    # A user cannot know in advance an address that the platform allocates. So addresses other than
+    # 127.0.0.1 are required only if the leaf has no DNS name.
     missing += [a for a in addresses if a not in certified and (a == "127.0.0.1" or not names)]
     if missing:
         raise ArgumentError(f"{what} does not name {', '.join(missing)}: reissue it with them")
 
-    any_name = leaf.name.startswith("server-") or (
+    any_common_name = leaf.name.startswith("server-") or (
         leaf.name.startswith("peer-") and not plan.peer_name
     )
     common_names = [name.value for name in cert.subject.get_attributes_for_oid(NameOID.COMMON_NAME)]
-    if not any_name and common_names != [leaf.common_name]:
+    if not any_common_name and common_names != [leaf.common_name]:
         raise ArgumentError(f"{what} must have the common name {leaf.common_name!r}: reissue it")
 
 
@@ -145,5 +154,5 @@ def _der(key: PublicKeyTypes) -> bytes:
 
 
 def _pem(certificates: Iterable[x509.Certificate]) -> str:
-    once = dict.fromkeys(certificates)
-    return "".join(cert.public_bytes(serialization.Encoding.PEM).decode() for cert in once)
+    unique = dict.fromkeys(certificates)
+    return "".join(cert.public_bytes(serialization.Encoding.PEM).decode() for cert in unique)

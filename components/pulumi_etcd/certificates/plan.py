@@ -26,9 +26,9 @@ class Leaf:
     """The CAs that its verifiers trust. The first issues it."""
     usages: tuple[str, ...]
     hosts: tuple[pulumi.Input[str], ...] = ()
-    """Names and addresses: see `split_hosts`."""
+    """The DNS names and IP addresses that it is for."""
     issued: PairArgs | None = field(default=None, repr=False)
-    """The user's own, which stands in for it."""
+    """A certificate and key from `tls.issued`, which are used instead of issuing this leaf."""
 
     @property
     def issuer(self) -> str:
@@ -44,10 +44,10 @@ class Plan:
         clients: Sequence[str],
         server_names: Sequence[pulumi.Input[str]] = (),
     ) -> None:
-        """`members` gives each member's own names and addresses.
+        """Plan the leaves. `members` gives each member's own names and addresses.
 
-        A group that shares one certificate is one entry. `server_names` are what clients use for
-        any member, such as a load balancer.
+        A group that shares one certificate is one entry. `server_names` are the names at which
+        clients reach any member, such as a load balancer's.
         """
         peers_issued = any(name == "peer" or name.startswith("peer-") for name in tls.issued)
         peer_name = tls.peer_name or ("" if peers_issued else f"{cluster[:56]}-peer")
@@ -94,14 +94,14 @@ class Plan:
         known = ["server", "peer", *(leaf.name for leaf in self.leaves)]
         for name in tls.issued:
             if name not in known:
-                tls.fail(f"tls.issued.{name} is for nobody: use {', '.join(known)}")
+                tls.fail(f"tls.issued.{name} matches no member or client: use {', '.join(known)}")
 
     def ca_common_name(self, authority: str) -> str:
         return f"{self.cluster[:31]} etcd CA {authority}"
 
 
 def split_hosts(hosts: Iterable[str]) -> tuple[list[str], list[str]]:
-    """DNS names and IP addresses, each once and in order."""
+    """Return the DNS names and the IP addresses apart, in order and without duplicates."""
     names: dict[str, None] = {}
     addresses: dict[str, None] = {}
     for host in hosts:

@@ -17,16 +17,20 @@ from pulumi_etcd.certificates.rotation import check_rotation
 from pulumi_etcd.resources.provider import Props, Provider, Resource
 
 HOLD = "PULUMI_ETCD_HOLD_RENEWAL"
-"""While this variable is set nothing is due, so that a preview shows what else would change."""
+"""While this environment variable is set, no certificate is due for renewal. A preview then shows
+what else would change."""
 
 
 def is_ending(ca: str, notice: float) -> bool:
-    """Whether the certificate of a CA that the stack makes is due to be issued again."""
+    """Return whether a CA is due for renewal, because it expires within `notice` seconds."""
     return material.end(ca) - time.time() < notice and not os.environ.get(HOLD)
 
 
 def _has_expired(ca: Props, *inputs: Props) -> bool:
-    """Then nobody connects, and a rotation has nothing to keep."""
+    """Return whether a user's CA has expired, by the first of `inputs` that has its expiry.
+
+    Nobody can connect through an expired CA, so it may be replaced without a rotation.
+    """
     ends = (given.get("ends", {}).get(ca["name"]) for given in inputs)
     end = next((end for end in ends if end is not None), None)
     return isinstance(end, int | float) and end < time.time()
@@ -61,19 +65,20 @@ class RenewalProvider(Provider):
 class Renewal(Resource):
     """Says when the leaves are due, and refuses a change of CA that would cut members off.
 
-    pulumi-tls has `early_renewal_hours`, but some of its releases never act on it.
+    pulumi-tls has `early_renewal_hours` for the first, but some of its releases never act on it.
     """
 
     serial: pulumi.Output[str]
-    """Changes when the leaves are due. Each is issued after it, so none expires before that."""
+    """Changes when the leaves are due for renewal. Every leaf is issued after this was last set, so
+    none expires before the next change is due."""
 
     def __init__(self, name: str, tls: Tls, opts: pulumi.ResourceOptions | None = None) -> None:
-        known = {name: _known_as(authority) for name, authority in tls.authorities.items()}
+        known = {name: _identify(authority) for name, authority in tls.authorities.items()}
         props = {
             "ca": [known[name] for name in tls.ca],
             "peer_ca": [known[name] for name in tls.peer_ca],
             "ends": {
-                ca.name: _end(tls, ca) for ca in tls.authorities.values() if ca.cert is not None
+                ca.name: _expiry(tls, ca) for ca in tls.authorities.values() if ca.cert is not None
             },
             "renew_after": tls.renew_after,
             "serial": None,
@@ -81,26 +86,32 @@ class Renewal(Resource):
         super().__init__(RenewalProvider(), name, props, opts)
 
 
-def _end(tls: Tls, authority: Authority) -> pulumi.Output[float]:
-    """Only its owner can renew a user's CA, and the status sends them here."""
+def _expiry(tls: Tls, authority: Authority) -> pulumi.Output[float]:
+    """Return when a user's CA expires, and warn if that is soon or past.
 
-    def told(cert: Any) -> float:
+    Only the user can renew such a CA. The agents' status tells them to run `pulumi up`, so this
+    warning says what to do next.
+    """
+
+    def checked(cert: Any) -> float:
         end = material.end(cert)
-        left, day = end - time.time(), time.strftime("%Y-%m-%d", time.gmtime(end))
+        left = end - time.time()
+        day = time.strftime("%Y-%m-%d", time.gmtime(end))
         if left < tls.renew_before:
             if authority.name not in (tls.ca[0], tls.peer_ca[0]):
-                way = "Finish its rotation, and drop it"
+                advice = "Finish its rotation, and drop it"
             else:
                 other = "rotate it" if left > 0 else "put a new CA in its place"
-                way = f"Give its renewed certificate, with the same key and subject, or {other}"
+                advice = f"Give its renewed certificate, with the same key and subject, or {other}"
             verb = "expires" if left > 0 else "expired"
-            pulumi.log.warn(f"{tls.owner}: tls: CA {authority.name!r} {verb} on {day}. {way}.")
+            pulumi.log.warn(f"{tls.owner}: tls: CA {authority.name!r} {verb} on {day}. {advice}.")
         return end
 
-    return pulumi.Output.unsecret(pulumi.Output.from_input(authority.cert).apply(told))
+    return pulumi.Output.unsecret(pulumi.Output.from_input(authority.cert).apply(checked))
 
 
-def _known_as(authority: Authority) -> dict[str, pulumi.Input[str]]:
+def _identify(authority: Authority) -> dict[str, pulumi.Input[str]]:
+    """Return a CA's entry in a `rotation.Trust`. A user's CA is checked on the way."""
     if authority.cert is None:
         return {"name": authority.name}
 

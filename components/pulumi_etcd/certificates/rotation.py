@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 Trust = Sequence[Mapping[str, str]]
-"""A list of CAs, the issuer first. Each has a `name`, and the user's have an `identity`."""
+"""A list of CAs, the issuer first. Each has a `name`. A user's CA also has an `identity`."""
 
 
 def check_rotation(setting: str, old: Trust, new: Trust) -> None:
-    """Raises `ValueError` unless members on either side of the change accept each other."""
+    """Raise `ValueError` unless members with the old and with the new CAs accept each other."""
 
     def among(ca: Mapping[str, str], cas: Trust) -> bool:
         return any(
@@ -21,7 +21,7 @@ def check_rotation(setting: str, old: Trust, new: Trust) -> None:
     was, now = old[0]["name"], new[0]["name"]
     if was == now:
         now = "next"
-        cause = f"{was!r} is now a different CA, which the members do not trust. Name it anew"
+        cause = f"{was!r} is now a different CA, which the members do not trust. Give it a new name"
     elif among(new[0], old):
         cause = f"the members' certificates still come from {was!r}"
     else:
@@ -30,7 +30,7 @@ def check_rotation(setting: str, old: Trust, new: Trust) -> None:
 
 
 def replacement(name: str) -> str:
-    """Why `pulumi up --replace` of a CA that issues is refused."""
+    """Return the message that refuses a `pulumi up --replace` of a CA that issues."""
     steps = _steps(name, "new" if name == "next" else "next")
     return (
         f"replacing the CA {name!r} would stop the cluster, as no member trusts its successor. "

@@ -20,24 +20,29 @@ from pulumi_etcd.plugin.spelling import respell
 from pulumi_etcd.resources.provider import CARRIER
 
 _THREADS = 256
-"""Each resource holds one until the engine has made it, which for a gate takes minutes."""
+"""Each resource occupies a thread until the engine has made it, which for a gate takes minutes."""
 _roots: dict[str, pulumi.Resource] = {}
-"""Stands for the stack of each deployment, by which its clusters know of each other."""
+"""A stand-in for each deployment's stack resource, by the address of its resource monitor. The
+clusters of one stack find each other through their common root."""
 
 
-def construct(request: Any, engine: str, own: dict[str, str]) -> Any:
-    """`own` is the `reference` of the provider that this process is, or else its `version`."""
-    # A loop for each, so that one cluster's look-ups never hold up another.
+def construct(request: Any, engine: str, this_provider: dict[str, str]) -> Any:
+    """Declare the cluster that a Construct request asks for, and return the response.
+
+    `this_provider` tells the engine how to find this process again. It has the provider's
+    `reference`, or else its `version`.
+    """
+    # Each cluster has its own event loop, so that its look-ups never hold up another cluster.
     loop = asyncio.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     try:
-        return loop.run_until_complete(_construct(request, engine, own))
+        return loop.run_until_complete(_construct(request, engine, this_provider))
     finally:
         loop.close()
 
 
-async def _construct(request: Any, engine: str, own: dict[str, str]) -> Any:
-    servicer = _Servicer(_Cluster(request, own), [], engine)
+async def _construct(request: Any, engine: str, this_provider: dict[str, str]) -> Any:
+    servicer = _Servicer(_Cluster(request, this_provider), [], engine)
     response = await servicer._construct(request, None)
     # A check in an Output that nothing uses must fail the run too, as it does in Python.
     await stack.wait_for_rpcs()
@@ -47,19 +52,23 @@ async def _construct(request: Any, engine: str, own: dict[str, str]) -> Any:
 class _Servicer(ProviderServicer):
     @staticmethod
     async def _construct_inputs(inputs: Any, input_dependencies: Any) -> dict[str, Any]:
-        """Pulumi's own would turn a whole mapping into an Output for one secret in it."""
+        """Decode no inputs, because `_Cluster.construct` reads them from the request.
+
+        Pulumi's own method would turn a whole mapping into an Output if it held one secret.
+        """
         return {}
 
 
 class _Cluster(provider.Provider):
-    def __init__(self, request: Any, own: dict[str, str]) -> None:
+    def __init__(self, request: Any, this_provider: dict[str, str]) -> None:
         super().__init__("")
         names = {f"{PACKAGE}:{name}:EtcdCluster": name for name in PLATFORMS}
         if request.type not in names:
             raise pulumi.RunError(f"there is no {request.type}. Choose from: {', '.join(names)}.")
-        # Before the options are read: only an imported SDK gives the settings of a provider.
+        # Import the platform before Pulumi reads the options: a provider's settings are available
+        # only if its SDK has been imported.
         self._module = platform(names[request.type])
-        self._request, self._own = request, own
+        self._request, self._this_provider = request, this_provider
 
     def construct(
         self,
@@ -68,13 +77,13 @@ class _Cluster(provider.Provider):
         inputs: pulumi.Inputs,
         options: pulumi.ResourceOptions | None = None,
     ) -> provider.ConstructResult:
-        request, own = self._request, self._own
+        request, this_provider = self._request, self._this_provider
         root = _roots.setdefault(request.monitorEndpoint, DependencyResource(request.parent))
         settings.set_root_resource(root)
         CARRIER.set(
-            pulumi.ResourceOptions(provider=DependencyProviderResource(own["reference"]))
-            if "reference" in own
-            else pulumi.ResourceOptions(version=own.get("version"))
+            pulumi.ResourceOptions(provider=DependencyProviderResource(this_provider["reference"]))
+            if "reference" in this_provider
+            else pulumi.ResourceOptions(version=this_provider.get("version"))
         )
         _respell_warnings()
         args: dict[str, Any] = {}
@@ -89,6 +98,7 @@ class _Cluster(provider.Provider):
 
 
 def _respell_warnings() -> None:
+    """Make messages that go to the engine spell arguments as the caller's language does."""
     engine: Any = settings.get_engine()
     send = engine.Log
 

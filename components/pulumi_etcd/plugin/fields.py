@@ -21,6 +21,7 @@ class Field:
     name: str
     annotation: ast.expr
     text: str
+    """The docstring, on one line."""
 
 
 def platform(name: str) -> ModuleType:
@@ -28,7 +29,7 @@ def platform(name: str) -> ModuleType:
 
 
 def fields(kind: type, without: Collection[type] = ()) -> Iterator[Field]:
-    """Those of its bases come first, unless the base is in `without`."""
+    """Yield a class's public fields, after those of each base that is not in `without`."""
     definition = _definition(kind)
     for base in (resolve(kind, base) for base in definition.bases):
         if getattr(base, "__module__", "").startswith("pulumi_etcd.") and base not in without:
@@ -40,7 +41,7 @@ def fields(kind: type, without: Collection[type] = ()) -> Iterator[Field]:
 
 
 def resolve(owner: type, name: ast.AST) -> Any:
-    """What a name, dotted or not, means in a class's module. None if it is a built-in."""
+    """Return what a name, dotted or not, means in a class's module. A built-in gives None."""
     if isinstance(name, ast.Attribute):
         return getattr(resolve(owner, name.value), name.attr, None)
     return getattr(sys.modules[owner.__module__], ast.unparse(name), None)

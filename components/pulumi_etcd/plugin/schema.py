@@ -29,8 +29,8 @@ def schema() -> Json:
             "description": respell(
                 inspect.cleandoc(cluster.__doc__ or platform(name).__doc__ or "")
             ),
-            "inputProperties": _object(inputs, given=True)["properties"],
-            **_object(outputs, given=False),
+            "inputProperties": _object(inputs, is_input=True)["properties"],
+            **_object(outputs, is_input=False),
         }
         for root in (inputs, outputs):
             for shape in root.walk():
@@ -38,42 +38,46 @@ def schema() -> Json:
                     choices = [{"value": choice} for choice in shape.choices]
                     types[shape.token] = {"type": "string", "enum": choices}
                 elif shape.kind == "object" and shape is not root:
-                    types[shape.token] = _object(shape, given=root is inputs)
+                    types[shape.token] = _object(shape, is_input=root is inputs)
     return {
         "name": PACKAGE,
         "version": version(),
         "description": importlib.metadata.metadata(PACKAGE)["Summary"],
         "resources": resources,
         "types": types,
-        # Left to itself, Pulumi would name an SDK after the place that the package was added from.
+        # Without these, Pulumi would name an SDK after the source from which the package was added.
         "language": {
-            # `static` is a reserved word there.
+            # `static` is a reserved word in JavaScript.
             "nodejs": {"packageName": PACKAGE, "moduleToPackage": {"static": "static_"}},
             "go": {"modulePath": _GO, "importBasePath": f"{_GO}/etcd"},
         },
     }
 
 
-def _object(shape: Shape, given: bool) -> Json:
-    """`given` is true for arguments, and false for outputs."""
+def _object(shape: Shape, is_input: bool) -> Json:
+    """Return an object type's schema. `is_input` is true for arguments, and false for outputs."""
     return {
         "type": "object",
-        "properties": {camel(key): _property(one, given) for key, one in shape.properties.items()},
-        "required": [camel(key) for key, one in shape.properties.items() if one.required],
+        "properties": {
+            camel(key): _property(prop, is_input) for key, prop in shape.properties.items()
+        },
+        "required": [camel(key) for key, prop in shape.properties.items() if prop.required],
     }
 
 
-def _property(one: Property, given: bool) -> Json:
-    # The text of a list of maps names their keys, which are data and so keep their spelling.
-    names_keys = [shape.kind for shape in one.shape.walk()][:2] == ["array", "map"]
-    secret = {"secret": True} if not given and re.search(r"\. Secret\b", one.text) else {}
-    text = one.text if names_keys else respell(one.text)
-    return {**_type(one.shape, given), "description": text, **secret}
+def _property(prop: Property, is_input: bool) -> Json:
+    # The description of a list of maps names the maps' keys. Those are data, so they are not
+    # respelled.
+    names_keys = [shape.kind for shape in prop.shape.walk()][:2] == ["array", "map"]
+    # An output is secret if a sentence of its docstring, after the first, starts with "Secret".
+    secret = {"secret": True} if not is_input and re.search(r"\. Secret\b", prop.text) else {}
+    text = prop.text if names_keys else respell(prop.text)
+    return {**_type(prop.shape, is_input), "description": text, **secret}
 
 
-def _type(shape: Shape, given: bool) -> Json:
-    parts = [_type(part, given and not shape.deferred) for part in shape.parts]
-    plain = {"plain": True} if given and not shape.deferred else {}
+def _type(shape: Shape, is_input: bool) -> Json:
+    parts = [_type(part, is_input and not shape.deferred) for part in shape.parts]
+    plain = {"plain": True} if is_input and not shape.deferred else {}
     if shape.token:
         return {"$ref": f"#/types/{shape.token}", **plain}
     if shape.kind == "union":
@@ -82,7 +86,7 @@ def _type(shape: Shape, given: bool) -> Json:
         return {"type": "array", "items": parts[0], **plain}
     if shape.kind == "map":
         if "$ref" in parts[0]:
-            # Go's generator would refer to the plain item's type, and never write it.
+            # For a plain item, Go's SDK generator would refer to a type that it never writes.
             parts[0].pop("plain", None)
         return {"type": "object", "additionalProperties": parts[0], **plain}
     return {"type": shape.kind, **plain}

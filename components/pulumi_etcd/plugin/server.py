@@ -1,4 +1,4 @@
-"""The plugin's process. It declares the clusters, and runs the resources that they need of ours."""
+"""The plugin's process. It declares the clusters, and is the provider of our own resources."""
 
 from __future__ import annotations
 
@@ -25,16 +25,18 @@ from pulumi_etcd.resources import kinds
 from pulumi_etcd.resources.provider import Provider
 
 _THREADS = 256
-"""A cluster holds one while its resources, which need others, are made."""
+"""A cluster occupies one thread while its resources are made, and those need threads too."""
 _LARGEST_MESSAGE = 400 * 2**20
 """The engine's own limit."""
 
 
 def _call(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+    """Wrap a gRPC method, so that it runs in a fresh context and its errors are respelled."""
+
     @functools.wraps(method)
     def answer(self: Any, request: Any, context: Any) -> Any:
         try:
-            # Pulumi's SDK keeps its settings in the context, and threads are used again.
+            # Pulumi's SDK keeps its settings in context variables, and threads are reused.
             return contextvars.Context().run(method, self, request)
         except pulumi.RunError as error:
             context.abort(grpc.StatusCode.UNKNOWN, respell(str(error)))
@@ -45,6 +47,7 @@ def _call(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
 
 
 def _provider(request: Any) -> Provider:
+    """Return the provider for the resource type in the request's URN."""
     found: Provider = kinds.load(request.urn.split("::")[2].rpartition(":")[2])
     return found
 
@@ -56,7 +59,7 @@ def _props(struct: Any) -> Any:
 class Plugin(provider_pb2_grpc.ResourceProviderServicer):
     def __init__(self, engine: str) -> None:
         self._engine = engine
-        self._own: dict[str, str] = {}
+        self._this_provider: dict[str, str] = {}
 
     @_call
     def GetPluginInfo(self, request: Any) -> Any:
@@ -68,11 +71,12 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
 
     @_call
     def Configure(self, request: Any) -> Any:
-        # Our resources must name this very provider: the engine finds one from git in no other way.
+        # Our resources must name this very provider instance. The engine has no other way to find a
+        # plugin that was added from git.
         if request.urn and request.id:
-            self._own["reference"] = f"{request.urn}::{request.id}"
+            self._this_provider["reference"] = f"{request.urn}::{request.id}"
         elif version := _props(request.args).get("version"):
-            self._own["version"] = version
+            self._this_provider["version"] = version
         return proto.ConfigureResponse(acceptSecrets=True, acceptOutputs=True)
 
     @_call
@@ -81,7 +85,7 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
 
     @_call
     def Construct(self, request: Any) -> Any:
-        return clusters.construct(request, self._engine, self._own)
+        return clusters.construct(request, self._engine, self._this_provider)
 
     @_call
     def Check(self, request: Any) -> Any:
@@ -89,8 +93,8 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
         return proto.CheckResponse(
             inputs=wire.dump(result.inputs, wire.load(request.news)),
             failures=[
-                proto.CheckFailure(property=camel(one.property), reason=respell(one.reason))
-                for one in result.failures
+                proto.CheckFailure(property=camel(failure.property), reason=respell(failure.reason))
+                for failure in result.failures
             ],
         )
 
@@ -130,7 +134,7 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
 
 
 def main() -> None:
-    """The last argument is the engine's address. Those before it are about logging."""
+    """Serve the plugin. The last argument is the engine's address, and any others set logging."""
     if len(sys.argv) < 2:
         sys.exit("This is a plugin, which Pulumi starts by itself: see docs/languages.md.")
     # After one error, asyncio would report every Output that waited on it.

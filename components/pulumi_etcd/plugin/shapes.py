@@ -31,7 +31,7 @@ class Shape:
 
     def walk(self) -> Iterator[Shape]:
         yield self
-        for inner in (*self.parts, *(one.shape for one in self.properties.values())):
+        for inner in (*self.parts, *(prop.shape for prop in self.properties.values())):
             yield from inner.walk()
 
 
@@ -44,7 +44,7 @@ class Property:
 
 @functools.cache
 def of_class(kind: type) -> Shape:
-    """A TypedDict's keys, or a component's outputs."""
+    """Return the shape of a TypedDict's keys, or of a component's outputs."""
     required = getattr(kind, "__required_keys__", None)
     properties = {
         field.name: Property(
@@ -74,7 +74,8 @@ def _shape(kind: type, field: Field, node: ast.expr) -> Shape:
             choices = tuple(map(ast.literal_eval, inner))
             if isinstance(choices[0], bool):
                 return Shape("boolean")
-            # Each platform gets its own: Go's generator fails on an enum in `index`.
+            # Each platform gets its own enum type, since Go's SDK generator fails on one in
+            # `index`.
             name = field.name.title().replace("_", "")
             return Shape("enum", token=_token(kind, name), choices=choices)
     elif ast.unparse(node) in _SCALARS:

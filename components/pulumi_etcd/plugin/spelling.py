@@ -1,4 +1,4 @@
-"""Other languages know `base_port` as `basePort`."""
+"""Respells arguments and outputs for other languages, in which `base_port` is `basePort`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import re
 from pulumi_etcd.plugin import shapes
 from pulumi_etcd.plugin.fields import PLATFORMS, platform
 
-# One that touches a slash or a hyphen is part of a path, or of a name that the user chose.
+# Matches a snake_case word, unless it touches a slash or a hyphen. Then it is part of a path, or of
+# a name that the user chose.
 _WORD = re.compile(r"(?<![\w/-])[a-z0-9]+(?:_[a-z0-9]+)+(?![\w/-])")
 
 
@@ -17,7 +18,7 @@ def camel(name: str) -> str:
 
 
 def respell(text: str) -> str:
-    """A message or a docstring, with each argument and output as the caller writes it."""
+    """Return a message or a docstring with each argument's and output's name in camelCase."""
     return _WORD.sub(lambda word: camel(word[0]) if word[0] in _names() else word[0], text)
 
 

@@ -1,4 +1,4 @@
-"""A caller's arguments as a Python program would give them, and the outputs on their way back."""
+"""Translates another language's arguments into a Python program's, and the outputs back."""
 
 from __future__ import annotations
 
@@ -16,13 +16,18 @@ from pulumi_etcd.plugin.spelling import camel
 
 T = TypeVar("T")
 _UNDECLARED = Shape("undeclared")
-"""What does not fit its shape goes on as it is, for the component to refuse by name."""
+"""The shape of a value that does not fit its declared one. Such a value is passed on unchanged, so
+that the component refuses it with an error that names the argument."""
 
 
 def argument(given: Any, shape: Shape, secret: bool = False, urns: Set[str] = frozenset()) -> Any:
-    """Secrecy and dependencies move down to the leaves, since a component reads the mappings."""
-    value, marked, more = wire.unwrap(given)
-    secret, urns = secret or marked, urns | more
+    """Return an argument from the engine as a Python program would have given it.
+
+    Secrecy and dependencies move down to the single values. Lists and mappings stay plain, because
+    a component must read them before any Output is known.
+    """
+    value, own_secret, own_urns = wire.unwrap(given)
+    secret, urns = secret or own_secret, urns | own_urns
 
     def inner(item: Any, within: Shape) -> Any:
         return argument(item, within, secret, urns)
@@ -31,7 +36,8 @@ def argument(given: Any, shape: Shape, secret: bool = False, urns: Set[str] = fr
         return [inner(item, _item(shape, "array")) for item in value]
     if isinstance(value, dict):
         known = {
-            camel(name): (name, one.shape) for name, one in _as(shape, "object").properties.items()
+            camel(name): (name, prop.shape)
+            for name, prop in _as(shape, "object").properties.items()
         }
         places = {key: known.get(key) or (key, _item(shape, "map")) for key in value}
         return {name: inner(value[key], within) for key, (name, within) in places.items()}
@@ -44,22 +50,29 @@ def argument(given: Any, shape: Shape, secret: bool = False, urns: Set[str] = fr
 
 
 def output(value: Any, shape: Shape) -> Any:
-    """Only declared keys are respelled: those of a map are the user's own names."""
+    """Return an output with its declared keys in camelCase.
+
+    The keys of a map stay as they are, because they are the user's own names.
+    """
     if isinstance(value, pulumi.Output):
         return value.apply(lambda known: output(known, shape))
     if shape.kind == "object":
-        return {camel(key): output(value[key], one.shape) for key, one in shape.properties.items()}
+        return {
+            camel(key): output(value[key], prop.shape) for key, prop in shape.properties.items()
+        }
     if shape.kind == "map":
         return {key: output(item, shape.parts[0]) for key, item in value.items()}
     return [output(item, shape.parts[0]) for item in value] if shape.kind == "array" else value
 
 
 def _as(shape: Shape, kind: str) -> Shape:
+    """Return the shape, or its alternative in a union, that is of this kind. Else `_UNDECLARED`."""
     options = shape.parts if shape.kind == "union" else (shape,)
     return next((option for option in options if option.kind == kind), _UNDECLARED)
 
 
 def _item(shape: Shape, kind: str) -> Shape:
+    """Return the shape of the items of an `array` or a `map`, or `_UNDECLARED`."""
     return next(iter(_as(shape, kind).parts), _UNDECLARED)
 
 

@@ -45,9 +45,10 @@ def preview(stack: str, options: list[str]) -> int:
 
 
 def renew(stack: str, options: list[str]) -> int:
-    # Nobody watches a scheduled renewal, so it takes no step to a newer etcd.
+    # Nobody watches a scheduled renewal, so it must not upgrade etcd.
     same_version = {HOLD_VERSION: "1"}
-    # A renewal makes the settings unknown at preview, which would hide any other change to them.
+    # First preview with the renewal held back. A renewal makes the settings unknown at preview,
+    # which would hide any other change to them.
     review, document = _review(stack, options, {HOLD: "1", **same_version})
     if not review.passed or any(step.changes for step in read_steps(document)):
         print(review.markdown, end="")
@@ -60,6 +61,7 @@ def renew(stack: str, options: list[str]) -> int:
 def _review(
     stack: str, options: list[str], environment: dict[str, str]
 ) -> tuple[comment.Review, dict[str, Any]]:
+    """Run `pulumi preview`. Return its review, and its JSON output or else an empty mapping."""
     run = subprocess.run(
         ["pulumi", "preview", "--json", "--show-sames", *options],
         env={**os.environ, **environment},

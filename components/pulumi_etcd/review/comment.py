@@ -26,7 +26,8 @@ NO_STATE = (
     "**The stack has no state**, so nothing can be said about a running cluster. Check the "
     "backend's URL, or run the first `pulumi up`."
 )
-_REFUSER = r"etcd:(index:)?(Guard|Renewal|Authority)\b"
+_REFUSING_TYPES = r"etcd:(index:)?(Guard|Renewal|Authority)\b"
+"""Matches the types of the resources whose errors mean that a change was refused."""
 _FAILED = "**The preview failed.** The job's log says why."
 _REFUSED = "**The change is refused**: the running cluster cannot take it. The job's log says why."
 
@@ -45,8 +46,10 @@ def review(stack: str, preview: Mapping[str, Any], succeeded: bool) -> Review:
     lost = [verdict for verdict in judged if verdict.impact is Impact.LOSS]
     lines = []
     if not succeeded:
-        # A preview that stopped halfway proves a loss, but not that the rest is harmless.
-        judged, lines = lost, [_REFUSED if _is_refusal(preview) else _FAILED, ""]
+        # A preview that stopped halfway can prove a loss of data, but cannot prove that the rest is
+        # harmless. So only losses are reported.
+        judged = lost
+        lines = [_REFUSED if _is_refusal(preview) else _FAILED, ""]
     elif not judged:
         lines = ["The stack has no etcd cluster.", ""]
     for verdict in judged:
@@ -62,7 +65,7 @@ def failure(stack: str, text: str = _FAILED) -> Review:
 
 def _is_refusal(preview: Mapping[str, Any]) -> bool:
     return any(
-        note.get("severity") == "error" and re.search(_REFUSER, str(note))
+        note.get("severity") == "error" and re.search(_REFUSING_TYPES, str(note))
         for note in preview.get("diagnostics") or ()
     )
 
@@ -72,6 +75,7 @@ def _section(stack: str, lines: list[str]) -> str:
 
 
 def _table(steps: list[Step]) -> list[str]:
+    """Return the lines of a folded table of the steps, with deletions and replacements first."""
     if not steps:
         return []
     first = sorted(steps, key=lambda step: step.op not in ("delete", "replace"))[:_MOST_STEPS]

@@ -10,6 +10,8 @@ from typing import Any
 
 
 class Impact(enum.IntEnum):
+    """How much a change disturbs a cluster, from least to most."""
+
     NOTHING = enum.auto()
     CREATION = enum.auto()
     RESIZE = enum.auto()
@@ -27,7 +29,8 @@ _OF_ONE_MEMBER = {
     "gcp:compute/disk:Disk": "a member's disk",
     "DataDisk": "a member's disk",
 }
-"""A shrink deletes these, once their members have left."""
+"""Resource types that hold a member's data. Deleting one is no loss if a shrink removes that
+member."""
 _OF_THE_CLUSTER = {
     "aws:s3/bucket:Bucket": "the store, with the backups",
     "gcp:storage/bucket:Bucket": "the store, with the backups",
@@ -35,6 +38,7 @@ _OF_THE_CLUSTER = {
     "LocalMembers": "the members",
     "LocalIssuer": "the CA",
 }
+"""Resource types whose deletion or replacement is a loss for the whole cluster."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Step:
         return self.op not in ("same", "read")
 
     def differs(self, key: str) -> bool:
-        """A value that is not known yet counts as different."""
+        """Return whether an input changes. A value that is not known yet counts as changed."""
         return key in self.old and key in self.new and self.old[key] != self.new[key]
 
 
@@ -72,7 +76,7 @@ class Verdict:
     cluster: str
     impact: Impact
     reasons: tuple[str, ...]
-    """They quote only names, sizes and versions, and so no secret."""
+    """The reasons quote only names, sizes and versions, so they reveal no secret."""
 
 
 def read_steps(preview: Mapping[str, Any]) -> list[Step]:
@@ -109,17 +113,19 @@ def _findings(cluster: Step, steps: Sequence[Step]) -> Iterator[tuple[Impact, st
         yield Impact.LOSS, "the cluster is removed from the stack, or renamed"
         return
     change = next((step for step in steps if step.kind == "Change"), None)
-    sizes = (change.old.get("size"), change.new.get("size")) if change else (None, None)
+    old_size = change.old.get("size") if change else None
+    new_size = change.new.get("size") if change else None
     leavers = set()
-    if sizes[0] and sizes[1] and sizes[0] != sizes[1]:
-        yield Impact.RESIZE, f"it goes from {sizes[0]:g} to {sizes[1]:g} members, one at a time"
-        leavers = set(range(int(sizes[1]), int(sizes[0])))
+    if old_size and new_size and old_size != new_size:
+        yield Impact.RESIZE, f"it goes from {old_size:g} to {new_size:g} members, one at a time"
+        leavers = set(range(int(new_size), int(old_size)))
     for step in steps:
         yield from _losses(cluster, step, leavers)
         yield from _rolls(step)
 
 
 def _losses(cluster: Step, step: Step, leavers: set[int]) -> Iterator[tuple[Impact, str]]:
+    """Yield any loss of data in a step. `leavers` has the member indexes that a shrink drops."""
     what = {**_OF_ONE_MEMBER, **_OF_THE_CLUSTER}.get(step.kind)
     index = re.match(rf"{re.escape(cluster.name)}-(\d+)", step.name)
     has_left = step.op == "delete" and index is not None and int(index[1]) in leavers
@@ -131,6 +137,7 @@ def _losses(cluster: Step, step: Step, leavers: set[int]) -> Iterator[tuple[Impa
 
 
 def _rolls(step: Step) -> Iterator[tuple[Impact, str]]:
+    """Yield each restart, replacement of machines or renewal that a step causes."""
     if step.kind == "Guard" and step.differs("version"):
         yield Impact.RESTART, f"etcd goes from {step.old['version']} to {step.new['version']}"
     elif step.kind == "Change":
@@ -155,4 +162,5 @@ def _rolls(step: Step) -> Iterator[tuple[Impact, str]]:
 
 
 def _trusted(inputs: Mapping[str, Any]) -> list[set[str]]:
+    """Return the sets of CAs that a `Renewal` trusts, for clients and for peers, in no order."""
     return [{str(sorted(ca.items())) for ca in inputs[key]} for key in ("ca", "peer_ca")]

@@ -33,18 +33,21 @@ class Bundle:
 
     @property
     def key(self) -> str:
-        """Where machines look for it in the store."""
+        """The key under which machines look for the bundle in the store."""
         return f"{AGENTS}{self.sha256}.pyz"
 
     @functools.cached_property
     def packed(self) -> str:
-        """As short text, where bytes cannot go: bzip2, whose output has not changed in decades."""
+        """The bundle as compact text, for places that cannot carry bytes.
+
+        It is bzip2 in base64. Unlike zlib's, bzip2's output has not changed in decades.
+        """
         return base64.b64encode(bz2.compress(self.data, 9)).decode()
 
 
 @functools.cache
 def agent() -> Bundle:
-    """The agent of this release."""
+    """Return the bundle of the installed `etcd_bootstrap` package."""
     return build(Path(etcd_bootstrap.__file__).parent)
 
 

@@ -14,7 +14,7 @@ from pulumi_etcd.arguments.reader import ArgumentError, is_deferred
 from pulumi_etcd.userdata import bundle, deflate, mime, script
 
 _BOOT_ROOM = 2048
-"""Bytes kept free for the `Boot`, whose IDs are not known at preview."""
+"""Bytes of the limit that are kept free for the `Boot`, whose IDs are not known at preview."""
 
 
 @dataclass(frozen=True)
@@ -25,21 +25,21 @@ class Carrier:
     source: str
     """Where the script finds the agent: see `script`."""
     form: Callable[[UserData, Boot], str]
-    """What the platform takes: `UserData.script`, `document` or `gzipped`."""
+    """Renders user-data as the platform takes it: `UserData.script`, `document` or `gzipped`."""
     limit: int | None = None
-    """In bytes."""
+    """The most bytes that the platform takes, or None if it has no limit."""
     counted: float = 1.0
-    """The share of the text that counts against the limit."""
+    """The fraction of the text's length that counts against the limit."""
     beside: Callable[[UserData], str] = lambda _: ""
-    """What travels apart from the form, under the same limit."""
+    """Renders any part that the platform carries in a separate field, which has the same limit."""
 
 
 @dataclass(frozen=True)
 class UserData:
-    """All of user-data but the `Boot`.
+    """Everything that goes into user-data except the `Boot`.
 
-    Make it outside any `apply`: it raises `ValueError` for what could never launch, and an
-    `apply` does not run at preview while its inputs are unknown.
+    Make it outside any `apply`. It raises `ValueError` for user-data with which no machine could
+    launch, and an `apply` does not run at preview while its inputs are unknown.
     """
 
     carrier: Carrier
@@ -49,32 +49,34 @@ class UserData:
 
     def __post_init__(self) -> None:
         mime.check(self.cloud_init, self.ssh_keys)
-        self._fit(self.carrier.form(self, Boot("", "")), _BOOT_ROOM)
-        self._fit(self.carrier.beside(self))
+        self._check_size(self.carrier.form(self, Boot("", "")), _BOOT_ROOM)
+        self._check_size(self.carrier.beside(self))
 
     def render(self, boot: Boot) -> str:
-        """In the carrier's form."""
-        return self._fit(self.carrier.form(self, boot))
+        """Return the user-data in the form that the carrier takes."""
+        return self._check_size(self.carrier.form(self, boot))
 
     def script(self, boot: Boot) -> str:
-        """The bootstrap script alone, to be run as root."""
+        """Return the bootstrap script alone, to be run as root."""
         return script.render(boot, self.agent, self.carrier.source)
 
     def document(self, boot: Boot) -> str:
-        """For cloud-init: the user's own parts, and then the script."""
+        """Return a document for cloud-init: the user's own parts, and then the script."""
         return mime.document(self.cloud_init, self.ssh_keys, self.script(boot))
 
     def gzipped(self, boot: Boot) -> str:
-        """The document, as gzip in base64."""
+        """Return the document as gzip in base64."""
         return base64.b64encode(deflate.gzip(self.document(boot).encode())).decode()
 
     def without_script(self) -> str:
-        """The user's own parts alone. Empty if there are none."""
+        """Return a document with only the user's own parts, or "" if there are none."""
         given = self.cloud_init or self.ssh_keys
         return mime.document(self.cloud_init, self.ssh_keys, "") if given else ""
 
-    def _fit(self, text: str, reserve: int = 0) -> str:
-        size, limit = int((len(text.encode()) + reserve) * self.carrier.counted), self.carrier.limit
+    def _check_size(self, text: str, reserve: int = 0) -> str:
+        """Return `text`, or raise `ValueError` if it and `reserve` more bytes exceed the limit."""
+        size = int((len(text.encode()) + reserve) * self.carrier.counted)
+        limit = self.carrier.limit
         if limit is None or size <= limit:
             return text
         raise ValueError(
@@ -89,7 +91,11 @@ def user_data(
     cloud_init: pulumi.Input[str],
     ssh_keys: Sequence[pulumi.Input[str]],
 ) -> pulumi.Output[UserData]:
-    """Refuses at once what could never launch, or else as soon as every part is known."""
+    """Check the user's parts, and return the `UserData`.
+
+    Parts with which no machine could launch are refused at once, or, if any is an Output, as soon
+    as all are known.
+    """
 
     def checked(given: Sequence[Any]) -> UserData:
         try:

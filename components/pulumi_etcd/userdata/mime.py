@@ -16,7 +16,10 @@ _SSH_KEY = re.compile(r"(\S.* )?(ssh|ecdsa|sk)-\S+ AAAA[A-Za-z0-9+/=]+( .*)?")
 
 
 def check(parts: Sequence[str], ssh_keys: Sequence[str]) -> None:
-    """cloud-init passes over what it cannot read, and says so only in a log on the machine."""
+    """Raise `ValueError` for a part or an SSH key that cloud-init could not use.
+
+    cloud-init itself would skip it, and say so only in a log on the machine.
+    """
     for part in parts:
         if not part.startswith((*_KINDS, *_MULTIPART)):
             raise ValueError(
@@ -48,7 +51,7 @@ def document(parts: Sequence[str], ssh_keys: Sequence[str], script: str) -> str:
     if script:
         # Scripts run in order of name. The user's go first: they may set up a proxy or a CA.
         sections.append(_section("zz-pulumi-etcd", script))
-    # No part can contain a digest of itself.
+    # The boundary is a digest of the parts, so it cannot occur in any of them.
     boundary = hashlib.sha256("".join(sections).encode()).hexdigest()[:32]
     body = "".join(f"--{boundary}\n{section}\n" for section in sections)
     head = f'Content-Type: multipart/mixed; boundary="{boundary}"\nMIME-Version: 1.0\n'

@@ -13,7 +13,7 @@ EMBEDDED, S3, GCS, GUESTINFO = "embedded", "s3", "gcs", "guestinfo"
 """Where `guest/seed.py` finds the agent."""
 
 _LIBRARY = "/usr/local/lib/pulumi-etcd"
-_END = "PULUMI_ETCD_EOF"
+_HEREDOC_END = "PULUMI_ETCD_EOF"
 _PLAIN_PATH = re.compile(r"(/[A-Za-z0-9_][A-Za-z0-9_.-]*)+")
 
 
@@ -26,7 +26,7 @@ def render(boot: Boot, agent: Bundle, source: str) -> str:
                 f"{name} is {folder!r}: give an absolute path of letters, digits, `_`, `.` and `-`."
             )
     values = {**folders, "library": _LIBRARY, "sha256": agent.sha256, "source": source}
-    own = [
+    files = [
         _put("/etc/pulumi-etcd/boot.json", documents.dump(boot).decode() + "\n"),
         _put(f"{_LIBRARY}/seed.py", _template("seed.py", {})),
         *(
@@ -41,8 +41,8 @@ def render(boot: Boot, agent: Bundle, source: str) -> str:
     if source == EMBEDDED:
         # Some shells dislike very long lines.
         lines = re.findall(".{1,1024}", agent.packed)
-        own.append(_put(f"{_LIBRARY}/agent.packed", "\n".join(lines) + "\n"))
-    return _template("bootstrap.sh", {**values, "files": "".join(own)})
+        files.append(_put(f"{_LIBRARY}/agent.packed", "\n".join(lines) + "\n"))
+    return _template("bootstrap.sh", {**values, "files": "".join(files)})
 
 
 def _template(name: str, values: dict[str, str]) -> str:
@@ -52,5 +52,9 @@ def _template(name: str, values: dict[str, str]) -> str:
 
 
 def _put(path: str, content: str, mode: int = 0o644) -> str:
-    """Only `boot.json` holds the user's text, and as one line of JSON it cannot end the quoting."""
-    return f"put {path} {mode:o} <<'{_END}'\n{content}{_END}\n"
+    """Return the shell command that writes a file from a here-document.
+
+    Only `boot.json` holds text from the user. That is one line of JSON, so it cannot end the
+    here-document early.
+    """
+    return f"put {path} {mode:o} <<'{_HEREDOC_END}'\n{content}{_HEREDOC_END}\n"
