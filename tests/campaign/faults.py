@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from etcd_bootstrap.formats.store_keys import RECORD
 from tests.campaign.accidents import Accidents
-from tests.campaign.grounds.base import AGENT, API, ETCD, LISTING, PATIENCE, STORE, Missed, attempt
+from tests.campaign.grounds.base import AGENT, API, ETCD, LISTING, STORE, TIMEOUTS, Missed, attempt
 from tests.lab.network import SERVICES
 
 
@@ -50,11 +50,11 @@ class Faults(Accidents):
         self._must_be_awake(machine)
         machine.freeze()
         self._hung.add(machine)
-        self._ground.up(timeouts=replace(PATIENCE, broken=30))
+        self._ground.up(timeouts=replace(TIMEOUTS, broken=30))
 
         def be_patient_again():
             if done := machine not in self._hung or not machine.running:
-                self._ground.up(timeouts=PATIENCE)
+                self._ground.up(timeouts=TIMEOUTS)
             return done
 
         self._scene.chores.append(be_patient_again)

@@ -221,7 +221,7 @@ class Cluster:
         return verdict.progress(statuses, fingerprint, self.settings.size)
 
     def settle(self, generation: int = 1, timeout: float = 120) -> None:
-        """Until the declared size serves, by the agents' word and by etcd's."""
+        """Until the declared size serves, according to both the agents and etcd."""
         self.until(lambda: self.progress().done and self._serves(generation), timeout)
 
     def until(self, condition, timeout: float = 120):

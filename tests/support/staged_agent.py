@@ -34,7 +34,7 @@ class World:
     machines: tuple[Machine, ...] = ()
     destroyed: tuple[str, ...] = ()
     denied: tuple[str, ...] = ()
-    """Holders that exist, and that it does not find."""
+    """The IDs of storage that exists, and that the platform does not find."""
     outage: str = ""
     can_replace: bool = False
 

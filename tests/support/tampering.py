@@ -77,7 +77,7 @@ def snapshot(node):
         shutil.copytree(node.disk, node.disk.with_name("snapshot"))
 
 
-def put_back(node):
+def roll_back(node):
     """With the machine off."""
     shutil.rmtree(node.disk)
     node.disk.with_name("snapshot").rename(node.disk)

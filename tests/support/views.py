@@ -16,7 +16,7 @@ def whole(me: int, **changes) -> View:
     """Three members that serve, as `m<me>` sees them. `m1` leads. `changes` go into each report."""
     machines = {n: Machine(f"m{n}", f"host-{n}", f"disk-{n}", f"vm-{n}") for n in (1, 2, 3)}
     recorded_members = tuple(
-        RecordedMember(machine, f"nonce-{n}", n) for n, machine in machines.items()
+        RecordedMember(machine, f"data-{n}", n) for n, machine in machines.items()
     )
     record = Record("lineage", CONFIG, generation=1, token="token", members=recorded_members)
     members = tuple(Member(n, machine.name, machine.peer_url) for n, machine in machines.items())
@@ -25,7 +25,7 @@ def whole(me: int, **changes) -> View:
         n: Report(
             "test",
             machine,
-            DiskState(f"nonce-{n}", MemberIdentity("lineage", 1, "token", n, CONFIG), had_log=True),
+            DiskState(f"data-{n}", MemberIdentity("lineage", 1, "token", n, CONFIG), had_log=True),
             leader=n == 1,
             record=record,
             **{**well, **changes},

@@ -10,7 +10,7 @@ from werkzeug import Request, Response
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Settings, Topology
 from etcd_bootstrap.formats.store_keys import SETTINGS
-from tests.campaign.grounds.base import API, BACKUP_POLICY, PATIENCE, STORE, Missed
+from tests.campaign.grounds.base import API, BACKUP_POLICY, STORE, TIMEOUTS, Missed
 from tests.campaign.grounds.lab import InLab
 from tests.lab.aws.cluster import cluster_in_lab
 from tests.lab.aws.simulator import ACCOUNT
@@ -38,7 +38,7 @@ class Aws(InLab):
         self.serve_clients(cluster.client, client_context(ca, pair["cert"], pair["key"]))
         self._s3, self._in_store = s3_backends[ACCOUNT]["aws"], cluster.in_store
         self.settings = documents.load(Settings, self.read(SETTINGS))
-        self.up(backups=BACKUP_POLICY, timeouts=PATIENCE)
+        self.up(backups=BACKUP_POLICY, timeouts=TIMEOUTS)
 
     @property
     def machines(self):

@@ -19,7 +19,7 @@ from tools.etcd import etcd
 NAME = "main"
 ETCD, AGENT = "etcd", "etcd-bootstrap"
 STORE, API, LISTING = "store", "api", "listing"
-PATIENCE = Timeouts(not_found=45, learner=45, gather=6, trial=90, broken=150)
+TIMEOUTS = Timeouts(not_found=45, learner=45, gather=6, trial=90, broken=150)
 """`broken` must outlast a boot on a busy host, and `not_found` a lie."""
 BACKUP_POLICY = BackupPolicy(interval=30, continuous=True, fixed=True)
 

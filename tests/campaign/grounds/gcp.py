@@ -9,7 +9,7 @@ from etcd_bootstrap.formats.settings import Boot, EtcdConfig, Settings
 from etcd_bootstrap.platforms.gcp import options
 from pulumi_etcd.gcp.spec import CARRIER as GCP
 from pulumi_etcd.userdata.carriers import UserData
-from tests.campaign.grounds.base import BACKUP_POLICY, NAME, PATIENCE, Missed
+from tests.campaign.grounds.base import BACKUP_POLICY, NAME, TIMEOUTS, Missed
 from tests.campaign.grounds.gcp_cloud import BUCKET, Cloud, Fleet
 from tests.campaign.grounds.lab import InLab
 from tests.lab.lab import Lab
@@ -43,7 +43,7 @@ class Gcp(InLab):
             downloads=self.downloads,
             template="first",
             backups=BACKUP_POLICY,
-            timeouts=PATIENCE,
+            timeouts=TIMEOUTS,
             options={options.ZONES: ",".join(_ZONES)},
         )
         with gcp.lock:

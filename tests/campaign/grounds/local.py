@@ -21,7 +21,7 @@ from tests.campaign.grounds.base import (
     BACKUP_POLICY,
     ETCD,
     NAME,
-    PATIENCE,
+    TIMEOUTS,
     Ground,
     Missed,
     attempt,
@@ -91,7 +91,7 @@ class Local(Ground):
         self._folder.mkdir()
         self.store.symlink_to(self._folder)
         config = EtcdConfig(self.versions[0])
-        self.settings = Settings(NAME, 3, config, backups=BACKUP_POLICY, timeouts=PATIENCE)
+        self.settings = Settings(NAME, 3, config, backups=BACKUP_POLICY, timeouts=TIMEOUTS)
         self.up()
 
     def declare(self, settings):

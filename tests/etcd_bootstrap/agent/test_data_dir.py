@@ -17,7 +17,7 @@ def fill(path, content):
     (path / "member/snap/db").write_text(content)
 
 
-def test_the_nonce_lasts_exactly_as_long_as_the_data(tmp_path):
+def test_the_data_id_lasts_exactly_as_long_as_the_data(tmp_path):
     data = DataDir(tmp_path)
     first = data.disk_state(etcd_running=False)
     assert DataDir(tmp_path).disk_state(etcd_running=False) == first

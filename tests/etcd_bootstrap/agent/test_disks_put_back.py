@@ -4,7 +4,7 @@ import pytest
 
 from etcd_bootstrap.formats.orders import NEWEST, RestoreOrder
 from tests.support.cluster import Cluster
-from tests.support.tampering import outgrow_snapshots, put_back, snapshot, write
+from tests.support.tampering import outgrow_snapshots, roll_back, snapshot, write
 
 
 def age(cluster, nodes):
@@ -20,7 +20,7 @@ def power_cut(cluster, put_back_meanwhile=()):
     for node in cluster.nodes:
         node.power_off()
     for node in put_back_meanwhile:
-        put_back(node)
+        roll_back(node)
         (node.home / "etcd.log").unlink()
 
 
@@ -57,7 +57,7 @@ def test_peers_tell_while_the_store_is_down(tmp_path):
         age(cluster, [node])
         cluster.store.path.rename(tmp_path / "away")
         node.power_off()
-        put_back(node)
+        roll_back(node)
         (node.home / "etcd.log").unlink()
         node.start()
         cluster.until(lambda: list(node.disk.glob("set-aside/*")))

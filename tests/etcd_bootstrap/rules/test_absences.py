@@ -9,7 +9,7 @@ from tests.support import views
 
 
 @pytest.mark.parametrize(("first_read_at", "gone"), [(9, True), (11, False)])
-def test_only_a_status_that_advances_after_the_platforms_word_belies_it(first_read_at, gone):
+def test_only_a_status_that_advances_after_the_platforms_answer_disproves_it(first_read_at, gone):
     view, absences = replace(views.whole(1), peers=()), Absences()
     member = view.record.members[2]
     absences.looked_up(

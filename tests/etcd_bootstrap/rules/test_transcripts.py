@@ -24,6 +24,6 @@ def test_the_agents_say_and_do_what_the_transcript_says(path):
 def test_no_agent_uses_the_planners_own_words():
     said = (line for path in TRANSCRIPTS.glob("*.txt") for line in path.read_text().splitlines())
     jargon = re.compile(
-        r"\b(steward|seats?|charter|generation|holder|fenced?|ledger|nonce|staging)\b"
+        r"\b(coordinator|steward|seats?|charter|generation|holder|fenced?|ledger|nonce|staging)\b"
     )
     assert [line for line in said if line[:1] not in "#>" and jargon.search(line)] == []

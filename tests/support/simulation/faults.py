@@ -140,7 +140,7 @@ def wipe(world, host):
 
 
 def lose_log(world, host):
-    """etcd's files go, and the ledger stays."""
+    """etcd's files go, and the agent's disk state stays."""
     directory = host.disk.directory
     if directory and directory.disk_state.had_log:
         kill_etcd(world, host)
@@ -197,9 +197,9 @@ def store(world, state):
 
 
 def lose_record(world):
-    """Not in the moment between a generation's first write and its steward's mark."""
-    mark = world.store and world.store.founded
-    if mark and world.store.record and mark.token == world.store.record.token:
+    """Only once the coordinator has stored the second copy of this generation's record."""
+    second_copy = world.store and world.store.founded
+    if second_copy and world.store.record and second_copy.token == world.store.record.token:
         world.store.record = None
 
 
@@ -232,8 +232,8 @@ def forge_order(world):
     """The record says that an operator ordered an empty start."""
     record = world.store and world.store.record
     if record and record.live:
-        word = RestoreOrder(record.generation, NOTHING, force=True)
-        ending = Ending("an operator ordered a restore", word)
+        order = RestoreOrder(record.generation, NOTHING, force=True)
+        ending = Ending("an operator ordered a restore", order)
         world.store.record = replace(record, serial=record.serial + 1, ending=ending)
 
 

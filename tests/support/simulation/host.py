@@ -158,11 +158,11 @@ class Host:
         if world.store is None:
             state = StoreState.NONE
         elif world.reaches_store(self):
-            mark = None if world.store.record else world.store.founded
+            second_copy = None if world.store.record else world.store.founded
             self.orders = world.store.orders
             found = record_copies.without_forged_order(world.store.record, self.copy, self.orders)
             self.forged_order = found is not world.store.record
-            self.copy, state = record_copies.reconcile(found, self.copy, mark)
+            self.copy, state = record_copies.reconcile(found, self.copy, second_copy)
         else:
             state = StoreState.DOWN
         if self.mounted:
@@ -250,7 +250,7 @@ class Host:
     def _look(self, mounted):
         raft, disk = self.world.raft, self.disk
         if mounted and disk.directory is None and not self.etcd:
-            disk.directory = Directory(DiskState(self.world.fresh("nonce")))
+            disk.directory = Directory(DiskState(self.world.fresh("data")))
         directory = disk.directory if mounted else None
         staged = disk.staged.disk_state if directory and disk.staged else None
         raft.catch_up(self)

@@ -35,8 +35,8 @@ class Promises:
         """When each revision was."""
         self._published = 0
         """The highest revision that a status has shown."""
-        self._words = {}
-        """By token: the word, or None, on which that generation was restored."""
+        self._orders = {}
+        """By token: the order, or None, on which that generation was restored."""
         self._unsaved = {}
         """By disk: the generation whose restore left out writes that only that disk has."""
         self._duds, self._tried_by = {}, {}
@@ -91,7 +91,7 @@ class Promises:
         if report and self.token == report[0]:
             lost = self.acknowledged & ~log.writes
             require(not (report[1].complete and lost), "13: a loss was reported as none")
-        if log.token not in self._words and self.token:
+        if log.token not in self._orders and self.token:
             # The documented exception: with no store, the loss of every declared member's disk
             # looks like a first boot.
             declared = {member.peer_url for member in log.members}
@@ -137,11 +137,11 @@ class Promises:
         if kind in (actions.SetAside, actions.Activate) and directory and directory.log:
             log, serving = directory.log, self.world.raft.leaders.get(directory.log.token)
             wanted = serving and directory.member_id not in serving[0].etcd.log.removed
-            told = self._words or view.restore_order
+            told = self._orders or view.restore_order
             require(not wanted or told or log.index == 0, "6: a member's data was set aside")
         if kind is actions.Replace:
             self._check_replacing(action.machine, view)
-            self._check_patience(action.machine, view)
+            self._check_not_hasty(action.machine, view)
         if kind in (actions.Replace, actions.Release):
             self._check_best_copy(action.machine, view)
         chosen = kind in (actions.StartTrial, actions.Defragment, actions.Remove, actions.Promote)
@@ -171,7 +171,7 @@ class Promises:
             ]
             require(not sole, "2: the only copy of the data was given up")
 
-    def _check_patience(self, machine, view):
+    def _check_not_hasty(self, machine, view):
         for host in [h for h in self.world.hosts if h.machine.id == machine.id]:
             at_work = host.loading and not (host.loading.hung or host.loading.end)
             seen = at_work and view.report_from(machine) and view.now > host.started + 10
@@ -205,28 +205,28 @@ class Promises:
         old = host.copy
         if old is None or old.generation == 0:
             return
-        order, word = host.view.orders.restore, old.ending and old.ending.order
-        word = order if order and order.generation == old.generation else word
-        if word and self.world.store and word not in self.world.given:
-            word = None
-        if new.ending and not old.ending and not word:
+        latest, cited = host.view.orders.restore, old.ending and old.ending.order
+        order = latest if latest and latest.generation == old.generation else cited
+        if order and self.world.store and order not in self.world.given:
+            order = None
+        if new.ending and not old.ending and not order:
             require(not self.can_come_back(old.token), "5: a cluster that could return was ended")
         if new.generation > old.generation:
-            self._words[new.token] = word
+            self._orders[new.token] = order
             self._reports[new.token] = old.token, new.restored
             self.restores += 1
-            self._check_source(old, word, host.view.settings)
+            self._check_source(old, order, host.view.settings)
             self._check_way_back(old, host)
             if self.world.elastic:
                 self._note_unsaved(old)
-        marked = {member.member_id for member in new.members if member.role is Role.REMOVING}
+        removing = {member.member_id for member in new.members if member.role is Role.REMOVING}
         for member in old.voters:
-            if member.member_id in marked:
+            if member.member_id in removing:
                 require(self._may_remove(host, old, member), "4: a sound member was removed")
 
-    def _check_source(self, old, word, settings):
+    def _check_source(self, old, order, settings):
         source = old.start_plan.source
-        if word and (word.source != NEWEST or word.force):
+        if order and (order.source != NEWEST or order.force):
             return
         require(source, "1: an empty cluster was started where there was data")
         members = {member.member_id for member in old.members if member.role is not Role.DISCARDING}
@@ -249,7 +249,7 @@ class Promises:
             taken = old.generation, old.floor
         require(taken >= max(known, default=(0, 0)), "5: newer data was passed over")
         lost = [at for n, at in self._written.items() if taken[1] < n <= self._published]
-        if lost and not word:
+        if lost and not order:
             # A survivor's age is known only to within half of the limit, and a status lags.
             limit = 1.5 * settings.max_loss + 4
             require(max(lost) - min(lost) <= limit, "10: more than max_loss was given up unasked")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests.support.simulation import faults
-from tests.support.simulation.world import PATIENCE, World
+from tests.support.simulation.world import TIMEOUTS, World
 from tools.folder import ROOT
 
 TRANSCRIPTS = ROOT / "tests/etcd_bootstrap/rules/transcripts"
@@ -16,7 +16,7 @@ class Script:
             size=size, topology=topology, store=store != "none", ships=store == "ships"
         )
         self.world.platform.launches = False
-        self.world.publish(timeouts=replace(PATIENCE, broken=300.0))
+        self.world.publish(timeouts=replace(TIMEOUTS, broken=300.0))
 
     def formed(self, *arguments):
         """A cluster that already serves."""
@@ -24,9 +24,9 @@ class Script:
         self.settle()
         self.world.transcript.clear()
 
-    def patience(self, timeout, seconds):
-        """One timeout at its real length."""
-        self.world.publish(timeouts=replace(self.world.settings.timeouts, **{timeout: seconds}))
+    def timeout(self, name, seconds):
+        """Set one timeout, usually to its real length."""
+        self.world.publish(timeouts=replace(self.world.settings.timeouts, **{name: seconds}))
 
     def launch(self, name=""):
         platform = self.world.platform

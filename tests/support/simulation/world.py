@@ -18,7 +18,7 @@ from tests.support.simulation.cloud import Cloud
 from tests.support.simulation.promises import Promises
 from tests.support.simulation.raft import Raft
 
-PATIENCE = Timeouts(
+TIMEOUTS = Timeouts(
     not_found=6.0,
     learner=10.0,
     gather=6.0,
@@ -87,7 +87,7 @@ class World:
         self.elastic = topology == "elastic"
         self._numbers = itertools.count()
         self.settings = Settings(
-            "etcd", size, EtcdConfig("3.5.30"), Topology(topology), timeouts=PATIENCE
+            "etcd", size, EtcdConfig("3.5.30"), Topology(topology), timeouts=TIMEOUTS
         )
         if ships:
             self.now = _EPOCH

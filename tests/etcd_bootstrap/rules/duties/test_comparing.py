@@ -1,4 +1,4 @@
-"""When the steward compares, and what it takes for a case. The members' answers are given."""
+"""When the coordinator compares hashes, and what counts as a disagreement."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ HERE = Position(5, 9, 9)
 VIEW = whole(1, started=1.0, position=HERE)
 
 
-class Steward:
+class Coordinator:
     """`hashes` has what each member answers."""
 
     def __init__(self):
@@ -41,7 +41,7 @@ class Steward:
 
 @pytest.fixture
 def coordinator():
-    return Steward()
+    return Coordinator()
 
 
 def with_third(**changes):
@@ -75,7 +75,7 @@ def test_revisions_that_contradict_each_other_bring_a_comparison(coordinator):
     assert coordinator.view.me.disagreement.names == ("m3",)
 
 
-def test_differing_once_is_no_case(coordinator):
+def test_differing_once_is_no_disagreement(coordinator):
     coordinator.hashes[3] = 8
     coordinator.watch(VIEW, 2)
     assert (coordinator.job.runs, coordinator.view.me.disagreement) == (1, None)

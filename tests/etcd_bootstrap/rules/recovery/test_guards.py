@@ -39,7 +39,7 @@ GUARDS = {
     ),
     "not found needs a fresh look": (
         (absences, "FRESH", lambda _: 3600.0),
-        ("platform_takes_its_word_back", "5: a cluster that could return"),
+        ("platform_stops_denying_members", "5: a cluster that could return"),
     ),
     "the loss is limited": (
         (loss, "refusal", always("")),
@@ -59,11 +59,11 @@ GUARDS = {
     ),
     "an order must exist": (
         (record_copies, "without_forged_order", lambda _: lambda stored, *_: stored),
-        ("store_holds_false_claims", "generation 1 should serve"),
+        ("forged_order_and_stray_backup", "generation 1 should serve"),
     ),
     "a stray backup is passed over": (
         (ownership, "objection", always("")),
-        ("store_holds_false_claims", "12: a stray backup"),
+        ("forged_order_and_stray_backup", "12: a stray backup"),
     ),
     "booting machines are waited for": (
         (gathering, "BOOTING", lambda _: 1),

@@ -14,7 +14,7 @@ from tests.support import views
 
 def stopped(peer=None, **changes):
     """`m1` has a tail of term 2 beyond revision 50. `m3` is lost, and so is `m2` unless `peer`
-    says what is in its ledger."""
+    says what is in its disk state."""
     view = views.whole(1, running=False, ready=False, serving=False)
     record = replace(view.record, ending=Ending("lost"))
     me, other = (

@@ -83,7 +83,7 @@ def test_a_member_that_etcd_refuses_is_odd_only_if_the_others_agree():
     ],
     ids=["the first", "a day after another", "a third has returned", "a split was settled"],
 )
-def test_a_first_case_is_mended(earlier):
+def test_a_first_disagreement_is_mended(earlier):
     assert leaving(planner.plan(found(disagreement(2), *earlier))) == ["m2"]
 
 

@@ -16,7 +16,7 @@ from tests.support.simulation import faults
 from tests.support.simulation.host import KILLED, Mishap
 from tests.support.simulation.promises import Broken, require
 from tests.support.simulation.run import simulate
-from tests.support.simulation.world import PATIENCE, World
+from tests.support.simulation.world import TIMEOUTS, World
 
 STORMS = (
     "load_slowly kill_etcd change wipe resize",
@@ -59,7 +59,7 @@ def said(world, words):
 def rolls_through(*mishaps):
     def scenario():
         world, host = formed()
-        world.publish(timeouts=replace(PATIENCE, broken=300.0))
+        world.publish(timeouts=replace(TIMEOUTS, broken=300.0))
         host.mishaps = list(mishaps)
         faults.change(world, "setting")
         until(world, world.converged)
