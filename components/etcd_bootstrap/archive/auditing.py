@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from etcd_bootstrap.archive import chunks
 from etcd_bootstrap.archive.catalog import Catalog
@@ -16,41 +17,55 @@ from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.stores.base import Store
 
-_AGAIN = 86400.0
-"""Seconds after which an object is read again, though the listing shows no change."""
+_REREAD_AFTER = 86400.0
+"""Seconds after which a sound object is read again, though the listing shows no change."""
+
+
+class _Result(NamedTuple):
+    """What reading one version of an object showed."""
+
+    version: str
+    read_at: float
+    flaw: Flaw | None
 
 
 class Auditor:
-    """It reads what the newest restore needs, and any other object that has been written over."""
+    """Reads the last backup, what a restore of the newest data needs, and anything overwritten."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._first_seen: Versions = {}
-        self._read: dict[str, tuple[str, float, Flaw | None]] = {}
-        """By key: the version that was read, when, and what was wrong with it."""
+        """The version that each object had when it was first listed, by key."""
+        self._results: dict[str, _Result] = {}
+        """The last result for each object, by key."""
 
     def audit(self, catalog: Catalog, versions: Versions) -> tuple[Flaw, ...]:
-        """All that is wrong with the objects of this listing."""
-        self._first_seen = {key: self._first_seen.get(key, it) for key, it in versions.items()}
-        self._read = {
-            key: read
-            for key, read in self._read.items()
-            if versions.get(key) == read[0] and (read[2] or time.monotonic() - read[1] < _AGAIN)
+        """Read the objects that are due, and return every flaw known in those of this listing."""
+        self._first_seen = {
+            key: self._first_seen.get(key, version) for key, version in versions.items()
         }
-        tried = set(self._read)
-        # Damage changes the plan, and so what is needed.
-        while due := set(self._wanted(catalog.knowing(self.flaws), versions)) - tried:
+        self._results = {
+            key: result
+            for key, result in self._results.items()
+            if versions.get(key) == result.version
+            and (result.flaw or time.monotonic() - result.read_at < _REREAD_AFTER)
+        }
+        tried = set(self._results)
+        # Finding damage changes the plan, and the new plan may need objects that are still unread.
+        while due := set(self._keys_to_read(catalog.knowing(self.flaws), versions)) - tried:
             tried |= due
             for key in sorted(due):
                 with contextlib.suppress(PlatformError):  # It may have been merged or pruned.
-                    self._read[key] = versions[key], time.monotonic(), self._flaw_in(key)
+                    self._results[key] = _Result(
+                        versions[key], time.monotonic(), self._flaw_in(key)
+                    )
         return self.flaws
 
     @property
     def flaws(self) -> tuple[Flaw, ...]:
-        return tuple(sorted(flaw for _, _, flaw in self._read.values() if flaw))
+        return tuple(sorted(result.flaw for result in self._results.values() if result.flaw))
 
-    def _wanted(self, catalog: Catalog, versions: Versions) -> Iterator[str]:
+    def _keys_to_read(self, catalog: Catalog, versions: Versions) -> Iterator[str]:
         plan = catalog.plan()
         keys = [*(backup.key for backup in catalog.backups), *(c.key for c in catalog.chunks)]
         yield from (key for key in keys if versions[key] != self._first_seen[key])
@@ -61,11 +76,12 @@ class Auditor:
     def _flaw_in(self, key: str) -> Flaw | None:
         chunk = Chunk.parse(key)
         try:
-            for _ in (
+            pieces = (
                 chunks.read(self._store, chunk)
                 if chunk
                 else snapshot.verified(self._store.download(key))
-            ):
+            )
+            for _ in pieces:  # Reading to the end is what checks the hashes.
                 pass
         except chunks.DamagedChunk as error:
             return error.flaw

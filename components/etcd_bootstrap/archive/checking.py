@@ -14,15 +14,17 @@ from etcd_bootstrap.formats.checkpoint import Checkpoint
 
 
 class Differs(Exception):
-    """Its message is a clause that says how."""
+    """The database is not what the cluster had. The message is a clause that says how."""
 
 
 def compare(replayer: Replayer, checkpoint: Checkpoint) -> bool:
-    """Whether the keys could be compared, and are the same. Raises `Differs`.
+    """Return True if the keys match the checkpoint, and False if they cannot be compared.
 
-    The database may have gone past the checkpoint, unless that has digests of leases or users.
+    Raises `Differs` if the keys, leases or users differ. The database may be past the checkpoint
+    only if the checkpoint has no digests of leases or users.
     """
-    found, at = replayer.contents(), f"at revision {checkpoint.revision}"
+    found = replayer.contents()
+    at = f"at revision {checkpoint.revision}"
     if checkpoint.leases not in ("", found.lease_digest(checkpoint.shortest_lease)):
         raise Differs(f"its leases {at} are not those that the cluster had")
     if checkpoint.users not in ("", found.users):
@@ -50,30 +52,31 @@ def survivor(
     checkpoints: Sequence[Checkpoint],
     scratch: Path,
 ) -> None:
-    """Raises `Differs` if a stopped member's data is not the cluster's.
+    """Check a stopped member's data against the checkpoints, and raise `Differs` if it is wrong.
 
     The database holds the member's `log` up to `index`, which is 0 if that is not known.
     """
     try:
         with replay.replaying(tools, database, scratch, snapshot.has_hash(database)) as replayer:
             revision = replayer.revision()
-            for one in checkpoints if index else ():
+            for checkpoint in checkpoints if index else ():
                 # No entry raises the revision by more than one.
-                more = revision - one.revision
-                if not min(0, index - one.index) <= more <= max(0, index - one.index):
+                revisions_ahead = revision - checkpoint.revision
+                entries_ahead = index - checkpoint.index
+                if not min(0, entries_ahead) <= revisions_ahead <= max(0, entries_ahead):
                     raise Differs(
                         f"it has revision {revision} at entry {index}, and the cluster had "
-                        f"revision {one.revision} at entry {one.index}"
+                        f"revision {checkpoint.revision} at entry {checkpoint.index}"
                     )
-            for one in reversed([one for one in checkpoints if one.revision <= revision]):
-                if compare(replayer, _still_true(one, log, index)):
+            for checkpoint in reversed([c for c in checkpoints if c.revision <= revision]):
+                if compare(replayer, _without_stale_digests(checkpoint, log, index)):
                     return
     except Damaged as error:
         raise Differs(str(error)) from None
 
 
-def _still_true(checkpoint: Checkpoint, log: Path, index: int) -> Checkpoint:
-    """Without the digests that the entries after it, up to the index, may have changed."""
+def _without_stale_digests(checkpoint: Checkpoint, log: Path, index: int) -> Checkpoint:
+    """Return the checkpoint without the digests that entries up to `index` may have changed."""
     # Before 3.5 a database can hold leases from beyond its index.
     if index < checkpoint.index or versions.minor(f"{checkpoint.series}.0") < (3, 5):
         return keys_only(checkpoint)

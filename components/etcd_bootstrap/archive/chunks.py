@@ -1,8 +1,9 @@
 """Chunks of etcd's log in a store.
 
-A chunk is a row of blocks, so chunks are merged by joining them. A block is `_HEAD`, its entries
-compressed by zlib, and the SHA-256 of both. An entry is `_ENTRY` and etcd's own request. The first
-may have the index 0, which no entry of etcd's has: it holds the block's `Notes`, as a document.
+A chunk is a sequence of blocks, so chunks are merged by concatenation. A block is `_HEAD`, its
+entries compressed by zlib, and the SHA-256 of both. An entry is `_ENTRY` and etcd's own request. A
+block's first entry may have the index 0, which etcd never uses: it holds the block's `Notes`, as a
+document.
 """
 
 from __future__ import annotations
@@ -23,29 +24,30 @@ from etcd_bootstrap.formats.store_keys import LOG
 from etcd_bootstrap.stores.base import Store
 
 _HEAD = struct.Struct(">QQQQdI")
-"""A `Block`'s first five fields, and the size of the last."""
+"""The first five fields of a `Block`, and the size of `packed`."""
 _ENTRY = struct.Struct(">QI")
-"""Its index and its size."""
+"""An entry's index, and the size of its request."""
 _HASH_SIZE = 32
-_LARGEST = 128 << 20
+_LARGEST_BLOCK = 128 << 20
 _TRIES = 3
 Request = tuple[int, bytes]
+"""An entry's index, and etcd's request as it was logged."""
 
 
 @dataclass(frozen=True)
 class Notes:
-    """What the shipper knew of a block beyond its head."""
+    """What the shipper knew of a block that the block's head does not say."""
 
     at_most: int
-    """The last entry leaves the block's revision, this one, or one between."""
+    """The revision after the last entry lies between `Block.revision` and this, inclusive."""
     since: float
-    """None of its entries had been acknowledged by then. 0 if that is not known."""
+    """None of the block's entries had been acknowledged by this time. 0 if that is not known."""
     clock_doubt: str = ""
-    """Why its times may be wrong."""
+    """Why the block's times may be wrong. Empty if they are trusted."""
 
 
 class Block(NamedTuple):
-    """Its fields mean what a `Chunk`'s do."""
+    """A run of entries, compressed in `packed`. The other fields mean what a `Chunk`'s do."""
 
     first: int
     last: int
@@ -73,7 +75,7 @@ def pack(requests: Iterable[Request], notes: Notes | None = None) -> bytes:
 
 
 def unpack(chunk: Chunk, block: Block) -> tuple[Notes | None, list[Request]]:
-    """Raises `DamagedChunk` for bytes that no agent packed."""
+    """Return the block's notes and requests. Raises `DamagedChunk` if they cannot be decoded."""
     try:
         data, at, found = zlib.decompress(block.packed), 0, []
         while at < len(data):
@@ -100,30 +102,30 @@ def put(store: Store, lineage: str, generation: int, blocks: Sequence[Block]) ->
 
 
 def read(store: Store, chunk: Chunk) -> Iterator[Block]:
-    """Each is checked before it is given. Raises `DamagedChunk` where the good ones end."""
-    held, reached = bytearray(), chunk.first - 1
+    """Yield the chunk's blocks, each checked first. Raises `DamagedChunk` at the first bad one."""
+    buffer, reached = bytearray(), chunk.first - 1
     for piece in store.download(chunk.key):
-        held += piece
-        while len(held) >= _HEAD.size:
-            first, last, term, revision, time, size = _HEAD.unpack_from(held)
+        buffer += piece
+        while len(buffer) >= _HEAD.size:
+            first, last, term, revision, time, size = _HEAD.unpack_from(buffer)
             end = _HEAD.size + size
-            if size > _LARGEST or first > reached + 1 or last > chunk.last:
+            if size > _LARGEST_BLOCK or first > reached + 1 or last > chunk.last:
                 raise DamagedChunk(chunk, reached)
-            if len(held) < end + _HASH_SIZE:
+            if len(buffer) < end + _HASH_SIZE:
                 break
-            if hashlib.sha256(held[:end]).digest() != held[end : end + _HASH_SIZE]:
+            if hashlib.sha256(buffer[:end]).digest() != buffer[end : end + _HASH_SIZE]:
                 raise DamagedChunk(chunk, reached)
-            yield Block(first, last, term, revision, time, bytes(held[_HEAD.size : end]))
-            del held[: end + _HASH_SIZE]
+            yield Block(first, last, term, revision, time, bytes(buffer[_HEAD.size : end]))
+            del buffer[: end + _HASH_SIZE]
             reached = max(reached, last)
-    if held or reached != chunk.last:
+    if buffer or reached != chunk.last:
         raise DamagedChunk(chunk, reached)
 
 
 def stream(
     store: Store, chain: Sequence[Chunk], after: int, through: int
 ) -> Iterator[tuple[Chunk, Block]]:
-    """The blocks that go on from one entry to another, in chunks that a plan has chosen.
+    """Yield the blocks with the entries from `after` + 1 to `through`, out of a plan's chunks.
 
     Raises `DamagedChunk`, or `PlatformError` if the store does not give them.
     """

@@ -15,7 +15,11 @@ from etcd_bootstrap.stores.base import Store
 
 
 class Copy:
-    """It is pruned by its own contents, so nothing that happens to the source empties it."""
+    """Copies from the cluster's store, the source, to the second store, the target.
+
+    The target is pruned according to what it holds itself, so a loss in the source never empties
+    it.
+    """
 
     def __init__(self, source: Store, target: Store, lineage: str) -> None:
         self._source, self._target, self._lineage = source, target, lineage
@@ -23,19 +27,20 @@ class Copy:
         self._bad_in_source: set[Flaw] = set()
 
     def catch_up(self, policy: BackupPolicy, now: float | None) -> bool:
-        """Copy the log, and the newest backup that is lacking. Whether that was the last.
+        """Copy the log and the newest backup that the target lacks. Return whether it now has all.
 
-        What is damaged there counts as lacking. With no `now` nothing is pruned.
+        An object that is damaged in the target counts as lacking. If `now` is None, nothing is
+        pruned or merged.
         """
-        ours = listing.read_with_versions(self._source, self._lineage, None)[0]
-        ours = ours.knowing(self._bad_in_source)
-        theirs, versions = listing.read_with_versions(self._target, self._lineage, None)
-        theirs = theirs.knowing(self._auditor.audit(theirs, versions))
-        unwanted = self._unwanted(ours, theirs, policy, now) | ours.damaged
-        there = {backup.key for backup in theirs.backups} - theirs.damaged
-        lacking = [backup for backup in ours.backups if backup.key not in unwanted | there]
+        source = listing.read_with_versions(self._source, self._lineage, None)[0]
+        source = source.knowing(self._bad_in_source)
+        target, versions = listing.read_with_versions(self._target, self._lineage, None)
+        target = target.knowing(self._auditor.audit(target, versions))
+        unwanted = self._unwanted(source, target, policy, now) | source.damaged
+        copied = {backup.key for backup in target.backups} - target.damaged
+        lacking = [backup for backup in source.backups if backup.key not in unwanted | copied]
         try:
-            self._copy_log(ours, theirs, unwanted, now)
+            self._copy_log(source, target, unwanted, now)
         except DamagedChunk as error:
             self._bad_in_source.add(error.flaw)
             return False
@@ -48,36 +53,36 @@ class Copy:
             self._bad_in_source.add(Flaw(backup.key, f"{backup.key} is damaged"))
             raise
         if now is not None:
-            theirs = listing.read_with_versions(self._target, self._lineage, None)[0]
-            for key in sorted(retention.surplus(theirs, policy, now, backup)):
+            target = listing.read_with_versions(self._target, self._lineage, None)[0]
+            for key in sorted(retention.surplus(target, policy, now, backup)):
                 self._target.delete(key)
         return len(lacking) == 1
 
     def _copy_log(
-        self, ours: Catalog, theirs: Catalog, unwanted: set[str], now: float | None
+        self, source: Catalog, target: Catalog, unwanted: set[str], now: float | None
     ) -> None:
-        sound = [chunk for chunk in theirs.chunks if chunk.key not in theirs.damaged]
-        wanted = [chunk for chunk in ours.chunks if chunk.key not in unwanted]
+        sound = [chunk for chunk in target.chunks if chunk.key not in target.damaged]
+        wanted = [chunk for chunk in source.chunks if chunk.key not in unwanted]
         runs = merging.runs(chains.uncovered(wanted, sound))
         added = [merging.join(self._source, run, self._target) for run in runs]
-        damaged = [c for c in theirs.chunks if c.key in theirs.damaged and c not in added]
+        damaged = [c for c in target.chunks if c.key in target.damaged and c not in added]
         for chunk in set(damaged) - set(chains.uncovered(damaged, [*sound, *added])):
             self._target.delete(chunk.key)
-        newest = max(theirs.checkpoints, default=None)
-        for checkpoint in ours.checkpoints:
+        newest = max(target.checkpoints, default=None)
+        for checkpoint in source.checkpoints:
             if checkpoint.key not in unwanted and (newest is None or checkpoint > newest):
                 self._target.upload(checkpoint.key, [])
         if now is not None:
             merging.merge(self._target, sound, now)
-            merging.thin(self._target, theirs.checkpoints, now)
+            merging.thin(self._target, target.checkpoints, now)
 
     def _unwanted(
-        self, ours: Catalog, theirs: Catalog, policy: BackupPolicy, now: float | None
+        self, source: Catalog, target: Catalog, policy: BackupPolicy, now: float | None
     ) -> set[str]:
-        """What the second store would only prune again."""
-        backups = sorted({b.key: b for b in (*theirs.backups, *ours.backups)}.values())
-        chunks = tuple(sorted({*ours.chunks, *theirs.chunks}))
-        both = replace(ours, listed=(), backups=tuple(backups), chunks=chunks)
+        """Return the keys that are not worth copying, since the target would prune them at once."""
+        backups = sorted({b.key: b for b in (*target.backups, *source.backups)}.values())
+        chunks = tuple(sorted({*source.chunks, *target.chunks}))
+        both = replace(source, listed=(), backups=tuple(backups), chunks=chunks)
         if now is None or both.last_backup is None:
             return set()
         return retention.surplus(both, policy, now, both.last_backup)

@@ -14,7 +14,7 @@ from etcd_bootstrap.stores.base import Store
 
 
 def drill(plan: Plan, store: Store, tools: Tools, scratch: Path) -> Outcome:
-    """Beyond the checks of any restore, it reads every page of the result."""
+    """Carry out the plan with the checks of any restore, and then read every page of the result."""
     try:
         outcome = rebuilding.run(plan, store, tools, scratch)
         if isinstance(outcome, Done):

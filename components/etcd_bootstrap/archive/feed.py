@@ -31,28 +31,35 @@ Item = Union[Write, BlockEnd, Checkpoint]
 
 
 class PastTheGoal(Exception):
-    """The origin holds later writes than its name shows, since it took time to begin."""
+    """The origin already holds writes from after the goal.
+
+    A backup is named before its snapshot begins, so it can hold more than its name shows.
+    """
 
 
 def items(plan: Plan, store: Store, start: int) -> Iterator[Item]:
-    """From the entry `start`, which the origin really holds. Raises `DamagedChunk`."""
-    ahead = deque(one for one in plan.checkpoints if start < one.index <= plan.end.index)
-    named, reached = plan.origin.point.index, start
-    for chunk, block in chunks.stream(store, plan.chunks, named, plan.end.index):
+    """Yield the plan's writes after the entry `start`, with the checks between them.
+
+    `start` is the last entry that the origin really holds, which can be later than its name says.
+    Raises `DamagedChunk` or `PastTheGoal`.
+    """
+    checkpoints = deque(c for c in plan.checkpoints if start < c.index <= plan.end.index)
+    index_in_name, reached = plan.origin.point.index, start
+    for chunk, block in chunks.stream(store, plan.chunks, index_in_name, plan.end.index):
         notes, requests = chunks.unpack(chunk, block)
         last = min(block.last, plan.end.index)
         for entry, request in requests:
             if plan.stop < entry <= start:
                 raise PastTheGoal
             if reached < entry <= last:
-                while ahead and ahead[0].index < entry:
-                    yield ahead.popleft()
+                while checkpoints and checkpoints[0].index < entry:
+                    yield checkpoints.popleft()
                 yield Write(entry, request, block.time)
         if last < start:
             continue
         reached = last
-        while ahead and ahead[0].index <= last:
-            yield ahead.popleft()
+        while checkpoints and checkpoints[0].index <= last:
+            yield checkpoints.popleft()
         if last < block.last:
             yield BlockEnd(last)
         elif notes:

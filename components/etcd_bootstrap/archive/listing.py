@@ -21,7 +21,7 @@ Versions = Mapping[str, str]
 
 
 def read(store: Store, record: Record | None, lineage: str = "") -> Catalog:
-    """Of that lineage, or else the record's, or else the one that the store holds."""
+    """List the store. The catalog is of `lineage` if given, or else as `ownership.lineage` says."""
     backups = list_backups(store)
     lineage = lineage or ownership.lineage(record, backups)
     catalog = Catalog.of(lineage, record, backups, list_log(store, lineage))
@@ -35,14 +35,18 @@ def read(store: Store, record: Record | None, lineage: str = "") -> Catalog:
 def read_with_versions(
     store: Store, lineage: str, record: Record | None
 ) -> tuple[Catalog, Versions]:
-    """For the agent that merges the chunks, and so knows that none is being merged."""
+    """List the store once, and return each object's version too.
+
+    Unlike `read`, it does not allow for a merge during the listing. It is for the agent that does
+    the merging, and so knows that none is under way.
+    """
     backups, log = store.entries(BACKUPS), store.entries(f"{LOG}{lineage}/")
     versions = {entry.key: entry.version for entry in (*backups, *log)}
     return Catalog.of(lineage, record, _backups(backups), _log(log)), versions
 
 
 def list_backups(store: Store) -> list[Backup]:
-    """From the oldest data to the newest."""
+    """Return every backup in the store, from the oldest data to the newest."""
     return _backups(store.entries(BACKUPS))
 
 
@@ -51,7 +55,7 @@ def list_log(store: Store, lineage: str) -> list[Chunk | Checkpoint]:
 
 
 def read_proof(store: Store, lineage: str) -> Proof:
-    """A blank one where there is none of this cluster's."""
+    """Return the results of this cluster's drills, or a blank `Proof` if the store has none."""
     stored = store.read(PROOF)
     proof = documents.load_or_none(Proof, stored.data if stored else None)
     return proof if proof and proof.lineage == lineage else Proof(lineage)
@@ -63,4 +67,4 @@ def _backups(entries: list[Entry]) -> list[Backup]:
 
 def _log(entries: list[Entry]) -> list[Chunk | Checkpoint]:
     parsed = (Chunk.parse(e.key, e.size) or Checkpoint.parse(e.key) for e in entries)
-    return [one for one in parsed if one]
+    return [item for item in parsed if item]

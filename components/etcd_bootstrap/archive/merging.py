@@ -1,6 +1,6 @@
-"""Joining chunks: a minute's into one once it is over, and then an hour's.
+"""Merging small chunks, and thinning the checkpoints beside them.
 
-The checkpoints beside them are thinned.
+The chunks of a minute are joined once that minute is over, and those of an hour once the hour is.
 """
 
 from __future__ import annotations
@@ -16,14 +16,20 @@ from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.stores.base import Store
 
-_MINUTE, _HOUR = 60, 3600
+_MINUTE = 60
+_HOUR = 3600
 _RECENT_CHECKPOINTS = 6
+"""This many of the newest checkpoints are never thinned."""
 LARGEST = 64 << 20
-"""Chunks are not joined past this, which bounds the wait for one that is needed only in part."""
+"""Bytes. Chunks are not joined past this size, which bounds the download of a chunk that is needed
+only in part."""
 
 
 def merge(store: Store, chunks: Iterable[Chunk], now: float) -> None:
-    """Raises `DamagedChunk` at the first that is, which is left as it lies."""
+    """Replace each of the `groups` with one chunk.
+
+    Raises `DamagedChunk` at the first damaged chunk, and leaves that chunk in place.
+    """
     for group in groups(chunks, now):
         joined = join(store, group, store)
         for chunk in group:
@@ -32,29 +38,34 @@ def merge(store: Store, chunks: Iterable[Chunk], now: float) -> None:
 
 
 def thin(store: Store, checkpoints: Sequence[Checkpoint], now: float) -> None:
-    """Each costs a replay a hash of the whole database, so few are kept as they age."""
+    """Delete all but one checkpoint in each ten minutes, or in each hour once they are an hour old.
+
+    Every checkpoint costs a replay a hash of the whole database.
+    """
 
     def period(checkpoint: Checkpoint) -> tuple[int, int, float]:
         length = 10 * _MINUTE if now - checkpoint.time < _HOUR else _HOUR
         return checkpoint.generation, length, checkpoint.time // length
 
-    for _, some in itertools.groupby(checkpoints[:-_RECENT_CHECKPOINTS], period):
-        for checkpoint in list(some)[:-1]:
+    for _, in_period in itertools.groupby(checkpoints[:-_RECENT_CHECKPOINTS], period):
+        for checkpoint in list(in_period)[:-1]:
             store.delete(checkpoint.key)
 
 
 def groups(chunks: Iterable[Chunk], now: float) -> Iterator[list[Chunk]]:
+    """Yield each run of chunks that is due to be joined, because its minute or hour is over."""
+
     def period(chunk: Chunk) -> tuple[int, float]:
         length = _MINUTE if chunk.time // _HOUR == now // _HOUR else _HOUR
         return length, chunk.time // length
 
-    for (length, number), some in itertools.groupby(sorted(chunks), period):
+    for (length, number), in_period in itertools.groupby(sorted(chunks), period):
         if number < now // length:
-            yield from (run for run in runs(some) if len(run) > 1)
+            yield from (run for run in runs(in_period) if len(run) > 1)
 
 
 def runs(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
-    """Sorted chunks, in rows that have no gap and may each become one."""
+    """Split sorted chunks into runs of one generation, with no gap, that fit in one chunk."""
     run: list[Chunk] = []
     size = reached = 0
     for chunk in chunks:

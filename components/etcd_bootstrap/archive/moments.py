@@ -1,7 +1,7 @@
 """Finding a time of day in the log, or saying why it cannot be found.
 
-A time is only a label. It is believed where the log shows that nothing was written, unseen, between
-the last entry before it and that time.
+The times in the log are only labels that the shipper added. A goal's time is accepted only where
+the log shows that no unseen write lies between the last entry before that time and the time itself.
 """
 
 from __future__ import annotations
@@ -19,37 +19,44 @@ from etcd_bootstrap.stores.base import Store
 
 PRECISION = 1.5
 """Seconds. Writes that are known only to within a longer span than this have no usable time."""
-_INSTEAD = "Give a revision instead"
+_USE_A_REVISION = "Give a revision instead"
 
 
 class Unconfirmed(NoPlan):
     """The time lies past the log's end, and nothing shows yet that the cluster was idle."""
 
 
-class _Dated(NamedTuple):
+class _BlockTimes(NamedTuple):
+    """When the writes of one block, from the entry `first` on, were made."""
+
     first: int
     since: float
-    """0 if it is not known."""
+    """None had been acknowledged by this time. 0 if that is not known."""
     time: float
+    """All were committed by this time."""
     doubt: str
+    """Why these times may be wrong. Empty if they are trusted."""
 
 
 def pin(plan: Plan, catalog: Catalog, store: Store) -> Plan | NoPlan:
-    """The plan, with the entry at which its goal's time falls. Raises `DamagedChunk`."""
+    """Return the plan with `stop` set to the entry at which its goal's time falls.
+
+    Returns `NoPlan` if the log does not show which entry that is. Raises `DamagedChunk`.
+    """
     time, chain = plan.goal.time, plan.chunks
     place = next((n for n, chunk in enumerate(chain) if chunk.time > time), len(chain) - 1)
-    # The chunk before it is read too, since its name has only its last block's time.
+    # The chunk before is read too, since a chunk's name has only the time of its last block.
     near = chain[max(place - 1, 0) :]
     after = max(plan.origin.point.index, near[0].first - 1) if near else plan.end.index
     before = block = None
-    for dated in _dated(store, near, after, plan.end.index):
-        if dated.time > time:
-            block = dated
+    for times in _block_times(store, near, after, plan.end.index):
+        if times.time > time:
+            block = times
             break
-        before = dated
-    doubt = next((one.doubt for one in (before, block) if one and one.doubt), "")
+        before = times
+    doubt = next((b.doubt for b in (before, block) if b and b.doubt), "")
     if doubt:
-        return NoPlan(f"{moment(time)} cannot be placed in the log: {doubt}. {_INSTEAD}")
+        return NoPlan(f"{moment(time)} cannot be placed in the log: {doubt}. {_USE_A_REVISION}")
     if block is None:
         return _past_the_end(plan, catalog)
     since = max(before.time if before else plan.origin.point.time, block.since)
@@ -60,7 +67,7 @@ def pin(plan: Plan, catalog: Catalog, store: Store) -> Plan | NoPlan:
         return NoPlan(
             f"{moment(time)} cannot be placed in the log: the clock of the machine that shipped "
             f"entry {block.first} was {duration(ahead)} ahead, or a later one's was behind. "
-            + _INSTEAD
+            + _USE_A_REVISION
         )
     return NoPlan(
         f"{moment(time)} cannot be restored: no agent saw when the writes around it were made. "
@@ -69,6 +76,7 @@ def pin(plan: Plan, catalog: Catalog, store: Store) -> Plan | NoPlan:
 
 
 def _past_the_end(plan: Plan, catalog: Catalog) -> Plan | NoPlan:
+    """Accept a time after the plan's last write only if the cluster is known to have been idle."""
     time, end = plan.goal.time, plan.end
     quiet_until = catalog.quiet_until(end)
     if time <= quiet_until:
@@ -82,14 +90,18 @@ def _past_the_end(plan: Plan, catalog: Catalog) -> Plan | NoPlan:
         lacks = f"the cluster reached revision {furthest}, and the log ends at {end.revision}"
         return Unconfirmed(f"{refusal}: {lacks}. {covers}")
     unknown = f"nothing shows what was written after {moment(quiet_until)}"
-    later = any(origin.point.generation > end.generation for origin in catalog.origins)
-    return (NoPlan if later else Unconfirmed)(f"{refusal}: {unknown}. {covers}")
+    generation_ended = any(origin.point.generation > end.generation for origin in catalog.origins)
+    reason = f"{refusal}: {unknown}. {covers}"
+    return NoPlan(reason) if generation_ended else Unconfirmed(reason)
 
 
-def _dated(store: Store, chain: Sequence[Chunk], after: int, through: int) -> Iterator[_Dated]:
+def _block_times(
+    store: Store, chain: Sequence[Chunk], after: int, through: int
+) -> Iterator[_BlockTimes]:
     for chunk, block in chunks.stream(store, chain, after, through):
         notes, requests = chunks.unpack(chunk, block)
         if any(entry > after for entry, _ in requests):
-            first, doubt = max(block.first, after + 1), notes.clock_doubt if notes else ""
-            yield _Dated(first, notes.since if notes else 0.0, block.time, doubt)
+            first = max(block.first, after + 1)
+            doubt = notes.clock_doubt if notes else ""
+            yield _BlockTimes(first, notes.since if notes else 0.0, block.time, doubt)
         after = block.last

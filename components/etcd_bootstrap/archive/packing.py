@@ -12,9 +12,9 @@ from etcd_bootstrap.etcd.files.requests import changes_data, holds_password
 from etcd_bootstrap.etcd.files.tailing import Cursor, Gap
 from etcd_bootstrap.etcd.files.wal import Entry
 
-_BLOCK = 1 << 19
-_FRAMING = 200
-"""About what Python takes for an entry beside its data."""
+_BLOCK_SIZE = 1 << 19
+_ENTRY_OVERHEAD = 200
+"""Roughly the bytes of memory that Python needs for an entry, beside the entry's data."""
 _PASSWORD = "etcd logged a password, which is not shipped"
 _REFUSED = "this member may have refused a transaction that a replay would apply"
 
@@ -24,14 +24,15 @@ class Tick:
     """What etcd said of itself at one moment."""
 
     after: int
-    """The entry that it had applied at the tick before."""
+    """The last entry that etcd had applied at the tick before."""
     index: int
+    """The last entry that etcd has applied."""
     term: int
     least: int
     most: int
-    """The entry `index` left a revision from `least` to this."""
+    """The revision after the entry `index` lies between `least` and this, inclusive."""
     since: float
-    """No entry past `after` had been acknowledged by then. 0 if that is not known."""
+    """No entry past `after` had been acknowledged by this time. 0 if that is not known."""
     time: float
     clock_doubt: str = ""
 
@@ -40,27 +41,31 @@ class Packer:
     def __init__(
         self, folder: Path, starts: Sequence[int], may_have_refused: Callable[[Entry, int], bool]
     ) -> None:
-        """It goes on from the first of the indexes that the log still has.
+        """Begin after the first index in `starts` from which etcd's log can still be read.
 
-        `may_have_refused` is given an entry, and a revision that was reached before it.
+        `may_have_refused` says whether this member may have refused an entry that a replay would
+        apply. It is given the entry, and a revision that was reached before it.
         """
         self._folder, self._starts, self._may_have_refused = folder, starts, may_have_refused
         self._cursor = Cursor(folder, starts[0])
-        self._sealed = starts[0]
-        self._revision, self._since = 0, 0.0
-        """The lower bounds that the ticks so far give for all later entries."""
+        self._packed_through = starts[0]
+        """The last entry of the last block or gap."""
+        self._revision = 0
+        """A revision that was reached before every entry that is still to be packed."""
+        self._since = 0.0
+        """A time by which no entry that is still to be packed had been acknowledged."""
         self._exact = True
-        """The last block says exactly what revision it leaves."""
+        """Whether the last block gives its revision exactly, and not as a range."""
         self.gap = 0, ""
-        """The index at which the latest one ends, and its cause."""
+        """The index at which the latest gap ends, and the cause of that gap."""
 
     @property
     def index(self) -> int:
-        """All up to here is in a block, changes no data, or is in a gap."""
+        """Every entry up to this one is in a block, changes no data, or is in a gap."""
         return self._cursor.index
 
     def blocks(self, ticks: Sequence[Tick]) -> Iterator[Block]:
-        """As far as the log goes now. A block ends at each tick, and has its time."""
+        """Yield blocks for all that the log has now. A block ends at each tick, with its time."""
         for tick in ticks:
             before = -1
             while before < self.index < tick.index:
@@ -73,13 +78,16 @@ class Packer:
                 self._since = max(self._since, tick.since)
 
     def skip(self, index: int, cause: str) -> None:
+        """Leave a gap up to the entry `index`, and continue after it."""
         if index != self.index:
             self._cursor = Cursor(self._folder, index)
-        self._sealed, self.gap = index, (index, cause)
+        self._packed_through = index
+        self.gap = index, cause
 
     def _block(self, tick: Tick, newest: int) -> Block | None:
         requests: list[Request] = []
-        first, last, term, size = self._sealed + 1, 0, 0, 0
+        first = self._packed_through + 1
+        last = term = size = 0
         try:
             for entry in self._cursor.through(tick.index, tick.term):
                 if changes_data(entry):
@@ -87,17 +95,18 @@ class Packer:
                         self.skip(entry.number, _PASSWORD if holds_password(entry) else _REFUSED)
                         break
                     requests.append((entry.number, entry.data))
-                    size += len(entry.data) + _FRAMING
+                    size += len(entry.data) + _ENTRY_OVERHEAD
                 last, term = entry.number, entry.term
-                if size >= _BLOCK:
+                if size >= _BLOCK_SIZE:
                     break
         except Gap as gap:
             self.skip(next((n for n in self._starts if n > self.index), newest), str(gap))
         least = max(self._revision, tick.least - (tick.index - last))
-        # With nothing to replay, a block is still worth making to settle the last one's revision.
+        # A block with no requests is made only to give the exact revision that the last one lacks.
         if not (requests or (last and not self._exact and least == tick.most)):
             return None
-        self._sealed, self._exact = max(self._sealed, last), least == tick.most
+        self._packed_through = max(self._packed_through, last)
+        self._exact = least == tick.most
         since = tick.since if requests and requests[0][0] > tick.after else self._since
         notes = Notes(tick.most, since, tick.clock_doubt)
         return Block(first, last, term, least, tick.time, chunks.pack(requests, notes))

@@ -1,4 +1,4 @@
-"""What to restore, and from which objects: the questions that a catalog takes, and its answers."""
+"""What to restore, and from which objects: a catalog takes a `Goal` and answers with a `Plan`."""
 
 from __future__ import annotations
 
@@ -34,14 +34,14 @@ class Origin:
     """Its file in the store. Empty for a generation that began with no data."""
     size: int = 0
     takes_log: bool = False
-    """The log can be replayed onto it."""
+    """Whether the log can be replayed onto it."""
     bump: int | None = None
-    """Set if it is a restored generation's first data: the file, with its revision raised by so
-    much. The file's own index is then of another log."""
+    """Set only for the data with which a restore began a generation. That data is the file with its
+    revision raised by this much. The index in the file then belongs to another generation's log."""
 
     @classmethod
     def of(cls, backup: Backup) -> Origin:
-        # A backup's time is rounded down.
+        # The time in a backup's name is rounded down, so add a second.
         point = Point(backup.generation, backup.index, backup.revision, backup.time + 1)
         takes_log = bool(backup.index) and backup.label not in REBUILT
         return cls(point, backup.version, backup.key, backup.size, takes_log)
@@ -55,12 +55,12 @@ class Plan:
     lineage: str
     origin: Origin
     end: Point
-    """As far as the chunks go without a gap or known bad data."""
+    """The furthest point that the chunks reach without a gap or known bad data."""
     chunks: tuple[Chunk, ...] = ()
     checkpoints: tuple[Checkpoint, ...] = ()
-    """Those with which the replay is compared, in order."""
+    """The checkpoints with which the replay is compared, in order."""
     lacking: str = ""
-    """Why it ends before the log does, as a clause. Empty if it does not."""
+    """Why the plan ends before the log does, as a clause. Empty if it does not."""
     goal: Goal = NEWEST
     stop: float = math.inf
     """The entry at which the result is taken, once the goal's time has been found in the log."""

@@ -1,7 +1,7 @@
 """Carrying out a plan. It ends in one of three ways: done, bad data, or a local fault.
 
-etcd cannot take an entry back, so where a check fails the replay is made again, up to the last good
-point.
+etcd cannot undo an entry. So when a check fails, the replay starts again from the origin and stops
+at the last good point.
 """
 
 from __future__ import annotations
@@ -27,17 +27,18 @@ from etcd_bootstrap.stores.base import Store
 from etcd_bootstrap.stores.directory import DirectoryStore
 
 Tools = Callable[[str], Path]
-"""From the version that wrote some data, to the folder of an etcd of the same minor version."""
+"""Given the version that wrote some data, returns the folder of an etcd of that minor version."""
 
 
 @dataclass(frozen=True)
 class Done:
     point: Point
     backup: Backup
-    """A name for the result."""
+    """The name under which the result can be stored."""
     entries: int = 0
+    """The number of entries that were replayed."""
     matched: Checkpoint | None = None
-    """The last checkpoint whose hash the replay had. It can lie past the point it proves."""
+    """The last checkpoint whose hash the replay matched. It can lie past `point`."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class BadData:
 
 @dataclass(frozen=True)
 class LocalFault:
-    """No room, no etcd, a store that does not answer: it says nothing about the data."""
+    """A failure that says nothing about the data: no room, no etcd, or no answer from the store."""
 
     reason: str
 
@@ -58,7 +59,7 @@ Outcome = Union[Done, BadData, LocalFault]
 
 
 def run(plan: Plan, store: Store, tools: Tools, target: Path) -> Outcome:
-    """Make `target`, a database that may lack the hash at its end.
+    """Carry out the plan into the file `target`, a database that may lack the hash at its end.
 
     The only exception that it raises is `feed.PastTheGoal`.
     """
@@ -69,7 +70,7 @@ def run(plan: Plan, store: Store, tools: Tools, target: Path) -> Outcome:
     except (AgentError, OSError) as error:
         outcome = LocalFault(str(error))
     finally:
-        _fetched(target).unlink(missing_ok=True)
+        _download_path(target).unlink(missing_ok=True)
     if not (isinstance(outcome, Done) or (isinstance(outcome, BadData) and outcome.good)):
         discard(target)
     return outcome
@@ -78,14 +79,17 @@ def run(plan: Plan, store: Store, tools: Tools, target: Path) -> Outcome:
 def discard(target: Path) -> None:
     """Delete what `run` made, or left behind in a crash."""
     replay.discard(target)
-    _fetched(target).unlink(missing_ok=True)
+    _download_path(target).unlink(missing_ok=True)
 
 
 def version_for(written_by: str, preferred: Iterable[str]) -> str:
-    """A log is replayed by the minor version that wrote it."""
+    """Return the version of etcd that is to replay a log, one of `preferred` if possible.
+
+    A log is replayed by the minor version that wrote it.
+    """
     minor = versions.minor(written_by)
     fitting = (version for version in preferred if versions.minor(version) == minor)
-    # A backup from the midst of a downgrade names no patch.
+    # A backup taken during a downgrade has the version X.Y.0, whichever patch release wrote it.
     fallback = str(versions.newest(minor)) if written_by.endswith(".0") else written_by
     return next(fitting, fallback)
 
@@ -93,23 +97,30 @@ def version_for(written_by: str, preferred: Iterable[str]) -> str:
 def _run(plan: Plan, store: Store, tools: Tools, target: Path) -> Outcome:
     origin = plan.origin
     backup = Backup.parse(origin.key) if origin.bump is None else None
-    # Only etcd can tell whether a snapshot is past a revision.
+    # With nothing to replay or check, a download is enough. A goal with a revision always needs
+    # etcd, since only etcd can tell whether the snapshot is already past that revision.
     if backup and not (plan.chunks or plan.checkpoints or plan.goal.revision):
         files.write(target, snapshot.verified(store.download(origin.key)))
         return Done(origin.point, replace(backup, size=target.stat().st_size))
-    folder, flaw, each_block_after = tools(origin.version), None, math.inf
+    folder = tools(origin.version)
+    flaw = None
+    each_block_after = math.inf
     while True:
         try:
             replayed = _replay(plan, store, folder, target, each_block_after)
             break
         except Mismatch as found:
             if found.in_a_block and each_block_after == math.inf:
+                # Replay again and check each block, to find where the mismatch begins.
                 each_block_after = found.flaw.good
             else:
+                # Replay again, only as far as the last good entry.
                 flaw, each_block_after = found.flaw, math.inf
-                earlier = tuple(one for one in plan.checkpoints if one.index <= found.flaw.good)
+                earlier = tuple(c for c in plan.checkpoints if c.index <= found.flaw.good)
                 plan = replace(plan, end=replace(plan.end, index=flaw.good), checkpoints=earlier)
-    name = _name(plan.goal, replayed.point, origin.version, plan.lineage, target.stat().st_size)
+    name = _result_name(
+        plan.goal, replayed.point, origin.version, plan.lineage, target.stat().st_size
+    )
     done = Done(replayed.point, name, replayed.entries, replayed.matched)
     flaw = flaw or replayed.damage
     return BadData(flaw, done) if flaw else done
@@ -119,25 +130,27 @@ def _replay(
     plan: Plan, store: Store, tools: Path, target: Path, each_block_after: float
 ) -> Replayed:
     origin = plan.origin
-    file, start = _fetch(origin, store, tools, _fetched(target)), origin.point.index
+    file = _fetch(origin, store, tools, _download_path(target))
+    start = origin.point.index
     if origin.takes_log and origin.bump is None:
         start = max(start, bolt.consistent_index(file))
     with replay.replaying(tools, file, target, bool(origin.key), origin.bump or 0) as etcd:
-        _fetched(target).unlink(missing_ok=True)
+        _download_path(target).unlink(missing_ok=True)
         return Pass(plan, etcd, start, each_block_after).run(feed.items(plan, store, start))
 
 
-def _name(goal: Goal, point: Point, version: str, lineage: str, size: int) -> Backup:
+def _result_name(goal: Goal, point: Point, version: str, lineage: str, size: int) -> Backup:
     label = REPLAYED if goal == NEWEST else POINT
     numbers = point.generation, point.revision, int(point.time)
     return Backup(*numbers, version, label, size, lineage, point.index)
 
 
-def _fetched(target: Path) -> Path:
+def _download_path(target: Path) -> Path:
     return target.with_name(f".{target.name}.base{files.PARTIAL}")
 
 
 def _fetch(origin: Origin, store: Store, tools: Path, copy: Path) -> Path:
+    """Return a file with the origin's data: `copy`, or the store's own if it is a local folder."""
     if not origin.key:
         replay.empty_database(tools, copy)
     elif isinstance(store, DirectoryStore):

@@ -1,4 +1,4 @@
-"""Making the data of a goal in one call, around any bad data that turns up on the way."""
+"""Restoring a goal into a file in one call. If bad data turns up, it plans again without that."""
 
 from __future__ import annotations
 
@@ -29,11 +29,14 @@ class Unreachable(AgentError):
 class Made:
     done: Done
     lacking: str
-    """For the newest data: why it ends before the log does. Any other goal is met exactly."""
+    """Why the newest data ends before the log does, or "". Any other goal is met exactly."""
 
 
 def make(catalog: Catalog, goal: Goal, store: Store, tools: Tools, target: Path) -> Made:
-    """Raises `Unreachable`, or another `AgentError` for a fault of this computer or the store."""
+    """Write the goal's data to `target`.
+
+    Raises `Unreachable`, or another `AgentError` for a fault of this computer or the store.
+    """
     while True:
         try:
             plan = _plan(catalog, goal, store)
@@ -55,7 +58,7 @@ def make(catalog: Catalog, goal: Goal, store: Store, tools: Tools, target: Path)
         catalog = catalog.knowing([outcome.flaw])
         best = catalog.plan(goal)
         if goal == NEWEST and outcome.good and isinstance(best, Plan):
-            # It would only make the same again.
+            # If the new plan would only rebuild what `target` already holds, keep that.
             same = best.origin == plan.origin and best.end.index <= outcome.good.point.index
             if same:
                 return _accepted(outcome.good, best, catalog, target)
@@ -67,20 +70,22 @@ def _plan(catalog: Catalog, goal: Goal, store: Store) -> Plan:
     if isinstance(plan, Plan) and goal.time < math.inf:
         plan = moments.pin(plan, catalog, store)
     if isinstance(plan, NoPlan):
-        unsaid = [flaw for flaw in catalog.flaws if flaw.reason not in plan.reason]
-        raise Unreachable(replace(plan, reason=plan.reason + _listed(unsaid)))
+        unmentioned = [flaw for flaw in catalog.flaws if flaw.reason not in plan.reason]
+        raise Unreachable(replace(plan, reason=plan.reason + _reasons(unmentioned)))
     return plan
 
 
 def _accepted(done: Done, plan: Plan, catalog: Catalog, target: Path) -> Made:
+    """Return the result, or raise `Unreachable` if it falls short of the goal's revision."""
     if done.point.revision < plan.goal.revision:
         rebuilding.discard(target)
-        why = f": {plan.lacking}" if plan.lacking else _listed(list(catalog.flaws))
+        why = f": {plan.lacking}" if plan.lacking else _reasons(list(catalog.flaws))
         raise Unreachable(
             NoPlan(f"the log goes only as far as revision {done.point.revision}{why}")
         )
     return Made(done, (plan.lacking or catalog.passed_over(plan)) if plan.goal == NEWEST else "")
 
 
-def _listed(flaws: list[Flaw]) -> str:
+def _reasons(flaws: list[Flaw]) -> str:
+    """Return the first three reasons in brackets, to end a message with, or ""."""
     return f" ({'; '.join(flaw.reason for flaw in flaws[:3])})" if flaws else ""

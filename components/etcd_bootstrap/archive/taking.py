@@ -24,7 +24,7 @@ def take(
     lineage: str,
 ) -> Backup:
     """Stream a snapshot to the store, and read it back."""
-    # Read first, so that all up to this index is older than the backup's time.
+    # Read the index first, so that every entry up to it is older than the backup's time.
     index = client.status(_TIMEOUT).applied
     started = int(now())
     # A member that is cut off would put old data under a new date.
@@ -33,7 +33,7 @@ def take(
     status = client.status(_TIMEOUT)
     if {(status.member_id, "CORRUPT"), (0, "CORRUPT")} & set(status.alarms):
         raise EtcdError("etcd's CORRUPT alarm puts this member's data in doubt")
-    # During a downgrade the data is the older version's, and so the backup says.
+    # During a downgrade the data is in the older version's format, so the backup names that one.
     version = status.storage_version if status.downgrade_to else status.version
     backup = Backup(generation, status.revision, started, version, label, 0, lineage, index)
     if Backup.parse(backup.key) != backup:
@@ -42,7 +42,11 @@ def take(
 
 
 def put(store: Store, key: str, snapshot: Iterable[bytes]) -> int:
-    """Store it and read it back. Gives its size."""
+    """Store a snapshot, read it back, and return its size.
+
+    Raises `Damaged` if its hash is wrong as it arrives, which aborts the upload, or as it is read
+    back, which deletes it.
+    """
     store.upload(key, verified(snapshot))
     try:
         return sum(map(len, verified(store.download(key))))
