@@ -35,7 +35,7 @@ def main(argv: list[str]) -> int:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise AgentError(f"another agent already runs in {home}") from None
-            # Every step survives a crash, so there is nothing to tidy.
+            # Every step survives a crash, so Ctrl-C may kill the agent with no cleanup.
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             Agent(platform).run()
     except (AgentError, OSError) as error:

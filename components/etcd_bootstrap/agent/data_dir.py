@@ -1,7 +1,7 @@
 """The member's disk.
 
 etcd/                     etcd's data directory
-etcd/member/ledger.json   the ledger: inside, so that whatever wipes the data takes the nonce
+etcd/member/ledger.json   the disk state: inside, so that wiping the data wipes the data ID too
 replayed.db               a survivor's database with its log applied, during a restore
 rebuilt.db, drill.db      a backup with the shipped log applied, during a restore or a drill
 staged/                   the next generation's data directory, until the record goes live
@@ -28,10 +28,10 @@ from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.view import DiskSpace
 
 DATABASE = "member/snap/db"
-_ASIDE = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{4}")
+_SET_ASIDE_NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{4}")
 _STATE_FILE = "member/ledger.json"
 LOG_ROOM = 192 << 20
-"""What a new data directory takes for its log: etcd reserves 64 MB at a time."""
+"""The bytes that a new data directory needs for its log: etcd reserves 64 MB at a time."""
 
 
 class DataDir:
@@ -42,15 +42,19 @@ class DataDir:
         self.log = self.path / "member/wal"
         self.incoming = disk / "incoming.db"
         self.replayed = disk / "replayed.db"
-        self.rebuilt, self.drill = disk / "rebuilt.db", disk / "drill.db"
+        self.rebuilt = disk / "rebuilt.db"
+        self.drill = disk / "drill.db"
         self._staged = disk / "staged"
         self._activating = disk / "activating"
         self._aside = disk / "set-aside"
         self._pruned = disk / ".pruned"
-        self._copy = disk / "record.json"
+        self._record_copy = disk / "record.json"
 
     def disk_state(self, etcd_running: bool) -> DiskState | None:
-        """A new one if there is none, but never while an etcd still runs on what was here."""
+        """Return the disk state, and create one with a new data ID if there is none.
+
+        If it is missing while etcd runs, the disk was wiped under etcd. Then this returns None.
+        """
         if self._activating.exists():
             self._finish_activating()
         disk_state = _read(DiskState, self.state_file)
@@ -62,12 +66,16 @@ class DataDir:
         return disk_state
 
     def member_id(self) -> int:
-        """Of the data directory that is in place now, or 0."""
+        """Return the member ID of the data directory that is in place now, or 0."""
         disk_state = _read(DiskState, self.state_file)
         return disk_state.identity.member_id if disk_state and disk_state.identity else 0
 
     def note(self, disk_state: DiskState) -> None:
-        """Fails, and does not bring the nonce back, if the disk was wiped since it was read."""
+        """Save the disk state.
+
+        If the disk was wiped since the state was read, this fails, so the old data ID does not
+        return.
+        """
         files.write(self.state_file, documents.dump(disk_state))
 
     def offered(self, disk_state: DiskState) -> Path:
@@ -78,15 +86,14 @@ class DataDir:
         return any(self.log.glob("*.wal"))
 
     def prepared(self, data_id: str) -> str:
+        """Return the token of the start plan that is staged under this data ID, or ""."""
         staged = _read(DiskState, self._staged / _STATE_FILE)
-        return (
-            staged.identity.token
-            if staged and staged.identity and staged.data_id == data_id
-            else ""
-        )
+        if staged and staged.identity and staged.data_id == data_id:
+            return staged.identity.token
+        return ""
 
     def stage(self, disk_state: DiskState, fill: Callable[[Path], None]) -> None:
-        """What was staged before never ran, so it is no loss."""
+        """Make the staged data directory. An earlier one never ran, so it is safe to delete."""
         (self._staged / _STATE_FILE).unlink(missing_ok=True)
         shutil.rmtree(self._staged, ignore_errors=True)
         fill(self._staged)
@@ -117,12 +124,12 @@ class DataDir:
         files.rename(self.path, self._aside / name)
 
     def aside(self) -> list[Path]:
-        """Oldest first. What a person has renamed or put there is left out."""
-        found = (path for path in self._aside.glob("*") if _ASIDE.fullmatch(path.name))
+        """List the set-aside directories, oldest first, except any that a person has named."""
+        found = (path for path in self._aside.glob("*") if _SET_ASIDE_NAME.fullmatch(path.name))
         return sorted(path for path in found if not path.is_symlink())
 
     def prune(self, folder: Path) -> None:
-        """A crash leaves no half of it among the others."""
+        """Delete a set-aside directory. It is moved first, so a crash leaves no part listed."""
         files.rename(folder, self._pruned)
         shutil.rmtree(self._pruned)
 
@@ -130,7 +137,7 @@ class DataDir:
         shutil.rmtree(self._pruned, ignore_errors=True)
 
     def measure(self) -> DiskSpace | None:
-        """None if the disk cannot be read."""
+        """Return the disk's free and used space, or None if the disk cannot be read."""
         try:
             set_aside = self.aside() or self._pruned.exists()
             return DiskSpace(
@@ -149,14 +156,14 @@ class DataDir:
         return sum(map(files.size, (self.path, *copies, *unfinished)))
 
     def record(self) -> Record | None:
-        return _read(Record, self._copy)
+        return _read(Record, self._record_copy)
 
     def keep(self, record: Record) -> None:
-        files.write(self._copy, documents.dump(record))
+        files.write(self._record_copy, documents.dump(record))
 
 
 def _read(kind: type[documents.T], path: Path) -> documents.T | None:
-    """A file that is damaged counts as lost. One from a later release does not."""
+    """Return the document, or None if it is missing or damaged. A newer format raises."""
     try:
         return documents.load_or_none(kind, path.read_bytes())
     except FileNotFoundError:

@@ -19,11 +19,11 @@ from etcd_bootstrap.formats.store_keys import ORDERS, SETTINGS
 from etcd_bootstrap.host import files
 from etcd_bootstrap.platforms.base import Platform
 
-_SECOND_LOOK = 30.0
-"""A secret service may at first answer with the keys from before a change."""
-_REREAD = 3600.0
-_PUBLISH = "`pulumi up` publishes them again"
-_ORDER = "any order, such as `pulumi-etcd resume`, writes it again"
+_RECHECK_NEW_KEYS = 30.0
+"""Seconds until changed keys are read again: a secret service may at first give the old ones."""
+_REREAD_KEYS = 3600.0
+_SETTINGS_REMEDY = "`pulumi up` publishes them again"
+_ORDERS_REMEDY = "any order, such as `pulumi-etcd resume`, writes it again"
 T = TypeVar("T")
 
 
@@ -44,6 +44,8 @@ class Instructions:
 
 @dataclass(frozen=True)
 class Contexts:
+    """The TLS contexts that are made from the keys."""
+
     admin: ssl.SSLContext
     peer_client: ssl.SSLContext
     peer_server: ssl.SSLContext
@@ -54,11 +56,18 @@ class Contexts:
 def fetch(
     platform: Platform, last: Instructions | None = None, keys_too: bool = True
 ) -> Instructions:
+    """Read the settings and keys from the platform.
+
+    Unless `keys_too` is set, whatever has not changed since `last` is reused.
+    """
     data = platform.settings()
     fingerprint = documents.fingerprint(data)
-    # The first read of each run parses them afresh: the cache has only the fields its writer knew.
+    # `keys_too` is set on an agent's first read, which must parse the settings afresh: the cache on
+    # disk has only the fields that the agent which wrote it knew.
     known = last is not None and last.fingerprint == fingerprint and not keys_too
-    settings = last.settings if last and known else _load(Settings, data, SETTINGS, _PUBLISH)
+    settings = (
+        last.settings if last and known else _load(Settings, data, SETTINGS, _SETTINGS_REMEDY)
+    )
     if settings.cluster != platform.boot.cluster:
         raise FormatError(
             f"the settings are for cluster {settings.cluster}, not {platform.boot.cluster}: "
@@ -66,7 +75,9 @@ def fetch(
         )
     # Settings that do not come through a store have no serial.
     if last and 0 < settings.serial < last.settings.serial:
-        raise FormatError(f"{SETTINGS} has gone back to older settings than mine: {_PUBLISH}")
+        raise FormatError(
+            f"{SETTINGS} has gone back to older settings than mine: {_SETTINGS_REMEDY}"
+        )
     same_keys = last is not None and last.settings.keys == settings.keys and not keys_too
     keys = last.keys if last and same_keys else platform.keys(settings)
     return Instructions(settings, fingerprint, keys, platform.me(settings))
@@ -91,7 +102,7 @@ class InstructionSource:
         self.orders = Orders()
         self.error = ""
         self.orders_error = ""
-        """Why the store's orders are not the ones that stand."""
+        """Why the store's orders are not the ones in force. Empty if they are."""
         self._platform = platform
         self._group = group
         self._cache = home / "brief.json"
@@ -100,10 +111,10 @@ class InstructionSource:
             self._read_orders_file()
 
     def refresh(self) -> bool:
-        """Whether anything has changed."""
+        """Read the orders, settings and keys again, and return whether anything has changed."""
         before = self.latest, self.orders, self.error, self.orders_error
-        # First, so that an agent does not act before it knows that it is paused. While the store
-        # is down, the last orders stand.
+        # Read the orders first, so that an agent does not act before it knows that it is paused.
+        # While the store is down, the last orders stay in force.
         with contextlib.suppress(AgentError, OSError):
             self._read_orders()
         last = self.latest or self._cached()
@@ -134,15 +145,16 @@ class InstructionSource:
             return
         stored = self._platform.store.read(ORDERS)
         try:
-            orders = _load(Orders, stored.data, ORDERS, _ORDER) if stored else Orders()
+            orders = _load(Orders, stored.data, ORDERS, _ORDERS_REMEDY) if stored else Orders()
         except FormatError as error:
             self.orders_error = str(error)
             return
         mine, self.orders_error = self.orders, ""
         if orders.serial < mine.serial:
-            # A pause stands. Neither the old orders nor those that the store has lost are obeyed.
+            # The store's orders are older than this agent's, so they are ignored. Of the agent's
+            # own, a pause stays in force, and a restore or a replacement is dropped.
             orders = replace(mine, restore=None, replace=None)
-            self.orders_error = f"{ORDERS} is missing or older than my orders: {_ORDER}"
+            self.orders_error = f"{ORDERS} is missing or older than my orders: {_ORDERS_REMEDY}"
         if orders != self.orders:
             self.orders = orders
             with contextlib.suppress(OSError):  # A full disk must not stop a pause.
@@ -155,9 +167,9 @@ class InstructionSource:
     def _adopt(self, instructions: Instructions, reread_keys: bool) -> None:
         old = self.latest
         if old and old.settings.keys != instructions.settings.keys:
-            self._keys_due = time.monotonic() + _SECOND_LOOK
+            self._keys_due = time.monotonic() + _RECHECK_NEW_KEYS
         elif reread_keys:
-            self._keys_due = time.monotonic() + _REREAD
+            self._keys_due = time.monotonic() + _REREAD_KEYS
         if old is None or old.keys != instructions.keys or not self.tls.peer_cert.exists():
             self.tls.write(instructions.keys, self._group)
             self.contexts = Contexts(

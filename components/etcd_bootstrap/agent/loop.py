@@ -35,11 +35,15 @@ from etcd_bootstrap.rules.model.view import Errors, View
 from etcd_bootstrap.rules.reporting.describing import describe
 from etcd_bootstrap.stores.directory import DirectoryStore
 
-_QUICK, _IDLE = 0.04, 5.0
-"""Seconds between views. While waiting, the pause is a tenth of the time since the last news."""
-_ASIDE = 0.2
-"""Each view costs every member a read, so the others look seldom while the steward is busy."""
-_REPREPARE = 300.0
+_QUICK = 0.04
+"""Seconds. While the agent waits, it pauses for a tenth of the time since the last change, but at
+least this long."""
+_IDLE = 5.0
+"""The most seconds between views, which is the pause while all is well."""
+_WHILE_COORDINATOR_BUSY = 0.2
+"""Seconds that the other agents pause while the coordinator adds a member, since each view costs
+every member a read."""
+_PREPARE_EVERY = 300.0
 
 
 class Agent:
@@ -62,7 +66,7 @@ class Agent:
         self._runner = Runner(work, self._loop.nudge)
         self._reporter = reporter.Reporter(platform, etcd, clock)
         self._history = HistoryWriter(platform.store)
-        self._journal = platform.store and LogUploader(platform.store, process, self._reporter)
+        self._log_uploader = platform.store and LogUploader(platform.store, process, self._reporter)
         self._actor = Actor(
             platform, self._source, self._data_dir, etcd, self._observer, work.get(TakeSnapshot)
         )
@@ -74,21 +78,28 @@ class Agent:
 
     def run(self) -> None:
         self._etcd.process.watch(self._loop.nudge)
-        tellers = self._publisher, self._history.worker
-        if self._journal:
-            self._journal.worker.start()
-        for worker in (Worker(self._watch), self._preparer, *tellers):
+        if self._log_uploader:
+            self._log_uploader.worker.start()
+        for worker in (
+            Worker(self._refresh_instructions),
+            self._preparer,
+            self._publisher,
+            self._history.worker,
+        ):
             worker.start()
         self._loop.run()
 
     def _cycle(self) -> float:
+        """Observe, plan and act once. Return the seconds until the next cycle."""
         instructions, contexts = self._source.latest, self._source.contexts
         if instructions is None or contexts is None:
-            return self._cannot(f"I have no settings or keys: {self._source.error}", instructions)
+            return self._report_blocked(
+                f"I have no settings or keys: {self._source.error}", instructions
+            )
         try:
             self._listen(instructions)
         except AgentError as error:
-            return self._cannot(str(error), instructions)
+            return self._report_blocked(str(error), instructions)
         observer, source = self._observer, self._source
         errors = Errors(disk=self._disk_error, settings=source.error, orders=source.orders_error)
         view = observer.observe(instructions, contexts, source.orders, self._runner.jobs(), errors)
@@ -98,7 +109,7 @@ class Agent:
         if step.action and self._act(step.action, view):
             self._history.done(view, step)
         if step.state == planner.SERVING and _coordinator_is_busy(view):
-            time.sleep(_ASIDE)
+            time.sleep(_WHILE_COORDINATOR_BUSY)
         if step.action or observer.told != peers.news(view.me):
             self._news_at = time.monotonic()
             return 0.0
@@ -108,6 +119,7 @@ class Agent:
         return min(pause, _IDLE, longest_pause(view), observer.memory.next_try(now))
 
     def _act(self, action: Action, view: View) -> bool:
+        """Carry out the action, and return whether it succeeded."""
         memory = self._observer.memory
         try:
             self._actor.act(action, view)
@@ -119,7 +131,7 @@ class Agent:
             memory.failed(type(action), str(error), time.monotonic())
         return False
 
-    def _heard(self, caller: str) -> None:
+    def _on_peer_news(self, caller: str) -> None:
         self._observer.heard(caller)
         self._news_at = time.monotonic()
         self._loop.nudge()
@@ -131,7 +143,7 @@ class Agent:
             self._listening.add(ports.health)
         if ports.agent not in self._listening:
             report, offered = self._observer.current_report, self._data_dir.offered
-            answers = peers.Answers(report, offered, self._heard)
+            answers = peers.Answers(report, offered, self._on_peer_news)
             listener.listen(hosts, ports.agent, self._sampler.route(answers), self._admit)
             self._listening.add(ports.agent)
 
@@ -142,26 +154,26 @@ class Agent:
     def _report(self, view: View, step: Step, contexts: Contexts) -> None:
         status = replace(describe(view, step), certificates_expire=contexts.expiry)
         self._reporter.backup_policy = view.settings.backups if self._platform.store else None
-        self._say(status)
+        self._set_status(status)
         self._history.look(view, status)
 
-    def _say(self, status: Status) -> None:
-        if self._reporter.update(status) and self._journal:
-            self._journal.worker.nudge()
+    def _set_status(self, status: Status) -> None:
+        if self._reporter.update(status) and self._log_uploader:
+            self._log_uploader.worker.nudge()
         self._publisher.nudge()
 
-    def _cannot(self, reason: str, instructions: Instructions | None) -> float:
+    def _report_blocked(self, reason: str, instructions: Instructions | None) -> float:
+        """Report why no view can be made, and return the seconds until the next try."""
         if instructions or self._source.error:
-            name = (
-                instructions.me.name
-                if instructions
-                else self._platform.boot.member or socket.gethostname()
-            )
+            if instructions:
+                name = instructions.me.name
+            else:
+                name = self._platform.boot.member or socket.gethostname()
             step = wait(reason)
-            self._say(Status(name, self._clock.now(), step.state, step.sentence))
+            self._set_status(Status(name, self._clock.now(), step.state, step.sentence))
         return 1.0
 
-    def _watch(self) -> float:
+    def _refresh_instructions(self) -> float:
         before, view = self._source.latest, self._observer.view
         wiped = view and view.me.disk_state and not self._data_dir.state_file.exists()
         if self._source.refresh() or wiped:
@@ -171,16 +183,17 @@ class Agent:
         return self._platform.poll if self._source.latest else min(self._platform.poll, 2.0)
 
     def _prepare(self) -> float:
+        """Have the platform prepare this machine. Return the seconds until the next run."""
         instructions = self._source.latest
         if instructions is None:
-            return _REPREPARE
+            return _PREPARE_EVERY
         try:
             self._platform.prepare(instructions.settings)
             self._disk_error, self._disk_failures = "", 0
         except (AgentError, OSError) as error:
             self._disk_error, self._disk_failures = str(error), self._disk_failures + 1
         self._loop.nudge()
-        return min(0.5 * self._disk_failures, 15.0) or _REPREPARE
+        return min(0.5 * self._disk_failures, 15.0) or _PREPARE_EVERY
 
     def _publish(self) -> float:
         self._reporter.publish()
@@ -189,7 +202,7 @@ class Agent:
 
 
 def _coordinator_is_busy(view: View) -> bool:
-    """Another agent is adding a member."""
+    """Whether another agent is adding a member."""
     members = view.record.members if view.record else ()
     growing = len(members) < view.settings.size or any(member.joining for member in members)
     return growing and not quorum.is_coordinator(view)

@@ -29,7 +29,7 @@ from etcd_bootstrap.stores.base import Store, Stored
 from etcd_bootstrap.stores.gcs import GcsStore
 from etcd_bootstrap.stores.s3 import S3Store
 
-_OPERATOR = {
+_CREDENTIAL_VARIABLES = {
     "aws": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
     "gcp": ("GOOGLE_OAUTH_ACCESS_TOKEN",),
 }
@@ -41,14 +41,15 @@ def main(argv: list[str]) -> int:
         boot = documents.load(Boot, arguments.boot.read_bytes())
         store, path = _as_operator(boot) or connect(boot).store, Path(boot.home) / ORDERS
         stored = store.read(ORDERS) if store else None
-        # The store's may have gone back, or be garbage. The agent's copy is then what stands.
+        # The store's orders may be outdated or malformed. The agent's copy is then the newer one.
         copies = stored.data if stored else b"", path.read_bytes() if path.exists() else b""
-        orders = max(map(_readable, copies), key=lambda copy: copy.serial)
-        # Copies that agents pass to each other are ranked by serial, and this one may be behind.
+        orders = max(map(_orders_or_blank, copies), key=lambda copy: copy.serial)
+        # With no store, agents pass the orders to each other and keep the highest serial. This
+        # machine's copy may be behind, so the serial is then at least the time of day.
         orders = replace(orders, serial=max(orders.serial + 1, 0 if store else int(time.time())))
         data = documents.dump(_amended(orders, arguments, boot))
         if store:
-            _give(store, data, stored, boot)
+            _write_orders(store, data, stored, boot)
             history.add_order(
                 store, orders.serial, f"`{' '.join(argv[argv.index(arguments.order) :])}`"
             )
@@ -61,7 +62,7 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _readable(data: bytes) -> Orders:
+def _orders_or_blank(data: bytes) -> Orders:
     try:
         return documents.load(Orders, data)
     except NewerFormat:
@@ -71,8 +72,8 @@ def _readable(data: bytes) -> Orders:
 
 
 def _as_operator(boot: Boot) -> Store | None:
-    """The store under the credentials in the environment, if it has any."""
-    given = [os.environ.get(name, "") for name in _OPERATOR.get(boot.platform, ())]
+    """Return the store, opened with an operator's credentials, if the environment has them."""
+    given = [os.environ.get(name, "") for name in _CREDENTIAL_VARIABLES.get(boot.platform, ())]
     if not (boot.store and given and given[0]):
         return None
     if boot.platform == "gcp":
@@ -80,17 +81,17 @@ def _as_operator(boot: Boot) -> Store | None:
     return S3Store(boot.store, lambda: sigv4.Credentials(*given))
 
 
-def _give(store: Store, data: bytes, stored: Stored | None, boot: Boot) -> None:
+def _write_orders(store: Store, data: bytes, stored: Stored | None, boot: Boot) -> None:
     try:
         store.swap(ORDERS, data, stored.version if stored else None)
     except (aws.Rejected, gcp.Rejected) as error:
         denied = error.denied if isinstance(error, aws.Rejected) else error.status == 403
-        if not denied or boot.platform not in _OPERATOR or _as_operator(boot):
+        if not denied or boot.platform not in _CREDENTIAL_VARIABLES or _as_operator(boot):
             raise
         raise AgentError(
             "a member's credentials may not give orders. Give this one with `pulumi-etcd --store "
             f"'{boot.store}'` as an operator, or run this again with an operator's "
-            f"{', '.join(_OPERATOR[boot.platform])} in the environment"
+            f"{', '.join(_CREDENTIAL_VARIABLES[boot.platform])} in the environment"
         ) from None
 
 

@@ -22,7 +22,7 @@ class Health:
     serving: bool
     members: tuple[Member, ...]
     latency: float
-    """Seconds that it took to give its status, which needs no other member."""
+    """Seconds that etcd took to give its status, which needs no other member."""
 
 
 class OwnEtcd:
@@ -30,8 +30,9 @@ class OwnEtcd:
         self.process = process
         self._source = source
         self._client: tuple[Contexts, client.Client] | None = None
-        self._hint = "", 0.0
-        self._work = ProgressMeter()
+        self._hint = ""
+        self._hint_expires = 0.0
+        self._progress = ProgressMeter()
 
     @property
     def client(self) -> client.Client:
@@ -43,14 +44,17 @@ class OwnEtcd:
         return self._client[1]
 
     def look(self) -> Health:
-        """It hangs until etcd has first had a quorum, since the client port is silent till then."""
+        """Ask etcd for its status and, if it serves, for its members.
+
+        This hangs until etcd has had its first quorum, since the client port is silent until then.
+        """
         asked_at = time.monotonic()
         status = self.client.status()
         latency = time.monotonic() - asked_at
         serving = not status.learner and bool(status.leader) and self.serves()
         if not serving:
             return Health(status, False, (), latency)
-        # After the linearizable read, these have every change that was committed before it.
+        # Ask again: after the linearizable read, the answers have all that was committed before it.
         return Health(self.client.status(), True, _members(self.client.members()), latency)
 
     def serves(self) -> bool:
@@ -58,15 +62,17 @@ class OwnEtcd:
 
     def progress(self) -> int:
         etcd = self.process.pid() if self.process.running() else 0
-        return self._work.steps(etcd, time.monotonic())
+        return self._progress.steps(etcd, time.monotonic())
 
     def hint(self) -> str:
-        """A cause of trouble from etcd's log, which is dear to read."""
-        if time.monotonic() >= self._hint[1]:
-            self._hint = self.process.hint(), time.monotonic() + 10.0
-        return self._hint[0]
+        """Return a cause of trouble from etcd's log, or "". It is cached, as reading is costly."""
+        if time.monotonic() >= self._hint_expires:
+            self._hint = self.process.hint()
+            self._hint_expires = time.monotonic() + 10.0
+        return self._hint
 
     def last_known_members(self) -> tuple[Member, ...]:
+        """Ask the peer port for the members, since that port answers without a quorum."""
         contexts, _ = self._access()
         assert self._source.latest
         me = self._source.latest.me
@@ -82,7 +88,11 @@ class OwnEtcd:
 
 
 def _members(listed: list[client.Member]) -> tuple[Member, ...]:
-    """A new member has its name from its flags at once, but its client URLs only through raft."""
+    """Convert etcd's member list, leaving the name empty for a member that has yet to start.
+
+    A new member has its name from its flags at once. Only its client URLs, which come through raft,
+    show that it has started.
+    """
     members = (
         Member(m.id, m.name if m.client_urls else "", "".join(m.peer_urls[:1]), m.learner)
         for m in listed

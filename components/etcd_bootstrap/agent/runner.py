@@ -13,7 +13,7 @@ from etcd_bootstrap.rules.model.jobs import Duty, Job
 from etcd_bootstrap.rules.model.view import View
 
 Work = Callable[[Any, View], object]
-"""Carries out one duty, given the view from which it was decided, and gives its result."""
+"""Carries out one duty, given the view from which it was decided, and returns its result."""
 _UNTIL_NUDGED = 3600.0
 
 
@@ -26,7 +26,7 @@ class Runner:
         return {kind: slot.job() for kind, slot in self._slots.items()}
 
     def match(self, duties: Iterable[Duty[Any]], view: View) -> None:
-        """Start what is due, and end the repeated jobs whose duty no longer stands."""
+        """Start the jobs that are due, and stop the repeated jobs that no longer are."""
         due = {type(duty): duty for duty in duties}
         for kind, slot in self._slots.items():
             if kind in due:
@@ -36,6 +36,8 @@ class Runner:
 
 
 class _Slot:
+    """The thread for one kind of duty, and the state of its job."""
+
     def __init__(self, period: float, work: Work, wake: Callable[[], None]) -> None:
         self._period, self._work, self._wake = period, work, wake
         self._wanted: tuple[Duty[Any], View] | None = None
@@ -44,14 +46,15 @@ class _Slot:
         self._worker: Worker | None = None
 
     def job(self) -> Job[Any]:
-        # In this order, a run that has ended is never missed.
+        # Read `_wanted` before `_last`, so that a run which ends in between is not missed.
         running, last = self._wanted is not None, self._last
         if last is None or (self._period and not running):
             return Job(running)
         return replace(last[0], running=running, age=time.monotonic() - last[1])
 
     def start(self, duty: Duty[Any], view: View) -> None:
-        idle, self._wanted = self._wanted is None, (duty, view)
+        idle = self._wanted is None
+        self._wanted = duty, view
         if self._worker is None:
             self._worker = Worker(self._run)
             self._worker.start()
@@ -66,11 +69,12 @@ class _Slot:
         if wanted is None:
             self._last = None if self._period else self._last
             return _UNTIL_NUDGED
+        duty, view = wanted
         before: Job[Any] = self._last[0] if self._last else Job()
         try:
-            job = before.after(wanted[0], self._work(*wanted))
+            job = before.after(duty, self._work(duty, view))
         except (AgentError, OSError) as error:
-            job = before.after(wanted[0], None, str(error) or type(error).__name__)
+            job = before.after(duty, None, str(error) or type(error).__name__)
         self._last = job, time.monotonic()
         if not self._period:
             self._wanted = None

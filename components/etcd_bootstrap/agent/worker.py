@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 
 class Worker:
-    """The job returns the seconds until its next run."""
+    """Runs a job again and again. The job returns the seconds until its next run."""
 
     def __init__(self, job: Callable[[], float]) -> None:
         self._job = job
@@ -27,6 +27,6 @@ class Worker:
                 self._nudged.clear()
                 self._nudged.wait(self._job())
         except Exception:
-            # An agent with a dead thread would look well and not be. etcd outlives a restart.
+            # With a dead thread the agent would only look healthy, so exit. etcd keeps running.
             traceback.print_exc()
             os._exit(70)

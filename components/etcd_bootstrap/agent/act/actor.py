@@ -43,10 +43,10 @@ class Actor:
         self._etcd = etcd
         self._observer = observer
         self._binaries = Path(platform.boot.binaries)
-        self._doers: dict[type[a.Action], Callable[[Any, View], object]] = {
-            a.WriteRecord: lambda do, _: observer.records.write(do.record),
-            a.AdoptCopies: self._learn,
-            a.SaveDiskState: lambda do, _: data_dir.note(do.disk_state),
+        self._handlers: dict[type[a.Action], Callable[[Any, View], object]] = {
+            a.WriteRecord: lambda action, _: observer.records.write(action.record),
+            a.AdoptCopies: self._adopt_copies,
+            a.SaveDiskState: lambda action, _: data_dir.note(action.disk_state),
             a.Start: self._start,
             a.Stop: lambda *_: etcd.process.stop(),
             a.Restart: lambda *_: etcd.process.stop(),
@@ -56,38 +56,39 @@ class Actor:
             a.Salvage: self._salvage,
             a.Replay: self._replay,
             a.CheckOwnData: self._check_own_data,
-            a.StopDiverged: self._step_aside,
-            a.StoreDivergedData: self._keep_copy,
+            a.StopDiverged: self._stop_diverged,
+            a.StoreDivergedData: self._store_diverged_data,
             a.Prepare: self._prepare,
             a.Activate: lambda *_: data_dir.activate(),
-            a.AddLearner: lambda do, _: etcd.client.add(do.peer_url, learner=True),
-            a.Promote: lambda do, _: etcd.client.promote(do.member_id),
-            a.Remove: lambda do, _: etcd.client.remove(do.member_id),
-            a.Readdress: lambda do, _: etcd.client.update(do.member_id, do.peer_url),
-            a.MoveLeader: lambda do, _: etcd.client.move_leader(do.member_id),
-            a.Downgrade: lambda do, _: etcd.client.downgrade(do.series),
-            a.Install: lambda do, view: self._tools(do.version, view),
-            a.StartTrial: self._try,
-            a.BackUp: lambda do, view: (
-                take_snapshot and take_snapshot(TakeSnapshot(do.label), view)
+            a.AddLearner: lambda action, _: etcd.client.add(action.peer_url, learner=True),
+            a.Promote: lambda action, _: etcd.client.promote(action.member_id),
+            a.Remove: lambda action, _: etcd.client.remove(action.member_id),
+            a.Readdress: lambda action, _: etcd.client.update(action.member_id, action.peer_url),
+            a.MoveLeader: lambda action, _: etcd.client.move_leader(action.member_id),
+            a.Downgrade: lambda action, _: etcd.client.downgrade(action.series),
+            a.Install: lambda action, view: self._tools(action.version, view),
+            a.StartTrial: self._start_trial,
+            a.BackUp: lambda action, view: (
+                take_snapshot and take_snapshot(TakeSnapshot(action.label), view)
             ),
-            a.StoreOwnData: self._copy_out,
-            a.UpgradeAgent: lambda do, view: upgrade.change_to(do.sha256, platform, view),
-            a.Replace: lambda do, view: platform.replace(view.settings, do.machine),
-            a.Release: lambda do, view: platform.release(view.settings, do.machine),
-            a.Compact: lambda do, _: etcd.client.compact(do.revision),
+            a.StoreOwnData: self._store_own_data,
+            a.UpgradeAgent: lambda action, view: upgrade.change_to(action.sha256, platform, view),
+            a.Replace: lambda action, view: platform.replace(view.settings, action.machine),
+            a.Release: lambda action, view: platform.release(view.settings, action.machine),
+            a.Compact: lambda action, _: etcd.client.compact(action.revision),
             a.Defragment: self._defragment,
-            a.Disarm: lambda do, _: etcd.client.disarm(do.member_id, do.alarm),
+            a.Disarm: lambda action, _: etcd.client.disarm(action.member_id, action.alarm),
         }
 
     def act(self, action: a.Action, view: View) -> None:
-        self._doers[type(action)](action, view)
+        self._handlers[type(action)](action, view)
 
     def _tools(self, version: str, view: View) -> Path:
+        """Return the folder with that version of etcd, and install it first if need be."""
         downloads, fetch = view.settings.downloads, self._platform.download
         return install.install(version, self._binaries, downloads, fetch, self._platform.releases)
 
-    def _learn(self, action: a.AdoptCopies, view: View) -> None:
+    def _adopt_copies(self, action: a.AdoptCopies, view: View) -> None:
         self._observer.records.learn(action.record)
         if action.orders != view.orders:
             self._source.keep_orders(action.orders)
@@ -97,7 +98,7 @@ class Actor:
         assert self._source.contexts
         if process.owner:
             files.give_to(self._data_dir.path, process.owner)
-            self._point_to(tools)
+            self._link_current(tools)
         arguments = flags.arguments(
             config=action.config,
             me=view.me.machine,
@@ -112,8 +113,8 @@ class Actor:
         )
         process.start(tools / "etcd", arguments)
 
-    def _point_to(self, tools: Path) -> None:
-        """The machine's `etcdctl` follows this link."""
+    def _link_current(self, tools: Path) -> None:
+        """Point the link `current` at this version. The machine's `etcdctl` follows that link."""
         link = self._binaries / ".current"
         with contextlib.suppress(OSError):
             link.unlink(missing_ok=True)
@@ -121,11 +122,13 @@ class Actor:
             link.replace(self._binaries / "current")
 
     def _fence(self, action: a.Fence, view: View) -> None:
-        disk_state, revision, log = view.me.disk_state, None, None
+        disk_state = view.me.disk_state
+        revision, log = None, None
         assert disk_state
         self._etcd.process.stop()
         if disk_state.identity and disk_state.fenced >= disk_state.identity.generation:
-            self._data_dir.note(replace(disk_state, fenced=action.generation))  # Its offer stands.
+            # It is fenced already, so the data that it offers has not changed.
+            self._data_dir.note(replace(disk_state, fenced=action.generation))
             return
         if disk_state.config and self._data_dir.database.exists():
             with contextlib.suppress(Damaged):
@@ -138,7 +141,7 @@ class Actor:
             and disk_state.identity.token == view.record.token
         ):
             log, has_tail = salvage.inspect(self._data_dir, revision)
-            if has_tail:
+            if has_tail:  # `Salvage` applies those writes, and then completes the fence.
                 self._data_dir.note(replace(disk_state, log=log))
                 return
         self._data_dir.note(
@@ -170,6 +173,7 @@ class Actor:
                 self._observer.flaws.add(outcome.flaw)
             done = outcome.good if isinstance(outcome, rebuilding.BadData) else outcome
             if done:
+                # Each attempt needs another name, since the last one is known as damaged.
                 name = replace(done.backup, time=done.backup.time - action.attempt)
                 taking.put(store, name.key, snapshot.of_database(file))
         finally:
@@ -178,19 +182,19 @@ class Actor:
     def _check_own_data(self, action: a.CheckOwnData, view: View) -> None:
         disk_state, data_dir = view.me.disk_state, self._data_dir
         assert disk_state and disk_state.config
-        tools, index = (
-            self._tools(disk_state.config.version, view),
-            disk_state.log.index if disk_state.log else 0,
-        )
-        offered = data_dir.offered(disk_state), data_dir.log, index
+        tools = self._tools(disk_state.config.version, view)
+        index = disk_state.log.index if disk_state.log else 0
+        database = data_dir.offered(disk_state)
         try:
-            checking.survivor(tools, *offered, action.checkpoints, data_dir.rebuilt)
+            checking.survivor(
+                tools, database, data_dir.log, index, action.checkpoints, data_dir.rebuilt
+            )
         except checking.Differs as error:
             reason = f"the data of {view.me.name} is not the cluster's: {error}"
             self._observer.flaws.add(Flaw(action.source_id, reason))
         self._observer.checked = action.source_id
 
-    def _step_aside(self, action: a.StopDiverged, view: View) -> None:
+    def _stop_diverged(self, action: a.StopDiverged, view: View) -> None:
         assert view.me.disk_state
         self._etcd.process.stop()
         divergence = action.divergence
@@ -198,7 +202,7 @@ class Actor:
             divergence = replace(divergence, reached=contents.revision(self._data_dir.database))
         self._data_dir.note(replace(view.me.disk_state, diverged=divergence))
 
-    def _keep_copy(self, action: a.StoreDivergedData, view: View) -> None:
+    def _store_diverged_data(self, action: a.StoreDivergedData, view: View) -> None:
         disk_state = view.me.disk_state
         assert self._platform.store and disk_state and disk_state.diverged
         taking.put(self._platform.store, action.key, snapshot.of_database(self._data_dir.database))
@@ -227,15 +231,15 @@ class Actor:
         finally:
             self._data_dir.incoming.unlink(missing_ok=True)
 
-    def _copy_out(self, action: a.StoreOwnData, view: View) -> None:
+    def _store_own_data(self, action: a.StoreOwnData, view: View) -> None:
         assert self._platform.store and view.me.disk_state
         backup = replace(action.backup, time=action.backup.time or int(view.now))
         chunks = snapshot.of_database(self._data_dir.offered(view.me.disk_state))
         taking.put(self._platform.store, backup.key, chunks)
 
-    def _try(self, action: a.StartTrial, view: View) -> None:
+    def _start_trial(self, action: a.StartTrial, view: View) -> None:
         assert view.me.disk_state
-        # In this order, a running etcd always has the config that the ledger names.
+        # Stop first, so that a running etcd always has the config that the disk state names.
         self._etcd.process.stop()
         self._data_dir.note(replace(view.me.disk_state, trial=action.config))
 

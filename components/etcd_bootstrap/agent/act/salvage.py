@@ -1,4 +1,4 @@
-"""Getting at the writes that a stopped member has only in its log. Its files are only read."""
+"""Recovering the writes that a stopped member has only in its log. etcd's files are only read."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from etcd_bootstrap.formats.disk_state import Log
 
 
 def inspect(data_dir: DataDir, revision: int) -> tuple[Log, bool]:
-    """What the log shows, and whether it has writes that the database lacks."""
+    """Return what the log shows, and whether it has writes that the database lacks."""
     try:
         tail = _tail(data_dir)
         has_tail = any(map(changes_data, tail.entries(tail.last)))
@@ -24,9 +24,10 @@ def inspect(data_dir: DataDir, revision: int) -> tuple[Log, bool]:
 
 
 def replay(data_dir: DataDir, tools: Path, log: Log, doubt: str) -> tuple[int | None, Log]:
-    """The revision that the member offers, and how it came about.
+    """Apply the log to a copy of the database. Return the revision on offer, and what was applied.
 
-    With a doubt, only what is committed is applied. If that fails, it offers the database alone.
+    If there is a `doubt`, only entries known to be committed are applied. If the replay fails, the
+    member offers the database alone. The revision is None if that is damaged too.
     """
     try:
         replayer.discard(data_dir.replayed)
@@ -58,7 +59,10 @@ def _tail(data_dir: DataDir) -> wal.Tail:
 
 
 def _require_room(data_dir: DataDir, growth: int) -> None:
-    """For the copy, and for staging that afterwards: a replay must not be why a restore fails."""
+    """Raise unless the disk has room for the replayed copy, and for staging that copy afterwards.
+
+    A replay must not use up the room that the restore needs.
+    """
     needed = 2 * (data_dir.database.stat().st_size + 2 * growth) + LOG_ROOM
     free = data_dir.free()
     if free < needed:

@@ -20,6 +20,7 @@ from etcd_bootstrap.stores.directory import DirectoryStore
 def fetch(
     source: Source, view: View, data_dir: DataDir, store: Store | None, contexts: Contexts
 ) -> Path:
+    """Return a local file with the source's data, which may first have to be downloaded."""
     if view.me.disk_state and source.data_id == view.me.data_id:
         return data_dir.offered(view.me.disk_state)
     if source.key and isinstance(store, DirectoryStore):
@@ -37,9 +38,9 @@ def fetch(
 
 def restore(start_plan: StartPlan, file: Path, view: View, tools: Path, target: Path) -> None:
     source = start_plan.source
-    # A seed can be any file at all. The others were checked when they were made.
-    seed = source is not None and not source.generation
-    if seed:
+    # A seed can be any file at all, so check every page. Other sources were checked when made.
+    is_seed = source is not None and not source.generation
+    if is_seed:
         snapshot.revision(tools, file)
     if refusal := snapshot.too_new(file, start_plan.config.version):
         raise Damaged(refusal)
@@ -49,10 +50,12 @@ def restore(start_plan: StartPlan, file: Path, view: View, tools: Path, target: 
         target,
         name=view.me.name,
         peer_url=next(
-            s.machine.peer_url for s in start_plan.members if s.data_id == view.me.data_id
+            member.machine.peer_url
+            for member in start_plan.members
+            if member.data_id == view.me.data_id
         ),
         initial_cluster=initial_cluster(start_plan.members),
         token=start_plan.token,
         bump=start_plans.bump(start_plan),
-        has_hash=snapshot.has_hash(file) if seed else bool(source and source.key),
+        has_hash=snapshot.has_hash(file) if is_seed else bool(source and source.key),
     )

@@ -1,9 +1,9 @@
-"""The agent changing to a new bundle of itself. etcd runs on throughout.
+"""The agent changing to a new bundle of itself. etcd keeps running throughout.
 
-The old agent starts again as a mere watcher, with the new one as its child. Only when that has run
-its loop several times does it replace `agent.pyz`. So a crash, a hang or a reboot in between leaves
-the old agent in place. The old bundle is kept, and a new agent that keeps crashing soon after its
-trial puts it back as it starts.
+The old agent restarts as a watcher, with the new agent as its child. The new one replaces
+`agent.pyz` only after it has run its loop several times. So a crash, a hang or a reboot during this
+trial leaves the old agent in place. The old bundle is kept afterwards: a new agent that keeps
+crashing soon after its trial goes back to it on starting.
 """
 
 from __future__ import annotations
@@ -31,16 +31,24 @@ from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.upkeep import new_agent
 
-_CURRENT, _NEXT, _FAILURE = "agent.pyz", "agent.next.pyz", "agent.failure.json"
-_PREVIOUS, _PROBATION = "agent.previous.pyz", "agent.probation.json"
+_CURRENT = "agent.pyz"
+_NEXT = "agent.next.pyz"
+_PREVIOUS = "agent.previous.pyz"
+_FAILURE = "agent.failure.json"
+_PROBATION = "agent.probation.json"
 _WATCH = "PULUMI_ETCD_WATCH"
-"""This variable tells the old agent to watch. It has the attempt, and the new one's address."""
-_LOOPS, _SPAN = 3, 3.0
-"""The new agent must make so many views, over so many seconds."""
+"""This environment variable tells the old agent to watch. It holds the attempt and the new agent's
+status URL."""
+_LOOPS = 3
+"""To pass its trial, the new agent must make this many views."""
+_SPAN = 3.0
+"""Those views must be spread over at least this many seconds."""
 
 
 @dataclass(frozen=True)
 class Running:
+    """The bundle that this process runs from."""
+
     sha256: str = ""
     """Empty for an agent that was installed another way."""
     on_trial: bool = False
@@ -49,7 +57,7 @@ class Running:
 
 @dataclass(frozen=True)
 class Probation:
-    """Kept from the end of a new agent's trial until it is known not to keep crashing."""
+    """A new agent's starts since its trial, kept until it is known not to keep crashing."""
 
     attempt: str
     starts: tuple[float, ...] = ()
@@ -66,7 +74,10 @@ def running(boot: Boot) -> Running:
 
 
 def change_to(sha256: str, platform: Platform, view: View) -> NoReturn:
-    """The new agent must first show that it can read its settings and keys."""
+    """Download the new agent, and restart this process as its watcher.
+
+    The new agent must first show that it can read its settings and keys.
+    """
     candidate, me = Path(platform.boot.home, _NEXT), view.me.machine
     try:
         files.write(candidate, platform.bundle(sha256), 0o755)
@@ -84,7 +95,10 @@ def change_to(sha256: str, platform: Platform, view: View) -> NoReturn:
 
 
 def watch_trial(boot: Boot) -> None:
-    """As the agent starts: watch a new one, if asked to. It returns if this one is to run."""
+    """Called as the agent starts: run a new agent's trial, if this process is to watch one.
+
+    It returns only if this process is to go on as the agent.
+    """
     home, watch = Path(boot.home), os.environ.pop(_WATCH, "")
     if Path(sys.argv[0]).name == _NEXT:
         threading.Thread(target=_end_with_the_watcher, daemon=True).start()
@@ -96,7 +110,7 @@ def watch_trial(boot: Boot) -> None:
     attempt, status_url = watch.split()
     with subprocess.Popen(_command(home / _NEXT), stdin=subprocess.PIPE) as child:
         try:
-            fault = _fault_of(child, status_url)
+            fault = _trial_fault(child, status_url)
         finally:
             child.kill()
     if fault:
@@ -105,10 +119,11 @@ def watch_trial(boot: Boot) -> None:
         return
     files.write(home / _PREVIOUS, (home / _CURRENT).read_bytes(), 0o755)
     files.write(home / _PROBATION, documents.dump(Probation(attempt)))
-    _become(home / _NEXT)
+    _switch_to(home / _NEXT)
 
 
 def _count_start(home: Path) -> None:
+    """Count this start during probation, and go back to the old agent if there are too many."""
     file = home / _PROBATION
     probation = documents.load(Probation, file.read_bytes())
     starts = (*probation.starts, time.time())
@@ -116,14 +131,14 @@ def _count_start(home: Path) -> None:
         failure = Failure(probation.attempt, "the new agent kept crashing after its trial")
         files.write(home / _FAILURE, documents.dump(failure))
         file.unlink()
-        _become(home / _PREVIOUS)
+        _switch_to(home / _PREVIOUS)
     if new_agent.on_probation(starts):
         files.write(file, documents.dump(Probation(probation.attempt, starts)))
     else:
         file.unlink()
 
 
-def _become(bundle: Path) -> NoReturn:
+def _switch_to(bundle: Path) -> NoReturn:
     current = bundle.with_name(_CURRENT)
     files.rename(bundle, current)
     os.execv(sys.executable, _command(current))
@@ -138,11 +153,11 @@ def _end_with_the_watcher() -> None:
     os._exit(1)
 
 
-def _fault_of(child: subprocess.Popen[bytes], status_url: str) -> str:
-    """Why the new agent failed its trial, or nothing."""
+def _trial_fault(child: subprocess.Popen[bytes], status_url: str) -> str:
+    """Watch the new agent. Return why it failed its trial, or "" if it passed."""
     began = time.monotonic()
     seen: dict[float, float] = {}
-    """When each of its views was first seen."""
+    """When each of the new agent's views was first seen, by the time in its status."""
     while time.monotonic() - began < new_agent.HUNG:
         time.sleep(0.2)
         if child.poll() is not None:

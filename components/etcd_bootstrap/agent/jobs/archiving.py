@@ -30,12 +30,14 @@ class Archiving:
         clock: Timekeeper,
         require_agreement: Callable[[View], None],
     ) -> None:
-        """`require_agreement` raises if the other members contradict this one's data."""
+        """`require_agreement` raises if the other members contradict this member's data."""
         self._platform, self._store, self._etcd, self._clock = platform, store, etcd, clock
         self._require_agreement = require_agreement
         self._one_snapshot = threading.Lock()
         self._auditor = Auditor(store)
-        self._copy: tuple[tuple[str, str], Copy] | None = None
+        self._copy: Copy | None = None
+        self._copy_of = "", ""
+        """The URL and the lineage for which `_copy` was made."""
 
     def inspect(self, duty: jobs.Inspect, view: View) -> jobs.Inspection:
         assert view.me.identity
@@ -48,7 +50,7 @@ class Archiving:
         return self._auditor.audit(duty.inspection.catalog, duty.inspection.versions)
 
     def merge(self, duty: jobs.Merge, view: View) -> tuple[Flaw, ...]:
-        """Gives the damage that merging has met in chunks that are still there."""
+        """Merge chunks and thin checkpoints. Return the flaws found so far in listed chunks."""
         catalog, now = duty.catalog, self._clock.now()
         listed = {chunk.key for chunk in catalog.chunks}
         flaws = tuple(flaw for flaw in view.job(jobs.Merge).result or () if flaw.key in listed)
@@ -81,11 +83,17 @@ class Archiving:
             self._store.delete(key)
 
     def copy(self, duty: jobs.CopyToSecondStore, view: View) -> float | None:
+        """Copy to the second store.
+
+        Returns the time as of which that store has everything, or None if more is left to copy.
+        """
         assert view.me.identity
         if duty.url.partition("?")[0] == self._platform.boot.store.partition("?")[0]:
             raise AgentError("it is the cluster's own store: give another")
-        which, began = (duty.url, tag(view.me.identity.lineage)), self._clock.now()
-        if self._copy is None or self._copy[0] != which:
-            self._copy = which, Copy(self._store, self._platform.open_store(duty.url), which[1])
-        whole = self._copy[1].catch_up(view.settings.backups, began if duty.may_prune else None)
-        return began if whole else None
+        lineage = tag(view.me.identity.lineage)
+        began = self._clock.now()
+        if self._copy is None or self._copy_of != (duty.url, lineage):
+            self._copy = Copy(self._store, self._platform.open_store(duty.url), lineage)
+            self._copy_of = duty.url, lineage
+        caught_up = self._copy.catch_up(view.settings.backups, began if duty.may_prune else None)
+        return began if caught_up else None

@@ -1,7 +1,8 @@
 """Making etcd's users and roles match the declared grants.
 
-A client is the user that its certificate names, and has one role of ours. Only the names of roles
-record what the agent made, so that knowledge is in every backup, and all else is left alone.
+A client is the user that its certificate names, and has one role that the agent made. The agent
+records what it made only in the names of roles. So every backup has that record, and all other
+users and roles are left alone.
 """
 
 from __future__ import annotations
@@ -16,12 +17,15 @@ _TURNED_ON = "pulumi-etcd/turned-auth-on"
 
 
 def reconcile(client: Client, grants: tuple[Grant, ...] | None) -> None:
-    """Safe to repeat after a failure at any step. Even its reads pass through etcd's log."""
+    """Make etcd's auth match `grants`. If that is None, undo what the agent has set up.
+
+    It is safe to repeat after a failure at any step. Even its reads pass through etcd's log.
+    """
     users = Users(client)
     roles = users.roles()
     declared = {grant.client: grant for grant in grants or () if grant.client != ADMIN}
     if grants is None and _TURNED_ON in roles:
-        # Before the roles go, or the clients would be locked out meanwhile.
+        # Turn auth off before the roles are deleted, or the clients would be locked out meanwhile.
         if users.enforced():
             users.enforce(False)
         users.delete_role(_TURNED_ON)

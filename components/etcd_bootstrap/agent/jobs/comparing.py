@@ -17,8 +17,8 @@ from etcd_bootstrap.rules.model.view import View
 
 
 class Comparer:
-    def __init__(self, sampler: Sampler, book: DisagreementLog) -> None:
-        self._sampler, self._book = sampler, book
+    def __init__(self, sampler: Sampler, disagreements: DisagreementLog) -> None:
+        self._sampler, self._disagreements = sampler, disagreements
         self._one_round = threading.Lock()
 
     def compare(self, _: CompareHashes, view: View) -> Comparison:
@@ -33,9 +33,15 @@ class Comparer:
             raise EtcdError("other members contradict my data")
 
     def _enter(self, disagreement: Disagreement | None) -> Disagreement | None:
-        """None while the earlier cases cannot be read, since this one might be the second."""
+        """Add the disagreement to the known ones, and return it with the time it was first seen.
+
+        Returns None if the earlier ones cannot be read, since the rules must know if there were
+        any.
+        """
         with contextlib.suppress(AgentError, OSError):
-            return disagreement and replace(disagreement, time=self._book.enter(disagreement).time)
+            return disagreement and replace(
+                disagreement, time=self._disagreements.enter(disagreement).time
+            )
         return None
 
     def _round(self, view: View) -> Agreement:
@@ -43,13 +49,13 @@ class Comparer:
         with self._one_round:
             samples = self._samples(view, reports, 0) if len(reports) > 1 else []
             if len(samples) > 1:
-                # The middle one, so that a member that is far off cannot name a revision for all.
+                # Take the median, so that one member that is far off cannot choose the revision.
                 revision = sorted(s.position.revision for s in samples)[len(samples) // 2]
                 samples = self._samples(view, reports, revision)
         return comparing.judge(view, samples)
 
     def _samples(self, view: View, reports: list[Report], revision: int) -> list[Sample]:
-        """One after another, since a member applies no write while it hashes."""
+        """Ask the members one after another, since a member applies no write while it hashes."""
         samples = []
         for report in reports:
             with contextlib.suppress(AgentError):

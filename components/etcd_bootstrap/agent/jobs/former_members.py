@@ -1,4 +1,4 @@
-"""The job that deletes what members that left long ago have left in the store."""
+"""The job that deletes former members' statuses and logs from the store, except the latest few."""
 
 from __future__ import annotations
 

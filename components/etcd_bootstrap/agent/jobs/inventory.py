@@ -27,7 +27,7 @@ class Inventory:
 
 
 def publish(client: Client, key: str, cluster: str, machines: Sequence[Machine]) -> None:
-    """Write only a change, so that watchers of the key wake for nothing else."""
+    """Write the inventory only if it has changed, so that the key's watchers see only changes."""
     hosts = tuple(
         Host(m.name, m.host, m.address, m.zone, m.client_url, m.peer_url)
         for m in sorted(machines, key=lambda machine: machine.name)

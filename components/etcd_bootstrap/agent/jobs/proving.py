@@ -1,4 +1,4 @@
-"""The jobs that hold the store to the truth: recording checkpoints, and restore drills."""
+"""The jobs that prove that the store can restore the cluster: checkpoints and restore drills."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.stores.base import Store
 
 _SPARE_MEMORY = 256 << 20
-_GROWTH = 8
-"""The room that a replay is given for each compressed byte of the log."""
+_ROOM_PER_LOG_BYTE = 8
+"""The bytes of disk that a replay is given for each compressed byte of the log."""
 
 
 class Proving:
@@ -45,35 +45,42 @@ class Proving:
         self._sampler, self._clock, self._binaries = sampler, clock, binaries
 
     def record_checkpoint(self, duty: RecordCheckpoint, view: View) -> int:
+        """Store a checkpoint and return 0. If the witness's hash differs, return that revision."""
         assert view.me.identity
         identity, began = view.me.identity, self._clock.now()
         revision = self._sampler.sample(0).position.revision
-        held = self._sampler.contents_from(revision)
-        if held.compacting:
+        database = self._sampler.contents_from(revision)
+        if database.compacting:
             raise EtcdError("etcd is compacting")
         shortest = contents.shortest_lease(identity.config.flags)
-        leases, users = held.lease_digest(shortest), held.users
-        # Before 3.5 the database's index is not saved with a lease or a compaction.
+        leases, users = database.lease_digest(shortest), database.users
+        # Before 3.5 the database's index is not saved with a lease or a compaction. So the digests
+        # are known to belong to that index only if etcd has committed nothing after it.
         minor = versions.minor(identity.config.version)
-        if minor < (3, 5) and self._etcd.client.status().committed != held.index:
+        if minor < (3, 5) and self._etcd.client.status().committed != database.index:
             leases = users = ""
-        theirs = duty.witness and self._sampler.ask(duty.witness, held.revision, with_contents=True)
-        own = self._sampler.sample(held.revision)
+        theirs = duty.witness and self._sampler.ask(
+            duty.witness, database.revision, with_contents=True
+        )
+        own = self._sampler.sample(database.revision)
         hashes = [sample.hash for sample in (own, theirs or own)]
-        if not all(found and found.is_of(held.revision, held.compacted) for found in hashes):
-            raise EtcdError("a compaction came between")
+        if not all(
+            found and found.is_of(database.revision, database.compacted) for found in hashes
+        ):
+            raise EtcdError("etcd compacted while the checkpoint was being made")
         if theirs and versions.minor(theirs.version) != minor:
             raise EtcdError("the members run different minor versions")
         if hashes[0] != hashes[1]:
-            return held.revision
+            return database.revision
         if theirs:
-            leases, users = leases * (leases == theirs.leases), users * (users == theirs.users)
+            leases = leases if leases == theirs.leases else ""
+            users = users if users == theirs.users else ""
         assert own.hash
         checkpoint = Checkpoint(
             identity.generation,
-            held.index,
-            held.revision,
-            held.compacted,
+            database.index,
+            database.revision,
+            database.compacted,
             own.hash.value,
             versions.series(minor),
             shortest,
@@ -88,11 +95,13 @@ class Proving:
     def drill(self, _: Drill, view: View) -> Proof:
         assert view.me.identity
         lineage = tag(view.me.identity.lineage)
-        proof = self._drilled(view, listing.read_proof(self._store, lineage))
+        proof = self._run_drill(view, listing.read_proof(self._store, lineage))
         self._store.write(PROOF, documents.dump(proof))
         return proof
 
-    def _drilled(self, view: View, proof: Proof) -> Proof:
+    def _run_drill(self, view: View, proof: Proof) -> Proof:
+        """Return `proof`, updated with the outcome of a drill or with why none could be made."""
+
         def not_made(reason: str) -> Proof:
             return proof if proof.failed else replace(proof, reason=reason)
 
@@ -104,9 +113,9 @@ class Proving:
 
         catalog = listing.read(self._store, view.record, lineage=proof.lineage)
         plan = catalog.knowing(filter(None, [proof.flaw])).plan()
-        lack = self._lack_of_room(view, plan) if isinstance(plan, Plan) else plan.reason
-        if lack or not isinstance(plan, Plan):
-            return not_made(lack)
+        obstacle = self._lack_of_room(view, plan) if isinstance(plan, Plan) else plan.reason
+        if obstacle or not isinstance(plan, Plan):
+            return not_made(obstacle)
         outcome = drilling.drill(plan, self._store, tools, self._data_dir.drill)
         if isinstance(outcome, LocalFault):
             return not_made(outcome.reason)
@@ -118,14 +127,15 @@ class Proving:
         return Proof(proof.lineage, proved=self._clock.now(), flaw=proof.flaw)
 
     def _lack_of_room(self, view: View, plan: Plan) -> str:
-        """The member keeps enough to double its database, and to grow in memory by half."""
+        """Return what this machine lacks for a drill, or "" if it has enough disk and memory.
+
+        The member must be left enough to double its database, and to grow in memory by half.
+        """
         log = sum(chunk.size for chunk in plan.chunks)
-        disk = 2 * plan.origin.size + _GROWTH * log + 2 * LOG_ROOM + view.me.db_size
-        own = _kibibytes(f"/proc/{self._etcd.process.pid()}/status", "RssAnon") or 0
-        memory, available = (
-            3 * own // 2 + _SPARE_MEMORY,
-            _kibibytes("/proc/meminfo", "MemAvailable"),
-        )
+        disk = 2 * plan.origin.size + _ROOM_PER_LOG_BYTE * log + 2 * LOG_ROOM + view.me.db_size
+        etcd_memory = _bytes_in_proc(f"/proc/{self._etcd.process.pid()}/status", "RssAnon") or 0
+        memory = 3 * etcd_memory // 2 + _SPARE_MEMORY
+        available = _bytes_in_proc("/proc/meminfo", "MemAvailable")
         free = self._data_dir.free()
         for what, needed, has in (("disk", disk, free), ("memory", memory, available)):
             if has is not None and has < needed:
@@ -134,8 +144,8 @@ class Proving:
         return ""
 
 
-def _kibibytes(file: str, name: str) -> int | None:
-    """In bytes. None where the system does not say."""
+def _bytes_in_proc(file: str, name: str) -> int | None:
+    """Return a size from a file in /proc, in bytes, or None if the system does not give it."""
     with contextlib.suppress(OSError):
         found = re.search(rf"^{name}:\s*(\d+) kB", Path(file).read_text(), re.MULTILINE)
         return int(found[1]) << 10 if found else None

@@ -14,6 +14,8 @@ from etcd_bootstrap.stores.base import Store
 
 
 def prune(store: Store, data_dir: DataDir, duty: PruneSetAside, view: View) -> str:
+    """Move set-aside directories to the store until there is room. Return a notice, or ""."""
+
     def lacks_room() -> bool:
         return data_dir.free() + data_dir.used() < duty.needed
 

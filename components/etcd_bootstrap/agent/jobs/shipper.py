@@ -1,7 +1,7 @@
 """Putting this member's log in the store, from where the store's copy ends.
 
-It only reads etcd's files, so nothing that befalls it holds etcd up. Two shippers at once write
-chunks that overlap, which does no harm.
+It only reads etcd's files, so a slow or failing shipper never holds etcd up. Two shippers at once
+write chunks that overlap, which does no harm.
 """
 
 from __future__ import annotations
@@ -20,15 +20,16 @@ from etcd_bootstrap.etcd.files.wal import Entry
 from etcd_bootstrap.formats.disk_state import MemberIdentity
 from etcd_bootstrap.stores.base import Store
 
-_CHUNK = 2 << 20
+_CHUNK_SIZE = 2 << 20
 _STUCK = 30.0
-"""Seconds after which an entry that etcd has applied is no longer awaited in its log."""
+"""Seconds to wait for an applied entry to appear in etcd's log, before leaving a gap there."""
 _HEAD_START = 1000
-"""A new log begins so many entries back, to meet a backup that is being taken."""
+"""With nothing to continue from, shipping begins this many entries back, so that the log joins up
+with a backup that is being taken."""
 
 
 class Shipper:
-    """One turn of duty, on one data directory."""
+    """Ships from one data directory, for one stretch of time in which this agent has the duty."""
 
     def __init__(
         self,
@@ -43,10 +44,12 @@ class Shipper:
         ends = [chunk.last for chunk in catalog.chunks if chunk.generation == identity.generation]
         origins = (origin.point for origin in catalog.origins if origin.takes_log)
         newest = [point.index for point in origins if point.generation == identity.generation][-1:]
-        starts = [*([max(ends)] if ends else []), *newest, max(applied - _HEAD_START, 0)]
+        # Continue from the store's log, or else from its newest snapshot, or else from about now.
+        starts = [max(ends)] if ends else []
+        starts += [*newest, max(applied - _HEAD_START, 0)]
         self._packer = Packer(data_dir.log, starts, self._may_have_refused)
-        self._held: list[Block] = []
-        """Made, and not yet in the store."""
+        self._pending: list[Block] = []
+        """Blocks that are made and not yet in the store."""
         self._moved_at = time.monotonic()
         self.stored = max(ends, default=0)
         """The last index of the last chunk."""
@@ -56,12 +59,12 @@ class Shipper:
         return self._packer.gap
 
     def ship(self, ticks: Sequence[Tick]) -> Tick | None:
-        """Gives the first tick that it could not reach."""
+        """Ship the log up to the last tick. Return the first tick that was not reached, if any."""
         before = self._packer.index
         self._flush()
         for block in self._packer.blocks(ticks):
-            self._held.append(block)
-            if sum(len(block.packed) for block in self._held) >= _CHUNK:
+            self._pending.append(block)
+            if sum(len(block.packed) for block in self._pending) >= _CHUNK_SIZE:
                 self._flush()
         self._flush()
         unreached = next((tick for tick in ticks if tick.index > self._packer.index), None)
@@ -80,9 +83,10 @@ class Shipper:
 
     def _flush(self) -> None:
         # What was read is this member's only if its data directory is still in place.
-        while self._held and self._data_dir.member_id() == self.identity.member_id:
-            held = self._held
-            gaps = (n for n in range(1, len(held)) if held[n].first != held[n - 1].last + 1)
-            row = held[: next(gaps, len(held))]
-            chunks.put(self._store, self._lineage, self.identity.generation, row)
-            self._held, self.stored = held[len(row) :], row[-1].last
+        while self._pending and self._data_dir.member_id() == self.identity.member_id:
+            blocks = self._pending
+            gaps = (n for n in range(1, len(blocks)) if blocks[n].first != blocks[n - 1].last + 1)
+            run = blocks[: next(gaps, len(blocks))]
+            chunks.put(self._store, self._lineage, self.identity.generation, run)
+            self._pending = blocks[len(run) :]
+            self.stored = run[-1].last

@@ -20,20 +20,22 @@ from etcd_bootstrap.stores.base import Store
 _UNTIL_NUDGED = 3600.0
 
 
-class _Turn:
+class _Session:
     """One stretch of time in which this agent ships."""
 
     def __init__(self, ticker: Ticker, since: float) -> None:
         self.ticker, self.since = ticker, since
         self.shipper: Shipper | None = None
-        self.current, self.error = 0.0, ""
+        self.current = 0.0
+        """The store has every write from before this time. 0 until it has first caught up."""
+        self.error = ""
 
 
 class Shipping:
     def __init__(self, store: Store, etcd: OwnEtcd, data_dir: DataDir, clock: Timekeeper) -> None:
         self._store, self._etcd, self._data_dir, self._clock = store, etcd, data_dir, clock
         self._ticker: Ticker | None = None
-        self._next: tuple[_Turn, Ship, View] | None = None
+        self._next: tuple[_Session, Ship, View] | None = None
         self._uploader = Worker(self._upload)
         self._uploader.start()
 
@@ -41,42 +43,51 @@ class Shipping:
         if self._ticker is None or self._ticker.member_id != duty.member_id:
             self._ticker = Ticker(duty.member_id, self._etcd, self._data_dir.log, self._clock)
             self._next = None
-        ticker, turn, silence = self._ticker, self._next[0] if self._next else None, ""
+        ticker = self._ticker
+        session = self._next[0] if self._next else None
+        tick_error = ""
         try:
-            ticker.tick(turn.shipper.stored if turn and turn.shipper else None)
+            ticker.tick(session.shipper.stored if session and session.shipper else None)
         except (AgentError, OSError) as error:
-            silence = str(error)
-        # While etcd does not answer, it is not known to have stopped leading.
-        if not (ticker.leads_in or duty.as_follower or (silence and turn)):
+            tick_error = str(error)
+        # An etcd that does not answer may still be the leader, so an open session goes on.
+        if not (ticker.leads_in or duty.as_follower or (tick_error and session)):
             self._next = None
             return None
-        turn = turn or _Turn(ticker, self._clock.now())
-        self._next = turn, duty, view
+        session = session or _Session(ticker, self._clock.now())
+        self._next = session, duty, view
         self._uploader.nudge()
-        stored, gap = (turn.shipper.stored, turn.shipper.gap) if turn.shipper else (0, (0, ""))
-        return Shipment(turn.current, turn.since, stored, gap, turn.error or silence)
+        shipper = session.shipper
+        stored = shipper.stored if shipper else 0
+        gap = shipper.gap if shipper else (0, "")
+        return Shipment(session.current, session.since, stored, gap, session.error or tick_error)
 
     def _upload(self) -> float:
         if self._next:
-            turn, duty, view = self._next
+            session, duty, view = self._next
             try:
-                self._catch_up(turn, duty, view)
-                turn.error = ""
+                self._catch_up(session, duty, view)
+                session.error = ""
             except (AgentError, OSError) as error:
-                turn.error = str(error)
-                time.sleep(min(max(self._clock.now() - (turn.current or turn.since), 0) / 10, 5.0))
+                session.error = str(error)
+                time.sleep(
+                    min(max(self._clock.now() - (session.current or session.since), 0) / 10, 5.0)
+                )
         return _UNTIL_NUDGED
 
-    def _catch_up(self, turn: _Turn, duty: Ship, view: View) -> None:
-        identity, current, ticks = view.me.identity, turn.ticker.current, turn.ticker.ticks
+    def _catch_up(self, session: _Session, duty: Ship, view: View) -> None:
+        identity = view.me.identity
+        current, ticks = session.ticker.current, session.ticker.ticks
         if duty.obstacle:
-            turn.shipper = None
+            session.shipper = None
             raise AgentError(duty.obstacle)
         if not (identity and ticks):
             return
-        if turn.shipper is None:
+        if session.shipper is None:
             catalog = listing.read(self._store, view.record, lineage=tag(identity.lineage))
-            turn.shipper = Shipper(self._store, self._data_dir, identity, catalog, ticks[-1].index)
-        turn.shipper.identity = identity  # Its version may have changed.
-        unreached = turn.shipper.ship(ticks)
-        turn.current = max(turn.current, unreached.since) if unreached else current
+            session.shipper = Shipper(
+                self._store, self._data_dir, identity, catalog, ticks[-1].index
+            )
+        session.shipper.identity = identity  # Its version may have changed.
+        unreached = session.shipper.ship(ticks)
+        session.current = max(session.current, unreached.since) if unreached else current

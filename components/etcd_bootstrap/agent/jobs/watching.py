@@ -13,8 +13,8 @@ from etcd_bootstrap.rules.model.jobs import CompareRevisions
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.upkeep import divergence
 
-_MOST = 5000
-"""Revisions that are compared at once. Any before those are left to the hashes."""
+_MOST_REVISIONS = 5000
+"""The most revisions that are compared at once. Earlier ones are left to `comparing`."""
 
 
 class RevisionWatch:
@@ -30,14 +30,14 @@ class RevisionWatch:
             self._found = None
         if self._found is None and self._log.is_busy():
             through = contents.revision(self._database)
-            after = max(self._agreed, through - _MOST, contents.compacted(self._database))
+            after = max(self._agreed, through - _MOST_REVISIONS, contents.compacted(self._database))
             mine = self._sampler.recent(after, through)
             if mine != self._compared:
                 self._compare(duty, mine, after, through)
         return self._found
 
     def _compare(self, duty: CompareRevisions, mine: Sample, after: int, through: int) -> None:
-        """One peer that agrees is enough, and the rest are not asked."""
+        """Compare with each peer in turn, and stop at the first that agrees."""
         against = []
         for member_id, machine in duty.peers:
             with contextlib.suppress(AgentError):
@@ -47,7 +47,9 @@ class RevisionWatch:
                 if divergence.differ(mine, theirs):
                     against.append(theirs)
                 elif theirs.written == mine.written:
-                    self._compared, self._agreed = mine, through if mine.written else self._agreed
+                    self._compared = mine
+                    if mine.written:
+                        self._agreed = through
                     return
         if divergence.stands_alone(against, duty.voters):
             self._found = Divergence(duty.member_id, self._agreed, mine.position.revision)

@@ -1,8 +1,9 @@
-"""Telling that a disk has gone back in time.
+"""Detecting a disk that has been rolled back to an earlier state.
 
-A count in the data directory rises whenever etcd has applied more. It is on the disk before anyone
-hears of it, so no crash or power cut leaves the disk behind what a peer or the store remembers.
-Beside its own count a disk keeps the others', so peers can tell after a power cut too.
+A counter in the data directory rises whenever etcd has applied more. It is written to the disk
+before anyone is told of it, so no crash or power cut leaves the disk behind what a peer or the
+store remembers. Each disk also keeps the other members' counters, so peers still remember them
+after a power cut.
 """
 
 from __future__ import annotations
@@ -33,35 +34,40 @@ class RollbackCounters:
         self._interval = interval
         self._lock = threading.Lock()
         self._known: dict[str, int] = {}
+        """The highest counter known for each member, by member ID."""
         self._probe: Probe[None] = Probe(2.0, wake)
         self._stored: dict[str, int] | None = None if store else {}
         self._stored_at = float("-inf")
         self._written: object = None
         self._synced = 0.0, float("-inf")
-        """How long the last mark took to reach the disk, and when that was."""
+        """How long the last write of the counters took to reach the disk, and when that was."""
 
     def recall(self) -> None:
-        """Read the store's marks, once. One that does not answer holds nothing up for long."""
+        """Read the store's counters, once. A silent store is waited for only briefly."""
         if self._stored is None:
             self._probe.ask(self._read_store)
             with contextlib.suppress(AgentError):
                 self._probe.answer()
 
     def complete(self, me: Report, peers: tuple[Report, ...]) -> Report:
+        """Return `me` with all known counters, and with whether its disk is rolled back."""
         for peer in peers:
             self._learn(peer.counters)
         if me.serving:
             members = {str(member.id) for member in me.members}
             with self._lock:
                 self._known = {key: count for key, count in self._known.items() if key in members}
-        # In this order, since the count may rise meanwhile.
+        # Read the known counter before the disk's, since both may rise in between.
         mine = self._known.get(str(me.member_id), 0)
         on_disk = self._read_disk() if me.identity and not me.running else None
-        put_back = on_disk is not None and on_disk.get(str(me.member_id), 0) < mine
-        return replace(me, counters=self._known, rolled_back=put_back)
+        rolled_back = on_disk is not None and on_disk.get(str(me.member_id), 0) < mine
+        return replace(me, counters=self._known, rolled_back=rolled_back)
 
     def advance(self, me: Report) -> None:
-        """For a member that runs. Once it serves, whatever it had forgotten no longer matters."""
+        """Raise the counter of this running member, if its etcd has applied more.
+
+        That happens only while it serves, and by then whatever a rollback lost no longer matters.
+        """
         key = str(me.member_id)
         if me.position is None or self._written == (key, me.position.applied, self._known.get(key)):
             return
@@ -76,7 +82,10 @@ class RollbackCounters:
             self._written = key, me.position.applied, count
 
     def sync_time(self) -> float:
-        """Seconds that one sync takes on this disk, or 0 if none is recent. A mark takes two."""
+        """Return the seconds that one sync takes on this disk, or 0 if none is recent.
+
+        A write of the counters takes two syncs.
+        """
         took, at = self._synced
         return took / 2 if time.monotonic() - at < 10.0 else 0.0
 
@@ -99,14 +108,13 @@ class RollbackCounters:
     def _read_store(self) -> None:
         assert self._store
         stored = self._store.read(COUNTERS)
-        counters = (
-            documents.load_or_none(Counters, stored.data if stored else None) or Counters()
-        ).counters
+        document = documents.load_or_none(Counters, stored.data if stored else None)
+        counters = document.counters if document else {}
         self._learn(counters)
         self._stored = counters
 
     def _read_disk(self) -> Mapping[str, int] | None:
-        """None if it cannot be read, which shows nothing."""
+        """Return the disk's counters. None means unreadable, which is no sign of a rollback."""
         try:
             counters = documents.load(Counters, self._file.read_bytes()).counters
         except FileNotFoundError:

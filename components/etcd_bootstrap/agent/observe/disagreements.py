@@ -1,4 +1,7 @@
-"""The latest disagreements. Agents pass them on, and keep them in the store or else at home."""
+"""The latest disagreements between members' data.
+
+Agents pass them to each other, and keep them in the store or, with none, in the agent's own folder.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,11 @@ class DisagreementLog:
         self.disagreements: tuple[Disagreement, ...] = ()
 
     def learn(self, disagreements: Iterable[Disagreement]) -> None:
-        """A case that is found again keeps its first time, so waiting never makes it a first."""
+        """Add these disagreements to those that are known.
+
+        One that is found again keeps its first time. The rules distrust a disagreement that came
+        soon after another, and waiting must not make it look like an isolated one.
+        """
         with self._lock:
             first: dict[object, Disagreement] = {}
             for disagreement in sorted(
@@ -31,13 +38,16 @@ class DisagreementLog:
             self.disagreements = tuple(first.values())[-_KEPT:]
 
     def enter(self, disagreement: Disagreement) -> Disagreement:
-        """Raises if the earlier cases cannot be read, since this one might be the second."""
+        """Add a disagreement, and return it as it was first seen.
+
+        Raises if the earlier ones cannot be read, since the rules must know if there were any.
+        """
         self._read()
         self.learn([disagreement])
         same = (
-            c
-            for c in self.disagreements
-            if (c.members, c.majority) == (disagreement.members, disagreement.majority)
+            known
+            for known in self.disagreements
+            if (known.members, known.majority) == (disagreement.members, disagreement.majority)
         )
         return next(same, disagreement)
 
@@ -49,8 +59,6 @@ class DisagreementLog:
 
     def _read(self) -> None:
         stored = self._store.read(DISAGREEMENTS)
-        self._stored = (
-            documents.load_or_none(Disagreements, stored.data if stored else None)
-            or Disagreements()
-        ).disagreements
+        document = documents.load_or_none(Disagreements, stored.data if stored else None)
+        self._stored = document.disagreements if document else ()
         self.learn(self._stored)

@@ -1,6 +1,7 @@
-"""Asking the platform: seldom while all is well, and often only while an answer is awaited.
+"""Asking the platform about the machines: seldom while all is well, often while a change is due.
 
-An account's clusters share its rate limits, and lose their machines together when a zone fails.
+The questions are rationed because an account's clusters share its rate limits, and all lose
+machines at once when a zone fails.
 """
 
 from __future__ import annotations
@@ -18,17 +19,34 @@ from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.view import View
 
 _FIRST_WAIT = 1.0
-_OUTSIDE, _WATCHFUL, _MISSING = (0.1, 1.0), (1 / 3, 4.0), (2.0, 4.0)
-_PATIENT, _IDLE = (4.0, 4.0), (20.0, 20.0)
-"""The least and the most time between questions, in polls. It doubles while they show no news."""
-_ELECTION, _ANSWERS_SOON = 10.0, 2.0
-_LAG = 120.0
-"""Seconds that a listing may take to show a machine which has called."""
+"""Seconds that the loop waits for the first listing under new settings."""
+
+# A pace is the least and the most time between questions, in units of `Platform.poll`. The time
+# doubles from the least to the most while the answers show nothing new.
+_URGENT_PACE = (0.1, 1.0)
+"""For an agent whose member does not serve, and which cannot leave the repair to the others."""
+_QUICK_PACE = (1 / 3, 4.0)
+"""While this member wants a turn, or the coordinator waits for a machine to be listed."""
+_LOOK_UP_PACE = (2.0, 4.0)
+"""For looking up, by ID, the storage of members that do not answer."""
+_SLOW_PACE = (4.0, 4.0)
+"""While something is wrong, but an early listing would not help."""
+_IDLE_PACE = (20.0, 20.0)
+"""While all is well, or this member serves and another agent is the coordinator."""
+
+_ELECTION = 10.0
+"""Seconds after this member last served in which an election is expected to bring it back."""
+_ANSWERS_SOON = 2.0
+"""Seconds within which a caller that is listed should answer. After that the listing is suspect."""
+_LISTING_LAG = 120.0
+"""Seconds that a listing may take to show a machine whose agent has called this one."""
 
 
-class _Timer:
+class _Schedule:
+    """Says when one kind of question is next due."""
+
     def __init__(self, poll: float) -> None:
-        self._poll, self._pace = poll, _OUTSIDE
+        self._poll, self._pace = poll, _URGENT_PACE
         self.asked_at = self.news_at = float("-inf")
 
     def due(self, now: float, pace: tuple[float, float], news: bool) -> bool:
@@ -39,17 +57,21 @@ class _Timer:
 
 
 class Discovery:
-    """An old listing is safe to use: no rule takes absence from it as evidence."""
+    """Asks the platform in the background, and keeps its last listing.
+
+    An old listing is safe to use: no rule takes a machine's absence from it as evidence.
+    """
 
     def __init__(self, platform: Platform, wake: Callable[[], None]) -> None:
         self._platform = platform
         self._wake = wake
         self._thread: threading.Thread | None = None
-        self._listings, self._look_ups = _Timer(platform.poll), _Timer(platform.poll)
+        self._listings, self._look_ups = _Schedule(platform.poll), _Schedule(platform.poll)
         self._callers: dict[str, float] = {}
-        """Agents that have called and are not yet listed and heard, and since when."""
+        """When each agent first called, by name, until it is listed and answers."""
         self._sought = set[str]()
-        self._fingerprint, self._missed = "", set[str]()
+        self._missed = set[str]()
+        self._fingerprint = ""
         self._listing: tuple[str, tuple[Machine, ...] | None] = ("", None)
         self._existences: list[tuple[dict[str, Existence], float]] = []
         self.error = ""
@@ -60,26 +82,31 @@ class Discovery:
     def machines(
         self, instructions: Instructions, missing: Collection[str], last: View | None
     ) -> tuple[Machine, ...] | None:
-        """`missing` are the holders to look up by ID."""
+        """Return the last listing under these settings, or None, and ask again if that is due.
+
+        `missing` has the storage IDs to look up.
+        """
         now = time.monotonic()
         newcomers = self._newcomers(last, now) if last else set()
         pace = _pace(last, bool(newcomers))
-        # The others leave these to the steward, and take them up if there is none.
-        acts = pace is _OUTSIDE or (last is not None and quorum.is_coordinator(last))
-        missed = set(missing) if acts else set()
+        # Missing members and newcomers are left to the coordinator, unless there may be none.
+        responsible = pace is _URGENT_PACE or (last is not None and quorum.is_coordinator(last))
+        missed = set(missing) if responsible else set()
         self._missed &= missed
         self._sought &= newcomers
-        news = missed != self._missed or (acts and newcomers != self._sought)
-        lists = self._listings.due(now, pace, news or instructions.fingerprint != self._fingerprint)
-        looks = self._look_ups.due(now, pace if pace is _OUTSIDE else _MISSING, news)
-        looks = looks and bool(missed)
-        if (lists or looks) and not (self._thread and self._thread.is_alive()):
-            if lists:
+        news = missed != self._missed or (responsible and newcomers != self._sought)
+        list_due = self._listings.due(
+            now, pace, news or instructions.fingerprint != self._fingerprint
+        )
+        look_up_due = self._look_ups.due(now, pace if pace is _URGENT_PACE else _LOOK_UP_PACE, news)
+        look_up_due = look_up_due and bool(missed)
+        if (list_due or look_up_due) and not (self._thread and self._thread.is_alive()):
+            if list_due:
                 self._listings.asked_at, self._fingerprint = now, instructions.fingerprint
-            if looks:
+            if look_up_due:
                 self._look_ups.asked_at = now
             self._missed, self._sought = missed, newcomers
-            question = [instructions, lists, missed if looks else ()]
+            question = [instructions, list_due, missed if look_up_due else ()]
             self._thread = threading.Thread(target=self._ask, args=question, daemon=True)
             self._thread.start()
             if self._listing[0] != instructions.fingerprint:
@@ -88,26 +115,26 @@ class Discovery:
         return machines if fingerprint == instructions.fingerprint else None
 
     def answers(self) -> list[tuple[dict[str, Existence], float]]:
-        """Each look-up, once, with the time of its answer."""
+        """Return the results of the look-ups since the last call, each with its time."""
         return [self._existences.pop(0) for _ in range(len(self._existences))]
 
     def _newcomers(self, view: View, now: float) -> set[str]:
-        """The callers that only a new listing can account for."""
+        """Return the names of the callers that the last listing does not account for."""
         listed, found = {machine.name: machine for machine in view.machines or ()}, set()
         for name, since in self._callers.copy().items():
-            if (name in listed and view.report_from(listed[name])) or now - since >= _LAG:
+            if (name in listed and view.report_from(listed[name])) or now - since >= _LISTING_LAG:
                 del self._callers[name]
             elif name not in listed or now - since >= _ANSWERS_SOON:
                 found.add(name)
             elif any(peer.name == name for peer in view.peers):
-                found.add(name)  # Its predecessor is listed.
+                found.add(name)  # The listing still has the machine that it replaced.
         return found
 
-    def _ask(self, instructions: Instructions, lists: bool, missing: Collection[str]) -> None:
+    def _ask(self, instructions: Instructions, list_due: bool, missing: Collection[str]) -> None:
         before, settings = self._listing, instructions.settings
-        machines = None if lists else before[1]
+        machines = None if list_due else before[1]
         try:
-            if lists:
+            if list_due:
                 machines, self.error = tuple(self._platform.machines(settings)), ""
             if missing:
                 found = self._platform.look_up(
@@ -124,25 +151,28 @@ class Discovery:
 
 
 def _pace(view: View | None, called: bool) -> tuple[float, float]:
-    """Of the listings. A new machine calls the members, so nobody need watch for it."""
+    """Return the pace of the listings.
+
+    A new machine calls the members, so nobody needs to poll for it.
+    """
     if view is None:
-        return _OUTSIDE
+        return _URGENT_PACE
     me, machines = view.me, view.machines or ()
     if not me.serving:
         listed = any(machine.name == me.name for machine in machines)
-        return _PATIENT if listed and _needs_no_help(view) else _OUTSIDE
+        return _SLOW_PACE if listed and _needs_no_help(view) else _URGENT_PACE
     if me.want is not Want.NOTHING:
-        return _WATCHFUL
+        return _QUICK_PACE
     settled = len(machines) >= view.settings.size and all(
         machine.phase is not Phase.TERMINATING for machine in machines
     )
     if not quorum.is_coordinator(view) or (settled and quorum.whole(view)):
-        return _IDLE
-    return _WATCHFUL if called or view.machines is None else _PATIENT
+        return _IDLE_PACE
+    return _QUICK_PACE if called or view.machines is None else _SLOW_PACE
 
 
 def _needs_no_help(view: View) -> bool:
-    """There is a quorum, or an election is about to make one."""
+    """Whether there is a quorum, or an election is about to make one."""
     running = 1 + sum(peer.running for peer in view.peers)
     voters = len(view.record.voters) if view.record and view.record.live else 0
     electing = view.me.running and view.now - view.me.served_at < _ELECTION

@@ -30,7 +30,7 @@ class HashLock:
     def __init__(self, ask: Callable[[Machine, str], bytes]) -> None:
         """`ask` gets a path from another member's agent."""
         self.peers: tuple[Machine, ...] = ()
-        """The agents that answered for the last view."""
+        """The machines whose agents answered for the last view."""
         self._ask = ask
         self._among_threads = threading.Lock()
         self._hashing = False

@@ -36,10 +36,11 @@ from etcd_bootstrap.rules.model.timekeeping import TOLERANCE, TimeOfDay
 from etcd_bootstrap.rules.model.view import Errors, StoreState, Timer, View
 from etcd_bootstrap.rules.remembering.memory import Memory
 
-_PUZZLING = 3.0
-"""Seconds of not serving, after which it is worth asking why."""
+_DIAGNOSE_AFTER = 3.0
+"""Seconds for which a member must be in trouble before the agent looks for the cause."""
 _Answer = tuple[Report, Optional[float]]
-"""A peer's report and, if it came quickly, its clock less this machine's monotonic one."""
+"""A peer's report, and its clock minus this machine's monotonic one. The second is None if the
+answer was too slow to compare clocks by."""
 
 
 class Observer:
@@ -59,14 +60,14 @@ class Observer:
         self.flaws: set[Flaw] = set()
         """The bad data that this agent has met in a restore."""
         self.checked = ""
-        """The `Source.id` under which its own data has been compared with the checkpoints."""
+        """The `Source.id` of this member's data, once compared with the checkpoints."""
         self.view: View | None = None
         self.told = ""
-        """The news that the peers last had from this agent."""
+        """The `peers.news` digest that this agent last sent to its peers."""
         self._platform = platform
         self._data_dir = data_dir
         self._etcd = etcd
-        self._sampler, self._cases = sampler, disagreements
+        self._sampler, self._disagreements = sampler, disagreements
         self._clock, self._wake = clock, wake
         self._discovery = Discovery(platform, wake)
         self._health: Probe[Health] = Probe(2.0, wake)
@@ -82,9 +83,10 @@ class Observer:
         jobs: Mapping[type[Duty[Any]], Job[Any]],
         errors: Errors,
     ) -> View:
-        """`errors` are those that the caller has met, in reading its settings and with its disk."""
+        """Make a view. `errors` has the caller's trouble with the settings, orders and disk."""
         if self.view and self.view.orders != orders:
-            # Unlike a backup, a seed can be mended where it lies: it may have been half copied.
+            # After a new order, try a damaged seed again. Unlike a backup, it can be repaired under
+            # the same key: it may only have been half copied.
             seed = instructions.settings.recovery.seed
             self.flaws = {flaw for flaw in self.flaws if flaw.key != seed}
         me, wiped, disk_error = self._disk(instructions)
@@ -107,8 +109,10 @@ class Observer:
         time_of_day = self._clock.agree(me.name, clocks)
         now = self._clock.now() - (time.monotonic() - looked_at)
         me = replace(me, served_at=self._served_at(me, now, time_of_day))
-        self._cases.learn(disagreement for peer in reports for disagreement in peer.disagreements)
-        me = replace(self._sampler.complete(me), disagreements=self._cases.disagreements)
+        self._disagreements.learn(
+            disagreement for peer in reports for disagreement in peer.disagreements
+        )
+        me = replace(self._sampler.complete(me), disagreements=self._disagreements.disagreements)
         me = self.counters.complete(me, reports)
         errors = replace(
             errors,
@@ -158,7 +162,10 @@ class Observer:
         self._discovery.called_by(caller)
 
     def current_report(self) -> Report | None:
-        """For other agents, which go down by choice on the strength of its `serving`."""
+        """Return this agent's report for another agent, checked against etcd as it is now.
+
+        Other agents stop their own members on the strength of `serving`, so it must not be stale.
+        """
         if self.view is None:
             return None
         me = self.view.me
@@ -167,12 +174,16 @@ class Observer:
         elif me.serving and not self._etcd.serves():
             self._wake()
             me = me.outdated()
-        # The view stands still while the loop runs a long action.
+        # Measure the progress afresh, since no view is made while the loop runs a long action.
         progress = 0 if me.serving else self.memory.progress(self._etcd.progress())
         return replace(me, progress=progress, clock=time.time())
 
     def _disk(self, instructions: Instructions) -> tuple[Report, bool, str]:
-        """What the disk shows, whether it was wiped under etcd, and why it shows nothing."""
+        """Begin this agent's report from what the disk shows.
+
+        Returns the report, whether the disk was wiped under a running etcd, and the disk's error or
+        "".
+        """
         running = self._etcd.process.running()
         if self.memory.etcd_should_run and not running:
             how = self._etcd.process.last_exit()
@@ -207,21 +218,31 @@ class Observer:
                 me = replace(me, needs_check=True)
             return me, False, ""
         except (OSError, AgentError) as error:
-            # A disk that cannot be read just now is no reason to stop an etcd that copes.
+            # Keep the last disk state: a failed read is no reason to stop an etcd that still works.
             if running and self.view:
                 me = replace(me, disk_state=self.view.me.disk_state, has_log=self.view.me.has_log)
             return me, False, f"my disk cannot be used: {error}"
 
     def _hint(self, me: Report) -> str:
-        """When one member turns another away, only the first logs why."""
+        """Return a cause from etcd's log once any member has been in trouble for a while, or "".
+
+        Another member's trouble counts too: when one member rejects another, only the first logs
+        why.
+        """
         held = self.view.held.items() if self.view and me.running else ()
-        puzzling = (c in (Timer.DOWN, Timer.UNWELL) and time >= _PUZZLING for (c, _), time in held)
-        return self._etcd.hint() if any(puzzling) else ""
+        in_trouble = any(
+            timer in (Timer.DOWN, Timer.UNWELL) and seconds >= _DIAGNOSE_AFTER
+            for (timer, _), seconds in held
+        )
+        return self._etcd.hint() if in_trouble else ""
 
     def _last_logged(self, me: Report) -> str:
-        """It is read once, since a frozen etcd logs no more."""
+        """Return the last message of a frozen etcd, or "". It is read once, since no more
+        follow."""
         last = self.view
-        if not (last and me.running and not me.ready and last.has_lasted(Timer.FROZEN, _PUZZLING)):
+        if not (
+            last and me.running and not me.ready and last.has_lasted(Timer.FROZEN, _DIAGNOSE_AFTER)
+        ):
             return ""
         return last.errors.last_logged or self._etcd.process.last_message()
 
@@ -246,7 +267,7 @@ class Observer:
             me = replace(me, progress=self._etcd.progress())
         member = member_with_data(me.record.members, me.data_id) if me.record else None
         joining = me.running and not me.ready and member is not None and member.joining
-        down = me.running and self.view and self.view.has_lasted(Timer.DOWN, _PUZZLING)
+        down = me.running and self.view and self.view.has_lasted(Timer.DOWN, _DIAGNOSE_AFTER)
         if joining or (down and not me.serving):
             self._last_known.ask(self._etcd.last_known_members)
             with contextlib.suppress(AgentError):
@@ -254,7 +275,11 @@ class Observer:
         return me, health
 
     def _served_at(self, me: Report, now: float, time_of_day: TimeOfDay) -> float:
-        """After a restart of the agent, the database's own time has to do."""
+        """Return when this member last served.
+
+        After a restart of the agent that is not known, and the database file's time stands in for
+        it.
+        """
         if me.serving:
             return now
         with contextlib.suppress(OSError):
@@ -267,7 +292,7 @@ class Observer:
         for existences, at in self._discovery.answers():
             absences.looked_up(existences, instructions.me.storage_id, at)
         members = me.record.members if me.record and self.view else ()
-        silent = [s.machine.storage_id for s in members if self.view and not self.view.report_of(s)]
+        silent = [m.machine.storage_id for m in members if self.view and not self.view.report_of(m)]
         return self._discovery.machines(instructions, absences.unexplained(silent), self.view)
 
     def _ask(
@@ -296,7 +321,7 @@ def _ask_one(peer: peers.Peer, contexts: Contexts, caller: str, news: str) -> _A
 def _answers(
     instructions: Instructions, asked: list[tuple[str, Probe[_Answer]]]
 ) -> tuple[tuple[Report, ...], dict[str, str], dict[str, float]]:
-    """The reports, why each other agent gave none, and their clocks as `Timekeeper` takes them."""
+    """Return the peers' reports, why any peer gave none, and the clocks for `Timekeeper`."""
     clocks: dict[str, float] = {}
     errors: dict[str, str] = {}
     reports: dict[Machine, Report] = {}
@@ -311,7 +336,8 @@ def _answers(
             errors.setdefault(name, f"{report.name} of {report.cluster} has its address")
         if report.cluster == instructions.settings.cluster and report.machine != instructions.me:
             reports[report.machine] = report
-            clocks.update({} if clock is None else {report.name: clock})
+            if clock is not None:
+                clocks[report.name] = clock
     return tuple(sorted(reports.values(), key=lambda report: report.name)), errors, clocks
 
 

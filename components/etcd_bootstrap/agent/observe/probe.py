@@ -14,9 +14,11 @@ _BRIEF = 0.05
 
 
 class Probe(Generic[T]):
-    """Only an answer to the latest `ask` counts: the rules depend on the order of their evidence.
+    """Asks a question in a thread of its own, and waits a limited time for the answer.
 
-    What timed out last time is hardly waited for. If it answers after all, the loop is woken.
+    Only an answer to the latest `ask` counts, since the rules depend on the order of their
+    evidence. A question that timed out last time is waited for only briefly. If it is answered
+    after all, the loop is woken.
     """
 
     def __init__(self, timeout: float, wake: Callable[[], None]) -> None:
@@ -29,7 +31,10 @@ class Probe(Generic[T]):
         self._outcome: tuple[T] | Exception = AgentError("not asked yet")
 
     def ask(self, question: Callable[[], T], doubtful: bool = False) -> None:
-        """A `doubtful` question is hardly waited for either, unless the last answer came late."""
+        """Start the question, unless the last one is still running.
+
+        A `doubtful` question is waited for only briefly, unless its last answer came late.
+        """
         came_late = self._abandoned and isinstance(self._outcome, tuple)
         self._abandoned = not self._done.is_set()
         if not self._abandoned:

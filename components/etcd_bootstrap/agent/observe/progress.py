@@ -1,7 +1,8 @@
-"""Whether this machine is getting on with its member: loading, copying or catching up.
+"""Whether this machine is making progress with its member: loading, copying or catching up.
 
-An etcd that does so answers nobody, so the kernel is asked. Processor time does not count, since
-a hang can spin, and nor does the network, which is as busy for a member that only campaigns.
+An etcd that is busy with those answers nobody, so the kernel's counters are read. Processor time
+does not count, since a hung process can spin. Nor does network traffic, which is just as high for a
+member that only campaigns.
 """
 
 from __future__ import annotations
@@ -14,19 +15,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 _STEP = 4 << 20
+"""Bytes of work that count as one step."""
 _TRICKLE = 256 << 10
-"""Bytes a second that count for nothing. Logs and votes stay far below it."""
+"""Bytes a second that do not count as work. Log lines and votes stay far below this."""
 
 
 class _Counts(NamedTuple):
     read: int = 0
-    """From disks, also through a mapping."""
+    """Bytes read from disks, including through a memory mapping."""
     sent: int = 0
-    """To files and sockets alike."""
+    """Bytes written to files and sockets alike."""
     dirtied: int = 0
-    """Of files, in whole pages, which can be megabytes for one vote."""
+    """Bytes of files changed, in whole pages, which can be megabytes for one vote."""
     memory: int = 0
-    """At its peak. It is all that shows of loading a database that is in the cache."""
+    """Peak memory. Loading a database that is in the page cache shows in nothing else."""
 
 
 class ProgressMeter:
@@ -37,24 +39,29 @@ class ProgressMeter:
         self._steps = 1  # In a report, 0 is for a member that serves.
 
     def steps(self, etcd: int, now: float) -> int:
-        """A number that rises with the work of that process, the agent and the agent's tools."""
+        """Return a number that rises with the work of that process, the agent and its tools."""
         with self._lock:
-            counts = {pid: _counts(pid, pid == etcd) for pid in {etcd, *_family()} if pid}
+            counts = {
+                pid: _counts(pid, pid == etcd) for pid in {etcd, *_agent_and_children()} if pid
+            }
             then, before = self._last or (now, counts)
             self._last = now, counts
-            done = sum(_between(before.get(pid, _Counts()), new) for pid, new in counts.items())
+            done = sum(
+                _work_between(before.get(pid, _Counts()), new) for pid, new in counts.items()
+            )
             self._credit = max(0.0, self._credit + done - _TRICKLE * max(0.0, now - then))
             if self._credit >= _STEP:
                 self._credit, self._steps = 0.0, self._steps + 1
             return self._steps
 
 
-def _between(old: _Counts, new: _Counts) -> int:
+def _work_between(old: _Counts, new: _Counts) -> int:
+    """Return the bytes of work done. `sent` and `dirtied` both overcount, so take the lesser."""
     read, sent, dirtied, memory = (max(0, b - a) for a, b in zip(old, new))
     return read + min(sent, dirtied) + memory
 
 
-def _family() -> Iterator[int]:
+def _agent_and_children() -> Iterator[int]:
     yield os.getpid()
     with contextlib.suppress(OSError):
         for thread in os.listdir("/proc/self/task"):
@@ -63,7 +70,7 @@ def _family() -> Iterator[int]:
 
 
 def _counts(pid: int, with_memory: bool) -> _Counts:
-    """Nothing, where the system does not say."""
+    """Return a process's counts, with 0 for any that the system does not give."""
     found = {}
     for name in ("io", "status") if with_memory else ("io",):
         with contextlib.suppress(OSError):

@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.observe.probe import Probe
@@ -36,10 +37,20 @@ class Reading:
     founded: Record | None = None
     error: str = ""
     orders: Orders | None = None
-    """Read afresh where the record cites an order."""
+    """The orders, read afresh, if the record cites one."""
     statuses: tuple[Status, ...] | None = None
     statuses_at: float = math.inf
     forged_order: bool = False
+    log: tuple[Chunk | Checkpoint, ...] = ()
+
+
+class _Cached(NamedTuple):
+    """The statuses and the listing of the log, as they were last read."""
+
+    question: object = None
+    """The members, the ending and the backups for which they were read."""
+    read_at: float = 0.0
+    statuses: tuple[Status, ...] = ()
     log: tuple[Chunk | Checkpoint, ...] = ()
 
 
@@ -49,8 +60,7 @@ class RecordStore:
     ) -> None:
         self._store = store
         self._poll = poll
-        self._heard: tuple[object, float, tuple[Status, ...], tuple[Chunk | Checkpoint, ...]]
-        self._heard = None, 0.0, (), ()
+        self._cached = _Cached()
         self._data_dir = data_dir
         self._probe: Probe[Reading] = Probe(2.0, wake)
         self._copy: Record | None = None
@@ -58,7 +68,10 @@ class RecordStore:
         self._version: str | None = None
 
     def read(self, data_id: str, member_id: int, orders: Orders, listen: bool) -> Reading:
-        """`data_id` is empty while the disk is not mounted. `listen` asks for the statuses too."""
+        """Read the record, and whatever else the rules need from the store just now.
+
+        `data_id` is empty while the disk is not mounted. `listen` asks for the statuses too.
+        """
         if data_id and data_id != self._saved[0]:
             with contextlib.suppress(OSError, AgentError):
                 self._copy = record_copies.newer_of(self._copy, self._data_dir.record())
@@ -78,7 +91,7 @@ class RecordStore:
         return reading
 
     def write(self, record: Record) -> None:
-        """Raises `Conflict` if the record has changed since the last `read`."""
+        """Swap the record in. Raises `Conflict` if it has changed since the last `read`."""
         if self._store:
             self._store.swap(RECORD, documents.dump(record), self._version)
         else:
@@ -95,36 +108,46 @@ class RecordStore:
         record, now = reading.record, time.monotonic()
         if not (record and record.generation and (listen or record.ending)):
             return reading
-        question = [member.name for member in record.members], record.ending, reading.backups
-        if question != self._heard[0] or now - self._heard[1] >= self._poll / 3:
-            statuses = tuple(read_statuses(store, question[0]))
+        names = [member.name for member in record.members]
+        question = names, record.ending, reading.backups
+        if question != self._cached.question or now - self._cached.read_at >= self._poll / 3:
+            statuses = tuple(read_statuses(store, names))
             log = _log(store, record, reading.backups or ()) if record.ending else ()
-            self._heard = question, now, statuses, log
-        _, at, statuses, log = self._heard
-        return replace(reading, statuses=statuses, statuses_at=at, log=log)
+            self._cached = _Cached(question, now, statuses, log)
+        cached = self._cached
+        return replace(
+            reading, statuses=cached.statuses, statuses_at=cached.read_at, log=cached.log
+        )
 
 
 def _read(store: Store, copy: Record | None, member_id: int, orders: Orders) -> Reading:
     stored = store.read(RECORD)
-    claimed, founded, fresh = _parsed(Record, stored), None, None
-    if claimed and claimed.ending and claimed.ending.order:
+    in_store = _parsed(Record, stored)
+    founded, fresh_orders = None, None
+    if in_store and in_store.ending and in_store.ending.order:
         latest = _parsed(Orders, store.read(ORDERS))
-        orders = fresh = latest if latest and latest.serial >= orders.serial else orders
-    found = record_copies.without_forged_order(claimed, copy, orders)
+        orders = fresh_orders = latest if latest and latest.serial >= orders.serial else orders
+    found = record_copies.without_forged_order(in_store, copy, orders)
     if found is None:
-        mark = store.read(FOUNDED)
-        # What cannot be read was a cluster's all the same.
-        founded = _parsed(Record, mark) or (Record("", EtcdConfig("")) if stored or mark else None)
+        second_copy = store.read(FOUNDED)
+        founded = _parsed(Record, second_copy)
+        if founded is None and (stored or second_copy):
+            # Even a record that cannot be read shows that a cluster was founded here.
+            founded = Record("", EtcdConfig(""))
     record, state = record_copies.reconcile(found, copy, founded)
     ordered = orders.restore and record and orders.restore.generation == record.generation
-    needs_backups = not (record and record.live) or ordered or 0 != record.turn == member_id
+    has_turn = record is not None and record.turn != 0 and record.turn == member_id
+    needs_backups = not (record and record.live) or ordered or has_turn
     listed = tuple(listing.list_backups(store)) if needs_backups else None
-    version, forged_order = stored.version if stored else None, found is not claimed
-    return Reading(record, state, version, listed, founded, orders=fresh, forged_order=forged_order)
+    version = stored.version if stored else None
+    forged_order = found is not in_store
+    return Reading(
+        record, state, version, listed, founded, orders=fresh_orders, forged_order=forged_order
+    )
 
 
 def _log(store: Store, record: Record, backups: Sequence[Backup]) -> tuple[Chunk | Checkpoint, ...]:
-    """That a restore may use."""
+    """List the chunks and checkpoints that a restore may use."""
     try:
         return tuple(listing.list_log(store, ownership.lineage(record, backups)))
     except ownership.SeveralClusters:

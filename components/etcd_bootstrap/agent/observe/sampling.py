@@ -33,15 +33,17 @@ PATH = "/v1/sample/"
 HASHING = 300.0
 """Seconds that a hash may take. It reads the whole database."""
 _QUICK_ANSWER = 2.0
-_COMMIT_TRIES, _MOST_PEERS = 100, 8
-_ASKED = re.compile(PATH + r"(\d{1,18})(?:\?written=(\d{1,18})-(\d{1,18})|\?(contents))?")
+_COMMIT_TRIES = 100
+_MOST_PEERS = 8
+"""Roughly how many idle connections to peers are kept."""
+_SAMPLE_PATH = re.compile(PATH + r"(\d{1,18})(?:\?written=(\d{1,18})-(\d{1,18})|\?(contents))?")
 
 
 class Sampler:
     def __init__(self, etcd: OwnEtcd, source: InstructionSource, database: Path) -> None:
         self._etcd, self._source, self._database = etcd, source, database
         self._peers: dict[Machine, Peer] = {}
-        """Connections that are free, kept for questions that come several times a second."""
+        """Idle connections, kept because some questions are asked several times a second."""
         self.hash_lock = hash_lock.HashLock(self._get)
         self.contradictions = 0
         """How often the hashes that are compared before a snapshot have differed."""
@@ -50,10 +52,10 @@ class Sampler:
         self._started = 0.0
         self._member_id = 0
         self._refusals = 0, 0
-        """For each of etcd's last two exits, the peers that contradicted it."""
+        """For each of etcd's last two exits, how many peers had a different hash."""
 
     def look(self) -> Health:
-        """`OwnEtcd.look`, noting the position. That costs an idle member no further call."""
+        """Return `OwnEtcd.look`, and note the position, which costs an idle member no call."""
         health, last = self._etcd.look(), self._position
         status = health.status
         if health.serving and last != Position(status.revision, status.applied, status.committed):
@@ -78,26 +80,29 @@ class Sampler:
         )
 
     def sample(self, revision: int, with_contents: bool = False) -> Sample:
+        """Return this member's position, with its hash at `revision` unless that is 0."""
         client = self._etcd.client
         if revision:
-            files.warm(self._database)  # etcd applies no write while it waits for the disk.
-        # After this read it has applied all that any member had when `revision` was chosen.
+            files.warm(self._database)  # Load it first: etcd applies no write while it hashes.
+        # After this linearizable read, etcd has all that any member had when `revision` was chosen.
         if not client.has_quorum():
             raise EtcdError("its member does not serve")
         status = client.status()
-        position, digests = self._position_after(status), ("", "")
+        position = self._position_after(status)
+        leases, users = "", ""
         with contextlib.suppress(AgentError, OSError):
             if with_contents:
                 held = contents.read(self._database)
-                digests = held.lease_digest(self._shortest_lease), held.users
+                leases, users = held.lease_digest(self._shortest_lease), held.users
         found = self._hash(revision, newest=revision == position.revision) if revision else None
-        return Sample(status.member_id, status.version, position, found, *digests)
+        return Sample(status.member_id, status.version, position, found, leases, users)
 
     def _hash(self, revision: int, newest: bool) -> Hash | None:
-        """None if that revision is compacted, or was never reached here."""
+        """Return the hash at that revision, or None if it is compacted or not reached here."""
         client, found = self._etcd.client, None
         with self.hash_lock.held(), contextlib.suppress(EtcdError):
-            # Asked for the revision of a compaction, etcd answers from memory, or refuses.
+            # Ask for the newest revision as 0. If it is named and etcd has compacted at it, etcd
+            # answers from memory or refuses.
             if newest:
                 found = client.hash(0, HASHING)
             if not (found and found.revision == revision):
@@ -105,12 +110,12 @@ class Sampler:
         return found
 
     def contents_from(self, revision: int) -> contents.Contents:
-        """Of the database, once it has that revision."""
+        """Wait until the database's file has that revision, and return its contents."""
         self._await_file(revision)
         return contents.read(self._database)
 
     def recent(self, after: int, through: int) -> Sample:
-        """With a digest of what those revisions wrote, if its database has them."""
+        """Return a sample with a digest of what those revisions wrote, if this member has them."""
         status = self._etcd.client.status()
         sample = Sample(status.member_id, status.version, self._position_after(status))
         if after < through <= sample.position.revision:
@@ -119,20 +124,20 @@ class Sampler:
         return sample
 
     def ask(self, machine: Machine, revision: int, with_contents: bool = False) -> Sample:
-        """Another member's `sample`."""
+        """Return another member's `sample`."""
         path = f"{PATH}{revision}{'?contents' if with_contents else ''}"
         timeout = HASHING if revision else _QUICK_ANSWER
         return documents.load(Sample, self._get(machine, path, timeout))
 
     def ask_recent(self, machine: Machine, after: int, through: int) -> Sample:
-        """Another member's `recent`."""
+        """Return another member's `recent`."""
         return documents.load(Sample, self._get(machine, f"{PATH}0?written={after}-{through}"))
 
     def route(self, otherwise: Route) -> Route:
         def answer(path: str, headers: Mapping[str, str]) -> Reply:
             if path == hash_lock.PATH:
                 return Reply(200, self.hash_lock.answer())
-            asked = _ASKED.fullmatch(path)
+            asked = _SAMPLE_PATH.fullmatch(path)
             if asked is None:
                 return otherwise(path, headers)
             revision, after, through, with_contents = asked.groups()
@@ -155,7 +160,7 @@ class Sampler:
         return answer
 
     def _await_file(self, revision: int) -> None:
-        """etcd commits to its database ten times a second."""
+        """Wait until the database's file has that revision. etcd commits ten times a second."""
         for _ in range(_COMMIT_TRIES):
             if contents.revision(self._database) >= revision:
                 return

@@ -11,7 +11,7 @@ from etcd_bootstrap.stores.base import Store
 
 
 class Timekeeper:
-    """Between views it counts on by the monotonic clock, which nobody can set."""
+    """Keeps the agreed time. Between views it runs by the monotonic clock, which nobody can set."""
 
     def __init__(self, store: Store | None) -> None:
         self._store = store
@@ -24,16 +24,21 @@ class Timekeeper:
 
     @property
     def doubt(self) -> str:
-        """Why `now` may be wrong, or nothing."""
+        """Why `now` may be wrong, or "" if it is trusted."""
         if abs(time.time() - time.monotonic() - self._own_epoch) > TOLERANCE:
             return "the clock of the machine that shipped it had just been set"
         return self._agreed.doubt if self._agreed else ""
 
     def agree(self, name: str, peers: Mapping[str, float]) -> TimeOfDay:
-        """`peers` has what each other agent's clock showed when the monotonic one began."""
-        stores = self._store.now() if self._store else None
+        """Set the agreed time from this machine's clock, the peers' and the store's.
+
+        `peers` has what each other agent's clock showed when this machine's monotonic clock began.
+        """
+        store_time = self._store.now() if self._store else None
         own = time.time() - time.monotonic()
-        epochs = {**peers, **({} if stores is None else {STORE: stores - time.monotonic()})}
+        epochs = dict(peers)
+        if store_time is not None:
+            epochs[STORE] = store_time - time.monotonic()
         others = {whose: epoch - own for whose, epoch in epochs.items()}
         agreed = timekeeping.agree(name, others, self._epoch - own if self._agreed else None)
         self._agreed, self._own_epoch, self._epoch = agreed, own, own + agreed.correction

@@ -17,7 +17,8 @@ from etcd_bootstrap.rules.reporting.event_filter import EventFilter
 from etcd_bootstrap.stores import history
 from etcd_bootstrap.stores.base import Store
 
-_RETRY, _IDLE = 10.0, 3600.0
+_RETRY = 10.0
+_UNTIL_NUDGED = 3600.0
 
 
 class HistoryWriter:
@@ -43,8 +44,8 @@ class HistoryWriter:
         try:
             if batch and self._store:
                 history.add(self._store, batch)
-                time.sleep(0.5)  # Events come in bursts.
+                time.sleep(0.5)  # Events come in bursts, so let the next batch gather.
         except (AgentError, OSError):
             self._waiting.extendleft(reversed(batch))
             return _RETRY
-        return _IDLE
+        return _UNTIL_NUDGED

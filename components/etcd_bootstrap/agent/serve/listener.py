@@ -16,7 +16,7 @@ from typing import Any
 
 from etcd_bootstrap.errors import AgentError
 
-_IDLE = 60.0
+_IDLE_TIMEOUT = 60.0
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Reply:
 
 
 Route = Callable[[str, Mapping[str, str]], Reply]
-"""From a path and headers, with lower-case names, to a reply."""
+"""Given a path and the headers, with lower-case names, returns the reply."""
 Admit = Callable[[socket.socket], socket.socket]
 """Secures a new connection, or raises OSError."""
 
@@ -55,7 +55,7 @@ class _Server(socketserver.ThreadingTCPServer):
         super().__init__((host, port), _Handler)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        request.settimeout(_IDLE)
+        request.settimeout(_IDLE_TIMEOUT)
         with contextlib.suppress(OSError), self._admit(request) if self._admit else request as link:
             _Handler(link, client_address, self)
 
@@ -79,11 +79,14 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.wfile.writelines(iter(lambda: file.read(1 << 20), b""))
 
     def log_message(self, *_: Any) -> None:
-        """Anyone can knock on the health port."""
+        """Log nothing, since anyone can send requests to the health port."""
 
 
 def require_name(link: ssl.SSLSocket, name: str) -> None:
-    """Under one CA a client's certificate verifies too. Only its name tells it from a peer's."""
+    """Close the link and raise unless the other end's certificate has that name, if one is given.
+
+    If one CA signs both, a client's certificate verifies too. Only its name tells it from a peer's.
+    """
     subject: Any = (link.getpeercert() or {}).get("subject", ())
     if name and not any(("commonName", name) in part for part in subject):
         link.close()

@@ -16,8 +16,11 @@ from etcd_bootstrap.stores.base import Store
 from etcd_bootstrap.stores.history import parsed
 
 _LINES = 400
-"""Of each source."""
-_SOON, _SELDOM = 3.0, 60.0
+"""The number of lines that are kept of the agent's log, and of etcd's."""
+_SOON = 3.0
+"""Seconds to wait before each upload, so that a repair goes first and its lines are batched."""
+_SELDOM = 60.0
+"""Seconds between uploads while the agent says nothing new."""
 
 
 class LogUploader:
@@ -27,7 +30,7 @@ class LogUploader:
         self.worker = Worker(self._keep)
 
     def _keep(self) -> float:
-        time.sleep(_SOON)  # A repair comes first, and makes many lines.
+        time.sleep(_SOON)
         status = self._reporter.status
         with contextlib.suppress(AgentError, OSError):
             if status:
@@ -35,7 +38,7 @@ class LogUploader:
         return _SELDOM
 
     def _upload(self, key: str) -> None:
-        from etcd_bootstrap.etcd import scrubbing  # It is not worth a moment of the agent's start.
+        from etcd_bootstrap.etcd import scrubbing  # Imported late, so that the agent starts sooner.
 
         if self._stored is None:
             self._stored = parsed(Logs, self._store.read(key))
@@ -47,7 +50,7 @@ class LogUploader:
         # Lines that a wrong clock has dated ahead must not push out those that come after.
         every = sorted(lines, key=lambda line: (line.time <= latest + _SELDOM, line))
         kept = ([line for line in every if line.source == s][-_LINES:] for s in ("agent", "etcd"))
-        logs = Logs(tuple(sorted(line for some in kept for line in some)))
+        logs = Logs(tuple(sorted(line for of_source in kept for line in of_source)))
         if logs != self._stored:
             self._store.write(key, documents.dump(logs))
             self._stored = logs

@@ -10,10 +10,11 @@ from etcd_bootstrap.rules.reporting import conditions
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _Gauge = tuple[str, str, float]
+"""A gauge's name with its labels, its help text, and its value."""
 
 
 def render(status: Status, now: float, backups: BackupPolicy | None = None) -> bytes:
-    """`backups` is None where there is no store."""
+    """Return the metrics page. `backups` is None where there is no store."""
     lines = []
     for series, meaning, value in _gauges(status, now, backups):
         name = f"pulumi_etcd_{series.partition('{')[0]}"
@@ -37,7 +38,7 @@ def _gauges(status: Status, now: float, backups: BackupPolicy | None) -> Iterato
     yield "settings_current", "Whether the published settings are in effect.", status.current
     yield "settings_failed", "Whether the settings need a person.", bool(status.failure)
     needed = sum(condition.needs_action for condition in conditions.of(status))
-    yield "conditions_needing_action", "What this agent knows of that degrades the verdict.", needed
+    yield "conditions_needing_action", "The number of conditions that need action.", needed
     yield "generation", "Rises with each restore.", status.generation
     for name in ("NOSPACE", "CORRUPT"):
         yield f"alarm_{name.lower()}", f"Whether etcd's {name} alarm is on.", name in status.alarms
@@ -69,7 +70,8 @@ def _gauges(status: Status, now: float, backups: BackupPolicy | None) -> Iterato
     if restored := status.restored:
         yield "restore_timestamp_seconds", "When the cluster was last restored.", restored.time
         meaning = "The time spanned by the writes that the last restore is known to have lost."
-        counted, at_most = restored.lost_revisions is not None, restored.time - restored.data_time
+        counted = restored.lost_revisions is not None
+        at_most = restored.time - restored.data_time
         yield "restore_lost_seconds", meaning, restored.lost_seconds if counted else max(0, at_most)
 
 

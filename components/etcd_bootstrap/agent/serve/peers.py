@@ -1,10 +1,11 @@
-"""Agents asking each other, over mutual TLS under the peer certificates.
+"""Calls between agents, over mutual TLS with the peer certificates.
 
-    GET /v1/report            its `Report`
-    GET /v1/database/<nonce>  a survivor's database, once it has promised never to run it again
+    GET /v1/report              the agent's `Report`
+    GET /v1/database/<data ID>  a survivor's database, once it has promised never to run it again
 
-A request carries a digest of the caller's own news. When that changes, the agent that was asked
-takes a fresh look, so news spreads at once and an idle cluster need hardly poll.
+A request for a report carries `news`, a digest of the caller's own report. When that changes, the
+agent that was asked makes a new view. So changes spread at once, and an idle cluster hardly needs
+to poll.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ _TIMEOUT = 5.0
 
 
 def news(report: Report) -> str:
-    """A digest of what other agents act on."""
+    """Return a digest of the parts of a report that other agents act on."""
     return str(hash(repr(replace(report, served_at=0.0, progress=0, db_size=0, db_in_use=0))))
 
 
@@ -47,19 +48,19 @@ class Peer:
     def get(
         self, contexts: Contexts, path: str, timeout: float, headers: dict[str, str] | None = None
     ) -> bytes:
-        """The answer may take that long. A peer that is not there, or goes, fails sooner."""
+        """Return the body at that path. `timeout` is for the answer: a dead peer fails sooner."""
         kept, self._kept = self._kept, None
         if kept and kept[0] is contexts:
             # A kept connection may have been closed from the other end: dial again.
             closed = ConnectionError, ssl.SSLError, http.client.HTTPException
-            with _explained(), contextlib.suppress(*closed):
+            with _as_agent_error(), contextlib.suppress(*closed):
                 return self._answer(contexts, kept[1], path, timeout, headers or {})
-        with _explained():
+        with _as_agent_error():
             connection = self._dial(contexts, min(timeout, _TIMEOUT))
             return self._answer(contexts, connection, path, timeout, headers or {})
 
     def database(self, contexts: Contexts, data_id: str) -> Iterator[bytes]:
-        with _explained(), contextlib.closing(self._dial(contexts, 60.0)) as connection:
+        with _as_agent_error(), contextlib.closing(self._dial(contexts, 60.0)) as connection:
             response = _get(connection, f"/v1/database/{data_id}", {})
             yield from iter(lambda: response.read(1 << 20), b"")
             if response.length:
@@ -77,10 +78,10 @@ class Peer:
             on_failure.callback(connection.close)
             connection.sock.settimeout(timeout)
             if timeout > _TIMEOUT:
-                _notice_a_power_cut(connection.sock)
+                _enable_keepalive(connection.sock)
             answer = _get(connection, path, headers).read()
             on_failure.pop_all()
-        if timeout > _TIMEOUT:  # Its probes would go on for as long as it was kept.
+        if timeout > _TIMEOUT:  # If it were kept, its keepalive probes would go on.
             connection.close()
         else:
             self._kept = contexts, connection
@@ -97,8 +98,8 @@ class Peer:
         return connection
 
 
-def _notice_a_power_cut(link: socket.socket) -> None:
-    """Within 10 s. A machine that loses its power closes none of its connections."""
+def _enable_keepalive(link: socket.socket) -> None:
+    """Make the link fail within 10 s if the peer loses power, which closes no connections."""
     link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     if sys.platform == "linux":
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 2)
@@ -118,7 +119,7 @@ def _get(
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def _as_agent_error() -> Iterator[None]:
     try:
         yield
     except socket.timeout:
@@ -161,7 +162,7 @@ class Answers:
             and path == f"/v1/database/{disk_state.data_id}"
         ):
             return Reply(200, self._offered(disk_state), "application/octet-stream")
-        return Reply(404, b"it has no such thing")
+        return Reply(404, b"its agent has nothing at that path")
 
 
 def admit(contexts: Contexts, plain: socket.socket) -> socket.socket:

@@ -30,13 +30,14 @@ class Reporter:
         self._progress = 0
         self._published: tuple[Status | None, float] = (None, 0.0)
         self._inherited: list[Status] | None = None
-        """The status that this agent's first one replaced."""
+        """This member's status as the store had it before this agent first published, once read."""
         self.status: Status | None = None
         self.said: deque[tuple[float, str]] = deque(maxlen=200)
+        """The latest sentences that were logged, each with its time."""
         self.backup_policy: BackupPolicy | None = None
 
     def update(self, status: Status) -> bool:
-        """Whether it has said something new."""
+        """Take a new status. Log its sentence if that has changed, and return whether it has."""
         status = replace(status, stranded=routes.stranded())
         status = replace(status, sentence=conditions.sentence(status))
         last = self.status
@@ -55,6 +56,7 @@ class Reporter:
         return news
 
     def publish(self) -> None:
+        """Publish the status if it has changed in more than its figures, or a heartbeat is due."""
         if self.status is None:
             return
         status, now = self.status, time.monotonic()
@@ -70,13 +72,22 @@ class Reporter:
             self._published = gist, now
 
     def _as_of_now(self, status: Status) -> Status:
-        """A status is as old as what it says. One that tells of long work holds while it lasts."""
-        now, before, self._progress = self._clock.now(), self._progress, self._etcd.progress()
+        """Return the status with a fresh heartbeat.
+
+        Its `time` stays that of its view, unless a member that does not serve is making progress: a
+        status about long work stays true while the work goes on.
+        """
+        now = self._clock.now()
+        before, self._progress = self._progress, self._etcd.progress()
         at_work = not status.serving and 0 < before != self._progress
         return replace(status, time=now if at_work else status.time, heartbeat=now)
 
     def _reached(self, status: Status) -> Reached | None:
-        """After the loss of every disk, the old statuses are all that shows what was lost."""
+        """Return how far the cluster got, from this status or the one that the store had before.
+
+        The old one must be carried over: after the loss of every disk, only statuses show what was
+        lost.
+        """
         store = self._platform.store
         if self._inherited is None and store:
             try:
