@@ -15,8 +15,11 @@ REPLACED = "replaced"
 """The label of the data that a restore put out of use."""
 SURVIVOR = "survivor"
 """The label of a survivor's data that a restore started from."""
-REPLAYED, POINT = REBUILT = "replayed", "point"
-"""The labels of what was made from a backup and the log: to its end, or to a chosen point."""
+REPLAYED = "replayed"
+"""The label of the result of replaying the log onto a backup, to the log's end."""
+POINT = "point"
+"""The label of the result of replaying the log onto a backup, to a chosen point."""
+REBUILT = REPLAYED, POINT
 SCHEDULED = "scheduled"
 UNDATED = "undated"
 """The label of a scheduled backup that was taken while no majority of clocks agreed."""
@@ -30,25 +33,28 @@ _KEY = re.compile(
 
 @dataclass(frozen=True, order=True)
 class Backup:
-    """Sorts from the oldest data to the newest. The file is a plain etcd snapshot."""
+    """A plain etcd snapshot in the store. Backups sort from the oldest data to the newest."""
 
     generation: int
+    """The generation whose data it holds. 0 for a file that an operator brought."""
     revision: int
     """The snapshot holds at least this revision."""
     time: int
     version: str
+    """The version of etcd that wrote it."""
     label: str
-    """`scheduled`, `manual-<serial>`, `before-<version>`, `file`, or one of the labels above."""
+    """Why it was made: `manual-<serial>`, `before-<version>`, `file`, or a label above."""
     size: int = 0
     lineage: str = ""
-    """`tag` of the cluster's. Empty if the name has none."""
+    """The `tag` of the cluster's lineage. Empty if the name has none."""
     index: int = 0
-    """It holds etcd's log at least to this entry. 0 where that is not known, as with no lineage."""
+    """The snapshot holds etcd's log at least up to this entry. 0 if that is not known, which is
+    always so for a name with no lineage."""
 
     @property
     def key(self) -> str:
         stamp = time.strftime(_STAMP, time.gmtime(self.time))
-        parts = self.lineage, f"i{self.index}" * bool(self.index), self.label
+        parts = self.lineage, f"i{self.index}" if self.index else "", self.label
         ending = ".".join(filter(None, parts))
         return (
             f"{BACKUPS}v1_{stamp}_g{self.generation}_r{self.revision}"
@@ -61,7 +67,7 @@ class Backup:
 
     @classmethod
     def parse(cls, key: str, size: int = 0) -> Backup | None:
-        """None for a file that the agent did not name."""
+        """Read a store key as a backup. Returns None for a file that the agent did not name."""
         match = _KEY.fullmatch(key)
         if match is None:
             return None
@@ -75,8 +81,11 @@ class Backup:
         )
 
     def is_of(self, lineage: str) -> bool:
+        """Whether the backup may be that cluster's.
+        One whose name has no lineage may be anyone's."""
         return self.lineage in ("", tag(lineage))
 
 
 def tag(lineage: str) -> str:
+    """The short form of a `Record.lineage` that goes into store keys."""
     return fingerprint(lineage.encode())[:8]

@@ -19,10 +19,12 @@ _KEY = re.compile(
 
 @dataclass(frozen=True, order=True)
 class Checkpoint:
+    """The hashes of the cluster's data after the raft entry `index`."""
+
     generation: int
     index: int
     revision: int
-    """Exactly the revision that the entry left."""
+    """The exact revision after that entry."""
     compacted: int
     """The revision of the last compaction, or 0. The hash depends on it."""
     hash: int
@@ -30,15 +32,17 @@ class Checkpoint:
     series: str
     """The minor version of etcd that computed the hash, such as `3.7`."""
     shortest_lease: int
-    """Seconds. That etcd grants no shorter lease, so `leases` counts shorter ones as this long."""
+    """The shortest lease that this etcd grants, in seconds.
+    `leases` counts any shorter one as this long."""
     leases: str
     """A digest of the leases and their lengths. Empty if two members did not agree on one."""
     users: str
-    """The same for the users, the roles and whether auth is on. Passwords are not in it."""
+    """A digest of the users, the roles and whether auth is on, without passwords. Empty if two
+    members did not agree on one."""
     time: float
-    """The cluster had made no later revision by then."""
+    """A time at which the cluster had made no later revision yet."""
     lineage: str
-    """`backup.tag` of the cluster's."""
+    """The `backup.tag` of the cluster's lineage."""
 
     @property
     def key(self) -> str:
@@ -50,7 +54,7 @@ class Checkpoint:
 
     @classmethod
     def parse(cls, key: str) -> Checkpoint | None:
-        """None for a file that the agent did not name."""
+        """Read a store key as a checkpoint. Returns None for a file that the agent did not name."""
         match = _KEY.fullmatch(key)
         if match is None:
             return None

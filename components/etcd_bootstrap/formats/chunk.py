@@ -15,20 +15,21 @@ _KEY = re.compile(
 
 @dataclass(frozen=True, order=True)
 class Chunk:
-    """It has every committed entry from `first` to `last` that changes data."""
+    """One file of the shipped log: the committed entries from `first` to `last` that change
+    data."""
 
     generation: int
     first: int
     last: int
     term: int
-    """Of the last entry."""
+    """The raft term of the last entry."""
     revision: int
-    """The last entry leaves at least this revision, and exactly this if no write came right after.
-    In a chunk whose blocks have no notes it can be one too high."""
+    """The revision after the last entry is at least this, and exactly this if no write came right
+    after. In a chunk whose blocks have no notes it can be one too high."""
     time: float
-    """All of it was committed by then."""
+    """A time by which every entry in the chunk was committed."""
     lineage: str
-    """`backup.tag` of the cluster's."""
+    """The `backup.tag` of the cluster's lineage."""
     size: int = field(default=0, compare=False)
 
     @property
@@ -40,7 +41,7 @@ class Chunk:
 
     @classmethod
     def parse(cls, key: str, size: int = 0) -> Chunk | None:
-        """None for a file that the agent did not name."""
+        """Read a store key as a chunk. Returns None for a file that the agent did not name."""
         match = _KEY.fullmatch(key)
         if match is None:
             return None

@@ -12,63 +12,80 @@ from etcd_bootstrap.formats.settings import EtcdConfig
 
 @dataclass(frozen=True)
 class MemberIdentity:
-    """The member that a data directory is."""
+    """Which member, of which cluster and generation, a data directory belongs to."""
 
     lineage: str
     generation: int
     token: str
+    """The cluster token of that generation."""
     member_id: int
     config: EtcdConfig
-    """What it last served with, or was given to start with."""
+    """The config that the member last served with, or was given for its first start."""
     founders: str = ""
-    """The initial cluster of a founder. Empty for a joiner."""
+    """etcd's `--initial-cluster`, if the member started its generation.
+    Empty if it joined later."""
 
 
 @dataclass(frozen=True)
 class Failure:
+    """Why new settings, or a new agent, were tried and then reverted."""
+
     attempt: str
-    """`View.attempt`: other settings, or any new order, clear the failure."""
+    """The `View.attempt` that failed. Other settings, or any new order, clear the failure."""
     reason: str
     halts: bool = True
-    """False for a member that was failing before, where the new settings may not be the cause."""
+    """Whether the roll stops here. False if the member fails with its old settings too, since the
+    new ones may then not be the cause."""
 
 
 @dataclass(frozen=True)
 class Log:
-    """What etcd's log held when the member stopped for a restore, and what became of that."""
+    """What etcd's write-ahead log held when the member stopped for a restore,
+    and how much is used."""
 
     term: int
-    """Of its last entry. 0 if it cannot be read."""
+    """The raft term of the log's last entry. 0 if the log cannot be read."""
     revision: int
-    """Of the database alone."""
+    """The revision of the database alone, without the log."""
     replayed: bool = False
-    """The member offers a copy of its database, to which the log has been applied."""
+    """Whether the member offers the restore a copy of its database with the log applied."""
     uncommitted: int = 0
-    """The entries in that copy that the member did not know to be committed."""
+    """How many entries in that copy the member did not know to be committed."""
     omission: str = ""
-    """Why some of the log is left out."""
+    """Why some of the log is left out. Empty if none is."""
     index: int = 0
-    """Of the last entry in what it offers. Changes to leases and users raise no revision."""
+    """The index of the last entry in the data that the member offers. The revision does not tell
+    this, since changes to leases and users raise none."""
 
 
 @dataclass(frozen=True)
 class DiskState:
+    """The agent's own file in one data directory."""
+
     data_id: str = field(metadata=stored_as("nonce"))
+    """The random ID of this data directory. A wiped disk gets a new one."""
     identity: Optional[MemberIdentity] = field(default=None, metadata=stored_as("claim"))
+    """The member that this data is for. None until the directory is given to one."""
     had_log: bool = field(default=False, metadata=stored_as("spent"))
-    """etcd has written here. If its log is then missing, the member has lost its memory."""
+    """Whether etcd has written its log here. If the log then goes missing, the member has forgotten
+    its votes and writes, and must not start."""
     fenced: int = 0
-    """A promise never again to run this generation, or an earlier one."""
+    """The member has promised never again to run this generation, or an earlier one. 0 if it has
+    made no such promise."""
     revision: Optional[int] = None
-    """Of the data that it offers, which never changes after the promise. None if none opens."""
+    """The revision of the data that the member offers to a restore. It is set with `fenced`, and
+    then never changes. None before that, or if the database does not open."""
     trial: Optional[EtcdConfig] = None
-    """What etcd runs with in place of the claim's config, until it serves or fails."""
+    """New settings that etcd runs with in place of `identity.config`, until it serves or fails."""
     failure: Optional[Failure] = None
+    """Why the last trial was reverted."""
     log: Optional[Log] = None
-    """Before the promise: etcd has stopped, and the log has writes that the database lacks."""
+    """What etcd's log held as it stopped for a restore. If this is set before `fenced`, the log has
+    writes that the database lacks, and `Salvage` has yet to apply them."""
     diverged: Optional[Divergence] = None
-    """Its data differs from a majority's, so etcd never runs on it again."""
+    """Set once this data is found to differ from a majority's. etcd never runs on it again."""
 
     @property
     def config(self) -> EtcdConfig | None:
+        """The config that etcd runs with, or is to start with."""
         return self.trial or (self.identity.config if self.identity else None)

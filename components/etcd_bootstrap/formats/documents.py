@@ -26,15 +26,17 @@ _STORED_NAME = "stored name"
 
 
 def stored_as(name: str) -> dict[str, str]:
-    """The metadata of a field that has this name in documents."""
+    """Return field metadata that stores the field under `name`, whatever the code calls it."""
     return {_STORED_NAME: name}
 
 
 def dump(document: object) -> bytes:
-    """The same document always gives the same bytes."""
-    fields = migrations.before_writing(type(document).__name__, _plain(document))
+    """Encode a document as JSON. The same document always gives the same bytes."""
+    fields = migrations.before_writing(type(document).__name__, _to_json_value(document))
     fields = {"format": FORMAT, **fields}
-    return json.dumps(fields, sort_keys=True, separators=(",", ":"), default=_plain).encode()
+    return json.dumps(
+        fields, sort_keys=True, separators=(",", ":"), default=_to_json_value
+    ).encode()
 
 
 def digest(document: object) -> str:
@@ -46,21 +48,24 @@ def fingerprint(data: bytes) -> str:
 
 
 def load(kind: type[T], data: bytes | str) -> T:
-    what = re.sub(r"\B[A-Z]", r" \g<0>", kind.__name__).lower()
+    noun = re.sub(r"\B[A-Z]", r" \g<0>", kind.__name__).lower()
     try:
         fields = json.loads(data)
         if fields["format"] != FORMAT:
             raise NewerFormat(
-                f"the {what} document has format {fields['format']}, and this release reads "
+                f"the {noun} document has format {fields['format']}, and this release reads "
                 f"format {FORMAT}: upgrade pulumi-etcd"
             )
         return cast(T, _reader(cast(Any, kind))(migrations.after_reading(kind.__name__, fields)))
     except (ValueError, KeyError, TypeError) as error:
-        raise FormatError(f"the {what} document is malformed: {error}") from None
+        raise FormatError(f"the {noun} document is malformed: {error}") from None
 
 
 def load_or_none(kind: type[T], data: bytes | None) -> T | None:
-    """None if it is missing or garbage. One of a later format raises, so that it is left alone."""
+    """Like `load`, but returns None for data that is missing or malformed.
+
+    A document of a later format still raises, so that the caller does not overwrite it.
+    """
     try:
         return None if data is None else load(kind, data)
     except NewerFormat:
@@ -69,11 +74,11 @@ def load_or_none(kind: type[T], data: bytes | None) -> T | None:
         return None
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return value.value
     renamed = _stored_names(cast(Any, type(value)))
-    return {renamed.get(name, name): it for name, it in vars(value).items()}
+    return {renamed.get(name, name): item for name, item in vars(value).items()}
 
 
 @functools.cache
@@ -83,7 +88,10 @@ def _stored_names(kind: Any) -> dict[str, str]:
 
 @functools.cache
 def _reader(kind: Any) -> Callable[[Any], Any]:
-    """Made once for each type, since agents read each other's reports many times a second."""
+    """Return a function that turns a JSON value into a `kind`, and checks its types.
+
+    It is cached, since agents read each other's reports many times a second.
+    """
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Union:
         present = _reader(arguments[0])
@@ -93,12 +101,12 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
         return lambda value: tuple(map(item, _checked(list, value)))
     if origin is dict:
         entry = _reader(arguments[1])
-        return lambda value: {key: entry(it) for key, it in _checked(dict, value).items()}
+        return lambda value: {key: entry(stored) for key, stored in _checked(dict, value).items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         renamed, hints = _stored_names(cast(Any, kind)), typing.get_type_hints(kind)
         fields = [(name, renamed.get(name, name), _reader(hint)) for name, hint in hints.items()]
         return functools.partial(_instance, kind, fields)
-    return functools.partial(_member if issubclass(kind, enum.Enum) else _checked, kind)
+    return functools.partial(_enum_value if issubclass(kind, enum.Enum) else _checked, kind)
 
 
 def _instance(kind: type, fields: list[tuple[str, str, Callable[[Any], Any]]], value: Any) -> Any:
@@ -106,8 +114,8 @@ def _instance(kind: type, fields: list[tuple[str, str, Callable[[Any], Any]]], v
     return kind(**{name: read(stored[key]) for name, key, read in fields if key in stored})
 
 
-def _member(kind: type[enum.Enum], value: Any) -> enum.Enum:
-    """A word that this release does not know is a later release's, and not damage."""
+def _enum_value(kind: type[enum.Enum], value: Any) -> enum.Enum:
+    """Read an enum. An unknown value counts as a later release's, and not as damage."""
     try:
         return kind(_checked(str, value))
     except ValueError:

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, order=True)
 class Flaw:
-    """Only what was read makes a flaw. A failure to read or to replay never does."""
+    """One piece of bad data. A failure to read or to replay is no flaw:
+    only data that was read is."""
 
     key: str
-    """The object in the store, or the `Source.id` of a survivor."""
+    """The object's key in the store, or the `Source.id` of a survivor."""
     reason: str
-    """A clause that names it."""
+    """A clause for people, which names the object and says what is wrong with it."""
     good: int = 0
-    """In the log: the last entry that can be trusted. 0 if none of the object can."""
+    """For the log, the index of the last entry that can be trusted. 0 if none of the object can."""
     wrong: int = 0
-    """Where the bytes are whole, and a replay differed from what the cluster recorded: the entry
-    at which that showed."""
+    """The index at which a replay differed from a checkpoint, though the bytes were intact.
+    0 for any other flaw."""
     origin: str = ""
-    """The snapshot that such a replay started from, if the fault may as well lie there."""
+    """The snapshot that such a replay started from,
+    if the fault may lie there and not in the log."""

@@ -21,6 +21,8 @@ class Ports:
 
 
 class Phase(enum.Enum):
+    """Where a machine is in its life, according to the platform."""
+
     STARTING = "starting"
     """It exists, but may have no address yet."""
     RUNNING = "running"
@@ -31,12 +33,13 @@ class Phase(enum.Enum):
 
 
 class Existence(enum.Enum):
-    """What the platform says when asked for one holder by its ID."""
+    """What the platform answers when it is asked for a member's storage by `Machine.storage_id`."""
 
     EXISTS = "exists"
     NOT_FOUND = "not found"
-    """Counts only when repeated: platforms are eventually consistent."""
+    """This counts only when it is repeated, since platforms are eventually consistent."""
     DESTROYED = "destroyed"
+    """The platform says outright that the storage is gone for good."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""An operator's word. `pulumi-etcd` writes it to the store with compare-and-swap."""
+"""An operator's orders to the agents. `pulumi-etcd` writes them with compare-and-swap."""
 
 from __future__ import annotations
 
@@ -13,30 +13,39 @@ NOTHING = "nothing"
 
 @dataclass(frozen=True)
 class RestoreOrder:
+    """An order to end the current generation, and start the next from `source`."""
+
     generation: int
     """The generation to end (0 if there is no record), so that the order is obeyed once."""
     source: str = NEWEST
     """`NEWEST`, `NOTHING` or a backup's key."""
     force: bool = False
-    """The operator vouches that members which do not answer are gone for good."""
+    """The operator confirms that the members which do not answer are gone for good."""
     gone: tuple[str, ...] = ()
-    """With no store to arbitrate, `force` covers only these names."""
+    """The members that the operator says are gone. With no store, `force` covers only these."""
 
 
 @dataclass(frozen=True)
 class ReplaceOrder:
+    """An order to remove a member and, where the platform can, to replace its machine."""
+
     member: str
     member_id: int
-    """Its etcd ID when the order was given, so that the order is obeyed once."""
+    """The member's etcd ID when the order was given, so that the order is obeyed once."""
     machine_id: str = ""
+    """The platform's ID of the machine to replace, where it is known."""
 
 
 @dataclass(frozen=True)
 class Orders:
+    """The latest order of each kind. An order stays here after it has been obeyed."""
+
     serial: int = 0
-    """Rises with every write. Any new order also lets a halted roll try again."""
+    """A number that rises with every write. Any new order also lets a halted roll try again."""
     paused: bool = False
+    """While this is set, the agents repair nothing and take no snapshot.
+    The log is still shipped."""
     backup: int = 0
-    """The serial at which a backup was last asked for. Its label is `manual-<serial>`."""
+    """The serial at which a backup was last ordered. That backup's label is `manual-<serial>`."""
     restore: Optional[RestoreOrder] = None
     replace: Optional[ReplaceOrder] = None

@@ -1,4 +1,4 @@
-"""A place in the cluster's data."""
+"""A point in the history of the cluster's data."""
 
 from __future__ import annotations
 
@@ -15,4 +15,4 @@ class Point:
     revision: int
     """The data has reached at least this revision."""
     time: float = field(compare=False)
-    """A label for people: all of the data had been written by then."""
+    """A time by which all of the data had been written. It is only a label for people."""

@@ -1,4 +1,4 @@
-"""Whether the store could restore the cluster: as it was last inspected, and as last drilled."""
+"""Whether the store could restore the cluster, by the last inspection and the last drill."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.flaw import Flaw
 
 VALID = 2 * 86400.0
-"""A restore is proved daily. After this long the last proof no longer counts."""
+"""Seconds for which a drill that passed still counts. Drills run daily."""
 
 
 @dataclass(frozen=True)
@@ -17,17 +17,18 @@ class Proof:
     """The results of the restore drills, which the store keeps."""
 
     lineage: str
-    """`backup.tag` of the cluster's."""
+    """The `backup.tag` of the cluster's lineage."""
     proved: float = 0.0
-    """When a drill last matched a checkpoint."""
+    """When a drill last passed, by restoring data that matched a checkpoint. 0 if none has."""
     failed: float = 0.0
-    """When a drill found bad data, unless a later one has passed."""
+    """When a drill last found bad data. 0 if none has, or a later one has passed."""
     reason: str = ""
-    """Why it failed or, with no failure, why none could be made."""
+    """Why that drill failed or, if `failed` is 0, why no drill could be run."""
     flaw: Optional[Flaw] = None
     """The bad data that a drill last found."""
 
     def holds(self, now: float) -> bool:
+        """Whether a drill has passed recently, and none has failed since."""
         return not self.failed and now - self.proved < VALID
 
 
@@ -38,7 +39,7 @@ class Protection:
     last_backup: Optional[Backup] = None
     """The newest snapshot that is there and is not known to be damaged."""
     begun: bool = False
-    """The store has something from which this generation can be restored."""
+    """Whether the store has anything from which this generation can be restored."""
     shortfall: str = ""
     """Why a restore would lack writes that were stored or shipped, as a clause. Empty if none."""
     damaged: tuple[str, ...] = ()

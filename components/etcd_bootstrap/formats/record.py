@@ -20,33 +20,38 @@ from etcd_bootstrap.formats.status import Restored
 
 
 class Role(enum.Enum):
-    """A change is recorded before etcd is asked for it, and is never taken back.
+    """How far a member has got in joining or leaving.
 
-    An agent may stall for any time between the two, so the call can still arrive later. The
-    only way out of `PROMOTING` other than `VOTER` is removal, which makes a late call harmless.
+    A change is recorded before etcd is asked for it, and is never taken back: an agent may stall
+    for any time between the two, so its call can still arrive later. The only way out of
+    `PROMOTING` other than `VOTER` is removal, which makes a late call harmless.
     """
 
     LEARNER = "learner"
     PROMOTING = "promoting"
+    """The learner is to be promoted. etcd may count it as a voter already."""
     VOTER = "voter"
     REMOVING = "removing"
+    """The member is to be removed. Until it is, etcd may count it as a voter."""
     DISCARDING = "discarding"
     """A learner on its way out. Unlike `REMOVING`, it is certain to have no vote."""
 
 
 @dataclass(frozen=True)
 class RecordedMember:
-    """One etcd member, bound to one data directory."""
+    """The record's entry for one etcd member, which binds the member to one data directory."""
 
     machine: Machine
     data_id: str = field(metadata=stored_as("nonce"))
-    """From the data directory's ledger. A wiped disk has another, so it cannot take the seat.
+    """The `DiskState.data_id` of its data. A wiped disk has another, so it cannot pass for this
+    member.
 
-    Empty for a member of etcd whose agent has not answered yet.
+    It is empty for a member in etcd's list whose agent has not answered yet.
     """
     member_id: int
     role: Role = Role.VOTER
     founder: bool = False
+    """Whether the member was in its generation's start plan, and did not join later."""
 
     @property
     def name(self) -> str:
@@ -68,9 +73,13 @@ class Source:
     generation: int
     revision: int
     time: float
+    """When this data was last known to be the cluster's newest."""
     key: str = ""
+    """The store key of the backup or the seed. Empty for a survivor."""
     survivor: str = ""
+    """The surviving member's name. Empty for a key."""
     data_id: str = field(default="", metadata=stored_as("nonce"))
+    """The ID of the survivor's data directory. Empty for a key."""
 
     @property
     def id(self) -> str:
@@ -82,76 +91,99 @@ class Source:
 
 @dataclass(frozen=True)
 class StartPlan:
-    """The plan for the next generation. It can be redrawn until every seat has prepared."""
+    """Who starts the next generation, and from which data.
+
+    The plan can be replaced by another until every member in it has prepared.
+    """
 
     token: str
+    """The next generation's cluster token. Each plan has its own, so it identifies the plan too."""
     members: tuple[RecordedMember, ...] = field(metadata=stored_as("seats"))
     config: EtcdConfig
     source: Optional[Source] = None
+    """The data to start from. None to start with no data."""
     floor: int = 0
-    """The revision to which the source is bumped."""
+    """The revision to which the data is raised, so that clients never see revisions go back."""
     blank: bool = False
-    """With no source: each seat starts from an empty database, which is bumped too."""
+    """With no source, whether each member starts from an empty database that is raised to
+    `floor`."""
 
 
 @dataclass(frozen=True)
 class Ending:
-    """The generation must never run again. Each seat is to stop and promise so."""
+    """The decision that a generation must never run again.
+    Each member is to stop and promise so."""
 
     reason: str
     order: Optional[RestoreOrder] = field(default=None, metadata=stored_as("word"))
+    """The order that ended the generation.
+    None if the agents found the quorum lost by themselves."""
 
 
 @dataclass(frozen=True)
 class Replaced:
-    """A machine that the steward gave up as broken."""
+    """A machine that the coordinator found broken, and decided to replace."""
 
     name: str
     machine_id: str
     attempt: str
-    """`View.attempt`: under other settings, or after any new order, it no longer counts."""
+    """The `View.attempt` at that time. Under other settings, or after any new order, this entry no
+    longer counts toward the limit on replacements."""
 
 
 @dataclass(frozen=True)
 class Record:
+    """The state that all of a cluster's agents share."""
+
     lineage: str
-    """Made at the founding, and the same through every restore."""
+    """The cluster's random ID. It is made at the founding, and stays through every restore."""
     config: EtcdConfig
-    """The latest that a member has served with. Joiners start with it."""
+    """The latest etcd config that a member has served with. New members start with it."""
     serial: int = 0
+    """A number that rises with every write."""
     writer: str = ""
+    """The member whose agent wrote this version."""
     generation: int = 0
-    """0 while forming. It rises with the founding and with each restore."""
+    """How often the cluster has been founded or restored. 0 while it first forms."""
     token: str = ""
+    """etcd's cluster token for this generation."""
     members: tuple[RecordedMember, ...] = field(default=(), metadata=stored_as("seats"))
     floor: int = 0
+    """The `StartPlan.floor` of this generation, or of an earlier one if that was higher."""
     ending: Optional[Ending] = None
+    """Set from the decision to restore until the next generation starts."""
     start_plan: Optional[StartPlan] = field(default=None, metadata=stored_as("charter"))
+    """The plan for the next generation, while one is being prepared."""
     turn: int = 0
-    """The one member that may go down by choice. Only it, or its removal, ends the turn."""
+    """The ID of the one member that may go down by choice, or 0.
+    Only that member, or its removal, ends the turn."""
     removed: tuple[int, ...] = ()
-    """The latest members that etcd was seen to have removed."""
+    """The IDs of the latest members that etcd was seen to have removed."""
     retired: tuple[str, ...] = ()
-    """Holders that left an `elastic` cluster as it shrank."""
+    """The storage IDs of members that left an `elastic` cluster as it shrank.
+    They do not rejoin."""
     restored: Optional[Restored] = None
+    """The report of the restore that began this generation. None if no restore did."""
     passed_over: tuple[str, ...] = ()
-    """Sources that a restore found damaged."""
+    """The IDs of the sources, and the keys of the chunks, that a restore found damaged."""
     replaced: tuple[Replaced, ...] = ()
-    """Those whose successors have yet to serve."""
+    """The broken machines whose successors have yet to serve."""
     kept: tuple[str, ...] = ()
-    """`elastic` holders that may have writes which a restore left out, and the store lacks."""
+    """The storage IDs of `elastic` machines that must not be terminated: they may have writes that
+    a restore left out, and that the store lacks."""
     backup_taken: int = 0
     """The `Orders.backup` that has been carried out. The backup itself may since have gone."""
 
     @property
     def live(self) -> bool:
+        """Whether a generation has started and has not been ended. It may still lack a quorum."""
         return self.generation > 0 and self.ending is None
 
     @property
     def rank(self) -> tuple[int, bool, int, str, str]:
-        """Orders the copies that agents pass to each other."""
-        draft = self.start_plan.token if self.start_plan else ""
-        return self.generation, self.ending is not None, self.serial, self.writer, draft
+        """A sort key that tells which of two copies of the record is the newer."""
+        plan_token = self.start_plan.token if self.start_plan else ""
+        return self.generation, self.ending is not None, self.serial, self.writer, plan_token
 
     @property
     def voters(self) -> tuple[RecordedMember, ...]:
@@ -159,14 +191,19 @@ class Record:
 
 
 def founding_member(machine: Machine, data_id: str, token: str) -> RecordedMember:
-    """etcd derives a founder's ID from its peer URL and the token; so do we."""
+    """Make the entry of a member in a start plan.
+
+    Its ID is derived from its peer URL and the token, exactly as etcd will derive it.
+    """
     digest = hashlib.sha1((machine.peer_url + token).encode(), usedforsecurity=False).digest()
     return RecordedMember(machine, data_id, int.from_bytes(digest[:8], "big"), founder=True)
 
 
 def initial_cluster(members: Iterable[RecordedMember]) -> str:
+    """The value of etcd's `--initial-cluster` for these members."""
     return ",".join(f"{member.name}={member.machine.peer_url}" for member in members)
 
 
 def member_with_data(members: Iterable[RecordedMember], data_id: str) -> RecordedMember | None:
+    """The member that is bound to this data directory, or None."""
     return next((member for member in members if data_id and member.data_id == data_id), None)

@@ -16,16 +16,23 @@ from etcd_bootstrap.formats.machine import Machine
 BOOT_FILE = "/etc/pulumi-etcd/boot.json"
 ADMIN = "root"
 """The common name of the agents' client certificate. etcd's auth always has this user."""
-_SELDOM = 6 * 3600.0
+_INTERVAL_WITH_LOG = 6 * 3600.0
+"""Seconds between snapshots while the log is shipped and all is well."""
 
 
 class Topology(enum.Enum):
+    """What a member's data is tied to."""
+
     STABLE = "stable"
+    """Each member has a fixed name, and a disk that outlives its machine."""
     ELASTIC = "elastic"
+    """The data lives and dies with the machine, and a new machine is a new member."""
 
 
 @dataclass(frozen=True)
 class Boot:
+    """What a machine knows from its first boot, before it has read any settings."""
+
     cluster: str
     platform: str
     """The module under `etcd_bootstrap.platforms`."""
@@ -36,13 +43,13 @@ class Boot:
     template: str = ""
     """A digest of what cannot change in place: see `Settings.template`."""
     options: dict[str, str] = field(default_factory=dict)
-    """The platform's own."""
+    """Options that only the platform's module reads."""
     disk: str = "/var/lib/etcd"
     """Where the data disk is mounted."""
     home: str = "/var/lib/pulumi-etcd"
     """The agent's own files, certificates among them. Losing them loses nothing."""
     binaries: str = "/opt/pulumi-etcd/etcd"
-    """Holds one folder of executables for each etcd version."""
+    """The folder that holds one folder of executables for each etcd version."""
     systemd: bool = True
     """Whether etcd runs in its own unit, or as a detached process."""
 
@@ -53,13 +60,15 @@ class EtcdConfig:
 
     version: str
     flags: dict[str, str] = field(default_factory=dict)
-    """etcd's settings by flag name, without dashes in front. None that the agent owns."""
+    """etcd's settings by flag name, with no dashes in front.
+    The agent adds the flags that it owns."""
     client_url: str = ""
     """What members advertise to clients, when that is not their own address."""
     trust: str = ""
     """A digest of the CA certificates. The agent fills it in."""
     trust_ends: float = field(default=0.0, compare=False)
-    """Likewise: when those leave etcd with no valid CA for its peers or its clients."""
+    """When those CAs leave etcd with no valid one for its peers or for its clients.
+    The agent fills it in."""
 
     def same_but_for_trust(self, other: EtcdConfig) -> bool:
         return replace(self, trust=other.trust) == other
@@ -67,6 +76,8 @@ class EtcdConfig:
 
 @dataclass(frozen=True)
 class Downloads:
+    """Where machines get etcd's release archives."""
+
     mirror: str = ""
     """An https://, s3:// or gs:// folder laid out like etcd's releases. Empty: the official one."""
     checksums: dict[str, str] = field(default_factory=dict)
@@ -75,36 +86,43 @@ class Downloads:
 
 @dataclass(frozen=True)
 class BackupPolicy:
+    """How often backups are taken, and for how long they are kept."""
+
     interval: float = 900.0
-    """Seconds. Zero turns backups off."""
+    """Seconds between snapshots: see `usual_interval` too. Zero turns backups off."""
     retention: float = 30 * 86400.0
+    """Seconds for which backups are kept. `archive.retention` thins them as they age."""
     continuous: bool = False
-    """etcd's log is shipped too."""
+    """Whether etcd's log is shipped to the store too."""
     fixed: bool = False
-    """The user gave `interval`, so it holds even while the log is shipped."""
+    """Whether the user gave `interval`. If so, it applies even while the log is shipped."""
     copy_to: str = ""
-    """The URL of a second store."""
+    """The URL of a second store, to which backups are copied. Empty if there is none."""
 
     @property
     def usual_interval(self) -> float:
-        """While all is well."""
+        """Seconds between snapshots while all is well."""
         if not self.continuous:
             return self.interval
-        return min(self.interval, _SELDOM) if self.fixed else _SELDOM
+        return min(self.interval, _INTERVAL_WITH_LOG) if self.fixed else _INTERVAL_WITH_LOG
 
     @property
     def window(self) -> float:
-        """For how long any moment can be restored."""
+        """How many seconds back the shipped log is kept, so that any moment can be restored."""
         return min(self.retention, 7 * 86400.0)
 
 
 @dataclass(frozen=True)
 class RecoveryPolicy:
+    """When the agents may restore without an operator's order."""
+
     automatic: bool = True
+    """Whether the agents restore by themselves once the quorum is lost for good."""
     max_backup_age: float = 86400.0
-    """An older backup is restored only on an operator's word."""
+    """If the last sign of the cluster is more than this many seconds old,
+    a restore needs an order."""
     max_loss: Optional[float] = None
-    """Seconds of writes that a restore may give up unasked. None: see `Settings.max_loss`."""
+    """Seconds of writes that a restore may lose without an order. None: see `Settings.max_loss`."""
     seed: str = ""
     """The store key of a snapshot from which a new cluster starts."""
 
@@ -115,10 +133,11 @@ class Grant:
 
     client: str
     read: tuple[str, ...] = ()
+    """The prefixes that the client may read."""
     write: tuple[str, ...] = ()
-    """Writing includes reading."""
+    """The prefixes that the client may write, and also read."""
     admin: bool = False
-    """It has etcd's role `root`, without which etcd refuses to compact."""
+    """Whether the client has etcd's role `root`, without which etcd refuses to compact."""
 
 
 @dataclass(frozen=True)
@@ -126,29 +145,35 @@ class Timeouts:
     """Seconds that the agent waits before it draws a conclusion."""
 
     not_found: float = 300.0
-    """The platform does not find a holder, and its member publishes nothing: it is gone."""
+    """Storage counts as gone once the platform has not found it, and its member has published no
+    status, for this long."""
     learner: float = 60.0
-    """A learner's etcd is not running: it is removed."""
+    """A learner that neither catches up nor makes progress for this long is removed, if another
+    machine waits to join."""
     gather: float = 20.0
-    """Machines are missing from a restore: the others go ahead."""
+    """A restore waits this long for missing machines, and longer if they may be booting."""
     trial: float = 120.0
-    """etcd does not serve under new settings: it goes back."""
+    """New settings are reverted if etcd neither serves nor makes progress for this long."""
     frozen: float = 30.0
-    """etcd answers nobody and makes no progress: it is restarted."""
+    """etcd is restarted once it has answered nobody and made no progress for this long."""
     broken: float = 600.0
-    """A machine runs and its member does not serve: it is replaced."""
+    """A machine is replaced once its member has neither served nor made progress for this long."""
     drill: float = 300.0
-    """A backup is this old, so that some log follows it: a restore is proved from it."""
+    """A member must be ready for this long before it drills,
+    so that some log follows the backup."""
     inspect: float = 25.0
-    """The store was listed this long ago: it is listed again."""
+    """The store is listed again this long after the last listing."""
     checkpoint: float = 10.0
-    """The last checkpoint is this old, and the data has changed: another is recorded."""
+    """While the data changes, another checkpoint is recorded this long after the last."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The cluster that Pulumi asks for. The agents work toward it."""
+
     cluster: str
     size: int
+    """How many voting members the cluster should have."""
     etcd: EtcdConfig
     topology: Topology = Topology.STABLE
     members: tuple[Machine, ...] = ()
@@ -157,7 +182,7 @@ class Settings:
     """An SRV name that lists the members, used when none are declared."""
     downloads: Downloads = field(default_factory=Downloads)
     keys: str = ""
-    """Changes whenever any member's `Keys` do, so that agents fetch them again."""
+    """A digest that changes whenever any member's `Keys` do, so that agents fetch them again."""
     agent: str = ""
     """The SHA-256 of the agent bundle to run. Empty: keep the one that runs."""
     template: str = ""
@@ -165,14 +190,14 @@ class Settings:
     backups: BackupPolicy = BackupPolicy()
     recovery: RecoveryPolicy = RecoveryPolicy()
     auth: Optional[tuple[Grant, ...]] = None
-    """None leaves etcd's auth alone, unless the agent turned it on."""
+    """The clients' rights. None leaves etcd's auth alone, unless the agent turned it on."""
     inventory: str = ""
     """The etcd key under which to keep the list of members. Empty: keep none."""
     timeouts: Timeouts = field(default=Timeouts(), metadata=stored_as("patience"))
     options: dict[str, str] = field(default_factory=dict)
-    """The platform's own."""
+    """Options that only the platform's module reads."""
     serial: int = 0
-    """Rises with every change. Zero if they are not in a store."""
+    """A number that rises with every change. Zero if the settings are not kept in a store."""
 
     @property
     def max_loss(self) -> float:
@@ -186,6 +211,8 @@ class Settings:
 
 @dataclass(frozen=True)
 class Pair:
+    """A certificate and its private key."""
+
     cert: str
     """PEM: the leaf, then any intermediates."""
     key: str = field(repr=False)
@@ -193,6 +220,8 @@ class Pair:
 
 @dataclass(frozen=True)
 class Keys:
+    """The CAs, certificates and private keys that one member needs."""
+
     client_ca: str
     """PEM: every CA that signs server and client certificates."""
     peer_ca: str

@@ -3,7 +3,8 @@
 SETTINGS = "settings.json"
 RECORD = "record.json"
 FOUNDED = "founded.json"
-"""The record as each generation first served, so that losing the record never founds another."""
+"""A second copy of the record, written once a generation serves. If the record is lost, this keeps
+the agents from founding a new cluster."""
 ORDERS = "orders.json"
 STATUSES = "status/"
 """One `<member>.json` for each agent."""

@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def moment(seconds: float) -> str:
