@@ -10,12 +10,12 @@ from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Downgrade, Step
 from etcd_bootstrap.rules.model.view import View
 
-_STRICT = (3, 6)
-"""From here etcd versions its storage, and panics on old kinds of entry in its log."""
+_VERSIONED_STORAGE = (3, 6)
+"""From this version on, etcd versions its storage, and panics on old kinds of entry in its log."""
 
 
 def refusal(view: View) -> str:
-    """Why the members cannot go to the desired version, or nothing."""
+    """Return why the members cannot go to the desired version, or ""."""
     reports = [view.report_of(member) for member in (view.record.voters if view.record else ())]
     configs = [r.disk_state.config for r in reports if r and r.disk_state and r.disk_state.config]
     if not configs or len(configs) < len(reports):
@@ -27,21 +27,26 @@ def refusal(view: View) -> str:
 
 
 def first_try(config: EtcdConfig, desired: EtcdConfig) -> EtcdConfig:
-    """The desired config, or on the way up one under which the old etcd takes a raft snapshot.
+    """Return the config to restart with first on the way from `config` to `desired`.
 
-    The new etcd then replays none of the old one's v2 entries, which no API can get rid of.
+    That is usually `desired`. Before an upgrade to 3.6 or later, it is the old config with a flag
+    that makes etcd take a raft snapshot. The new etcd then replays none of the old one's v2
+    entries, which no API can get rid of.
     """
-    rises = versions.minor(config.version) < versions.minor(desired.version) >= _STRICT
+    rises = versions.minor(config.version) < versions.minor(desired.version) >= _VERSIONED_STORAGE
     if rises and not versions.step_error(config.version, desired.version):
         return replace(config, flags={**config.flags, "snapshot-count": "1"})
     return desired
 
 
 def prepare(view: View) -> Step | None:
-    """Until this member's data is in the form of the older of the two versions."""
+    """Before a change of minor version, get this member's storage into the older version's form.
+
+    Returns None once it is, or if nothing is needed. A downgrade must be asked of etcd first.
+    """
     assert view.me.identity
     mine, wanted = (versions.minor(c.version) for c in (view.me.identity.config, view.desired))
-    if mine == wanted or mine < _STRICT:
+    if mine == wanted or mine < _VERSIONED_STORAGE:
         return None
     older = versions.series(min(mine, wanted))
     running = {
@@ -55,7 +60,10 @@ def prepare(view: View) -> Step | None:
 
 
 def call_off(view: View) -> Step | None:
-    """A downgrade that is left on would hold the cluster at the old version for good."""
+    """Cancel a downgrade that the settings no longer ask for.
+
+    If it were left on, it would hold the cluster at the old version for good.
+    """
     target = view.downgrade_to
     if target and versions.minor(target) < versions.minor(view.desired.version):
         step = Step(Downgrade(""), "rolling", "calling off the downgrade")
@@ -64,9 +72,12 @@ def call_off(view: View) -> Step | None:
 
 
 def for_joiner(view: View, proven: EtcdConfig) -> EtcdConfig:
-    """A joiner replays the leader's log, which a later minor version may not understand."""
+    """Return the config for a new member: `proven`, or the leader's if that is of an older minor.
+
+    A new member replays the leader's log, which a later minor version may not understand.
+    """
     for report in view.peers:
-        leaders = report.identity.config if report.leader and report.identity else proven
-        if versions.minor(leaders.version) < versions.minor(proven.version):
-            return leaders
+        leader_config = report.identity.config if report.leader and report.identity else proven
+        if versions.minor(leader_config.version) < versions.minor(proven.version):
+            return leader_config
     return proven

@@ -1,4 +1,4 @@
-"""An agent's duties to its own disk and its own etcd."""
+"""What an agent does about its own disk and its own etcd: start, stop, fence, stage, set aside."""
 
 from __future__ import annotations
 
@@ -26,37 +26,47 @@ from etcd_bootstrap.rules.model.view import CRASH_LOOP, Timer, View
 from etcd_bootstrap.rules.recovery import undo_copies
 from etcd_bootstrap.rules.trial import installed
 
-_REPLAY = 2.0
-_ANNOUNCING, _QUICK_START = 0.1, 5.5
+_REPLAY_TIME = 2.0
+"""Seconds without progress after which etcd is taken to have applied its whole log."""
+_ANNOUNCEMENT_GRACE = 0.1
+"""Seconds that a learner gets to become ready, once the member list shows its name."""
+_RESTART_DEADLINE = 5.5
+"""Seconds after etcd's start from which waiting for its own retry is quicker than a restart."""
 
 
 def next_step(view: View, disk_state: DiskState) -> Step | None:
+    """Bring the disk into line with the record, and then keep etcd running on it."""
     record, identity = view.record, disk_state.identity
     if _has_amnesia(view, disk_state):
-        return _stopped(view, SetAside(), "rejoining", "etcd's log has vanished from my disk")
+        return _after_stopping(
+            view, SetAside(), "rejoining", "etcd's log has vanished from my disk"
+        )
     if record and record.generation and identity and identity.lineage != record.lineage:
         return wait("my disk holds another cluster's data: give me an empty one", stuck=True)
-    # A copy from before my generation says nothing about my disk.
-    informed = record and not (identity and identity.generation > record.generation)
-    step = _follow(view, disk_state, record) if record and informed else None
-    salvaging = disk_state.log and record and record.ending and informed
+    # A record from before this disk's generation says nothing about the disk.
+    record_applies = record and not (identity and identity.generation > record.generation)
+    step = _follow_record(view, disk_state, record) if record and record_applies else None
+    salvaging = disk_state.log and record and record.ending and record_applies
     if step or identity is None or disk_state.fenced >= identity.generation or salvaging:
         return step
     return _supervise(view, disk_state, identity)
 
 
 def _has_amnesia(view: View, disk_state: DiskState) -> bool:
-    """A member that forgot its votes and its log must never run under its old ID."""
+    """Whether etcd's log has vanished from the disk.
+
+    Such a member has forgotten its votes and writes, so it must never run under its old ID.
+    """
     return disk_state.had_log and not view.me.has_log
 
 
-def _follow(view: View, disk_state: DiskState, record: Record) -> Step | None:
+def _follow_record(view: View, disk_state: DiskState, record: Record) -> Step | None:
     """Bring the disk into line with the record."""
     me, identity = view.me, disk_state.identity
     member = member_with_data(record.members, disk_state.data_id)
     current = identity is not None and identity.token == record.token
     if me.prepared and me.prepared == record.token and not current:
-        return _stopped(
+        return _after_stopping(
             view,
             Activate(),
             "starting",
@@ -64,7 +74,7 @@ def _follow(view: View, disk_state: DiskState, record: Record) -> Step | None:
         )
     unfenced = identity is not None and disk_state.fenced < identity.generation
     if record.ending and current and unfenced and disk_state.log and not me.running:
-        return None  # `tails` goes on from here.
+        return None  # `survivor_logs.offer` applies the log, and then fences.
     if identity and unfenced and identity.generation < record.generation:
         return Step(Fence(identity.generation), "stopping", "the cluster has been restored since")
     if record.ending and (member or identity) and disk_state.fenced < record.generation:
@@ -75,7 +85,7 @@ def _follow(view: View, disk_state: DiskState, record: Record) -> Step | None:
         return undo_copies.copy_first(view, record) or _prepare(view, disk_state, record)
     if current and identity and _is_removed(view, record, identity.member_id):
         reason = f"my member {prose.short(identity.member_id)} is removed, so its data is set aside"
-        return _stopped(view, SetAside(), "leaving", reason)
+        return _after_stopping(view, SetAside(), "leaving", reason)
     if member and member.founder and not current:
         return Step(SetAside(), "rejoining", "the data that I prepared is missing")
     if member and me.empty and not member.leaving:
@@ -88,7 +98,7 @@ def _follow(view: View, disk_state: DiskState, record: Record) -> Step | None:
     not_in_record = all(member.name != me.name for member in record.members)
     if me.has_data and not current and not_in_record and any(peer.serving for peer in view.peers):
         reason = "the cluster serves without my data, so it is set aside"
-        return _stopped(view, SetAside(), "rejoining", reason)
+        return _after_stopping(view, SetAside(), "rejoining", reason)
     return None
 
 
@@ -102,14 +112,20 @@ def _is_removed(view: View, record: Record, member_id: int) -> bool:
 
 
 def _database_is_whole(view: View) -> bool:
-    """An etcd that was killed, or never ran, has writes in its log that its database lacks."""
+    """Whether etcd has had its chance to apply its log to its database, so it can be fenced.
+
+    An etcd that was killed, or never ran, has writes in its log that its database lacks. One that
+    hangs or keeps crashing is not waited for.
+    """
     if view.me.running:
         hung = view.has_lasted(Timer.STALLED, view.timeouts.trial)
-        return view.me.ready or view.has_lasted(Timer.REPLAYING, _REPLAY) or hung
+        return view.me.ready or view.has_lasted(Timer.REPLAYING, _REPLAY_TIME) or hung
     return view.failures(Start) >= CRASH_LOOP
 
 
 def _prepare(view: View, disk_state: DiskState, record: Record) -> Step | None:
+    """Stage the next generation's data, if the start plan names this disk and the source is
+    usable."""
     start_plan = record.start_plan
     member = member_with_data(start_plan.members, disk_state.data_id) if start_plan else None
     if start_plan is None or member is None or view.me.prepared == start_plan.token:
@@ -142,15 +158,17 @@ def _prepare(view: View, disk_state: DiskState, record: Record) -> Step | None:
 
 
 def _supervise(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step | None:
+    """Keep etcd running with the right config: start it, restart it, or judge new settings."""
     me, config = view.me, disk_state.trial or identity.config
     if me.has_log and not disk_state.had_log:
         return Step(
             SaveDiskState(replace(disk_state, had_log=True)), "starting", "etcd has written its log"
         )
     step = trial.next_step(view, disk_state, identity)
-    lapsed = config.trust != view.desired.trust and 0 < config.trust_ends < view.now
-    if lapsed and me.running and not disk_state.trial:
-        # It takes no turn: once restarted, it could reach no member that still waited for one.
+    ca_expired = config.trust != view.desired.trust and 0 < config.trust_ends < view.now
+    if ca_expired and me.running and not disk_state.trial:
+        # All members restart without a turn: one that had restarted could not reach those that
+        # still waited for theirs.
         return Step(Stop(), "restarting", "the CA that etcd trusts has expired")
     if step or me.running:
         return (
@@ -182,24 +200,28 @@ def _supervise(view: View, disk_state: DiskState, identity: MemberIdentity) -> S
 
 
 def _announce_again(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step | None:
-    """A new member announces itself through raft, and serves once it has applied that entry.
+    """Restart a new learner's etcd if it has missed its own announcement.
 
-    If the entry reaches it inside a snapshot, etcd overlooks it, and tries again only after 7 s.
-    A restart only loads the database, and is quicker unless those seconds are nearly over.
+    A new member announces itself through raft, and serves once it has applied that entry. If the
+    entry reaches it inside a snapshot, etcd overlooks it, and tries again only after 7 s. A restart
+    only loads the database, and is quicker unless those seconds are nearly over.
     """
     member = member_with_data(view.record.members, disk_state.data_id) if view.record else None
     action = Restart(identity.member_id)
     if member is None or member.role is not Role.LEARNER or action in view.done:
         return None
-    if view.has_lasted(Timer.ANNOUNCED, _ANNOUNCING) and not view.has_lasted(
-        Timer.DOWN, _QUICK_START
-    ):
+    missed = view.has_lasted(Timer.ANNOUNCED, _ANNOUNCEMENT_GRACE)
+    if missed and not view.has_lasted(Timer.DOWN, _RESTART_DEADLINE):
         return Step(action, "joining", "restarting etcd, which has missed its own announcement")
     return None
 
 
 def _restart_frozen(view: View, disk_state: DiskState) -> Step | None:
-    """One that only lacks a quorum still answers its peers. New settings have their own limit."""
+    """Restart, once, an etcd that answers nobody and makes no progress.
+
+    An etcd that only lacks a quorum still answers its peers, so it is left alone. So is one with
+    settings on trial, which has its own timeout.
+    """
     frozen = view.has_lasted(Timer.FROZEN, view.timeouts.frozen)
     if not frozen or disk_state.trial or StopFrozen() in view.done:
         return None
@@ -207,6 +229,6 @@ def _restart_frozen(view: View, disk_state: DiskState) -> Step | None:
     return Step(StopFrozen(), "restarting", silence + prose.last_logged(view))
 
 
-def _stopped(view: View, action: Action, state: str, reason: str) -> Step:
-    """The action, once etcd has stopped."""
+def _after_stopping(view: View, action: Action, state: str, reason: str) -> Step:
+    """Return a step that stops etcd if it runs, and otherwise one that does the action."""
     return Step(Stop() if view.me.running else action, state, reason)

@@ -39,7 +39,7 @@ from etcd_bootstrap.rules.upkeep import (
 
 SERVING = "serving"
 PAUSED = "paused"
-_HOPELESS = {
+_FAILURES_UNTIL_STUCK = {
     Start: 5,
     Install: 4,
     Prepare: 6,
@@ -48,19 +48,20 @@ _HOPELESS = {
     UpgradeAgent: 3,
     BackUp: 6,
 }
-"""After so many failures in a row, `pulumi up` is told to stop waiting. The agent goes on."""
+"""After this many failures in a row, `pulumi up` is told to stop waiting.
+The agent keeps trying."""
 
 
 def plan(view: View) -> Step:
-    """The first action that any rule offers; failing that, the best reason for waiting."""
+    """Return the first step that has an action or, if none has, the best reason for waiting."""
     step = record_copies.learn(view)
     if step:
         return step
     if view.orders.paused:
         return Step(None, PAUSED, "an operator has paused the agents; `resume` ends that")
     waits = []
-    for offer in filter(None, _offers(view)):
-        step = _feasible(view, offer)
+    for proposed in filter(None, _proposed_steps(view)):
+        step = _apply_failures(view, proposed)
         if step.action and view.me.agent_on_trial:
             return wait(f"{step.reason}, once this new agent has shown that it runs")
         if step.action:
@@ -69,14 +70,17 @@ def plan(view: View) -> Step:
     return max(waits, key=lambda step: step.stuck)
 
 
-def _offers(view: View) -> Iterator[Step | None]:
-    """Each rule checks all of its own conditions: one that waits does not hold back the next."""
+def _proposed_steps(view: View) -> Iterator[Step | None]:
+    """Yield each rule's step, in order of priority.
+
+    Each rule checks all of its own conditions, so one that waits does not hold back the next.
+    """
     me, record = view.me, view.record
-    change = new_agent.change(view)
-    yield change if change and change.action else None
+    agent_change = new_agent.change(view)
+    yield agent_change if agent_change and agent_change.action else None
     if me.disk_state is None:
-        yield change if change and change.stuck else None
-        # Not knowing of the disk is no reason to stop an etcd that runs on it.
+        yield agent_change if agent_change and agent_change.stuck else None
+        # A disk that merely cannot be read is no reason to stop etcd. A wiped one is.
         if view.wiped:
             yield Step(Stop(), "stopping", "my disk was wiped while etcd ran")
         yield wait(view.errors.disk or "my disk is not mounted")
@@ -89,16 +93,17 @@ def _offers(view: View) -> Iterator[Step | None]:
     yield lost_quorum.recover(view)
     if record and record.live and me.serving and me.identity and me.identity.token == record.token:
         yield from _with_quorum(view, record)
-    yield change
+    yield agent_change
     yield _idle(view)
 
 
 def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
+    """Yield the steps of the rules that apply only while this member serves."""
     coordinator = quorum.is_coordinator(view)
-    behind = membership.follow_etcd(view, record)
+    record_update = membership.follow_etcd(view, record)
     if coordinator:
-        yield behind
-    if behind:
+        yield record_update
+    if record_update:
         return
     if coordinator:
         yield membership.give_up_dead(view, record)
@@ -125,7 +130,8 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
         yield Step(None, "halted", halted, stuck=True)
 
 
-def _feasible(view: View, step: Step) -> Step:
+def _apply_failures(view: View, step: Step) -> Step:
+    """Add the action's last failure to the step, and drop the action if it cannot be tried now."""
     if step.action is None:
         return step
     if isinstance(step.action, WriteRecord) and view.store is StoreState.DOWN:
@@ -134,12 +140,17 @@ def _feasible(view: View, step: Step) -> Step:
     trouble = view.troubles.get(kind)
     if trouble is None:
         return step
-    hopeless = kind in _HOPELESS and trouble.count >= _HOPELESS[kind] and not view.me.damaged
-    step = replace(step, reason=f"{step.reason} (last try: {trouble.reason})", stuck=hopeless)
+    stuck = (
+        kind in _FAILURES_UNTIL_STUCK
+        and trouble.count >= _FAILURES_UNTIL_STUCK[kind]
+        and not view.me.damaged
+    )
+    step = replace(step, reason=f"{step.reason} (last try: {trouble.reason})", stuck=stuck)
     return replace(step, action=None) if trouble.backing_off else step
 
 
 def _idle(view: View) -> Step:
+    """The step that describes this member when no rule has anything to do."""
     me, record = view.me, view.record
     member = member_with_data(record.members, me.data_id) if record else None
     if me.serving:
@@ -164,11 +175,12 @@ def _idle(view: View) -> Step:
 def _remarks(view: View) -> Iterator[str]:
     voters = sum(not member.learner for member in view.me.members)
     yield f"{'leader' if view.me.leader else 'follower'} in a cluster of {voters}"
-    unwell = [s for s in (view.record.voters if view.record else ()) if not view.serves(s)]
-    if unwell:
-        yield prose.about_members(view, unwell)
-    for recorded in unwell:
-        # A record that was rebuilt while it was away: no evidence can ever remove this seat.
+    not_serving = [s for s in (view.record.voters if view.record else ()) if not view.serves(s)]
+    if not_serving:
+        yield prose.about_members(view, not_serving)
+    for recorded in not_serving:
+        # The record was rebuilt while this member was away, and lacks its storage ID. So nothing
+        # can ever show that its data is gone, and only an order removes it.
         if not recorded.machine.storage_id and not view.report_of(recorded):
             name, advice = recorded.name, prose.ask(view, f"replace {recorded.name}")
             yield f"nothing shows where {name} has its data: if it is gone for good, {advice}"

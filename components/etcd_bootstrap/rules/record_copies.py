@@ -17,7 +17,11 @@ from etcd_bootstrap.rules.model.view import StoreState, View
 def reconcile(
     stored: Record | None, copy: Record | None, founded: Record | None
 ) -> tuple[Record | None, StoreState]:
-    """The record to go by, given what the store answered."""
+    """Return the record to go by, and whether the store is current or behind.
+
+    `stored` is the store's record, `copy` is this agent's, and `founded` is the store's second
+    copy.
+    """
     if copy and founded and copy.generation and supersedes(founded, copy):
         copy = founded
     if copy and copy.generation and (stored is None or supersedes(copy, stored)):
@@ -28,48 +32,61 @@ def reconcile(
 def without_forged_order(
     stored: Record | None, copy: Record | None, orders: Orders
 ) -> Record | None:
-    """The store's record, without an ending that cites an order which nobody gave.
+    """Return the store's record, without its ending if that cites an order which nobody gave.
 
-    An ending that any agent has taken in stands, since a member may have stopped for good on it.
+    An ending that is already in this agent's copy stays, since a member may have stopped for good
+    because of it.
     """
     cited = stored.ending.order if stored and stored.ending else None
     if stored is None or cited is None or (copy and copy.ending):
         return stored
     # An order names generation 0 only where the record is lost, and then nobody has a copy.
-    meant = cited.generation == stored.generation or not (cited.generation or copy)
-    if cited == orders.restore and meant:
+    right_generation = cited.generation == stored.generation or not (cited.generation or copy)
+    if cited == orders.restore and right_generation:
         return stored
     return replace(stored, ending=None, start_plan=None)
 
 
 def newer_of(copy: Record | None, on_disk: Record | None) -> Record | None:
-    """What an agent heard before its disk was mounted may be older than what the disk holds."""
+    """Return the newer of the agent's copy in memory and the one on its disk.
+
+    What an agent heard before its disk was mounted may be older than what the disk holds.
+    """
     return on_disk if on_disk and (copy is None or supersedes(on_disk, copy)) else copy
 
 
 def supersedes(record: Record, other: Record) -> bool:
+    """Whether `record` is a newer version of `other`. Another cluster's record is not."""
     related = record.lineage == other.lineage or other.generation == 0
     return related and record.rank > other.rank
 
 
 def learn(view: View) -> Step | None:
-    """Nothing may be concluded from reports that are newer than the record: learn, look again."""
+    """Adopt a peer's newer record or orders, if any peer has them.
+
+    This comes before every other rule, since reports must not be judged against an older record
+    than their senders had. The agent then takes a new view.
+    """
     record, orders = view.record, view.orders
     for peer in view.peers:
         theirs = peer.record
         worth_keeping = theirs and (theirs.generation or view.store is StoreState.NONE)
         newer = theirs and worth_keeping and (record is None or supersedes(theirs, record))
-        if newer or (theirs and peer.serving and _left_behind(view, theirs)):
+        if newer or (theirs and peer.serving and _my_copy_is_of_a_dead_cluster(view, theirs)):
             record = theirs
         if view.store is StoreState.NONE and peer.orders.serial > orders.serial:
             orders = peer.orders
     if record is view.record and orders is view.orders:
         return None
-    return Step(AdoptCopies(record, orders), "reading", "a peer has newer news of the cluster")
+    return Step(AdoptCopies(record, orders), "reading", "a peer has a newer record or orders")
 
 
-def _left_behind(view: View, serving: Record) -> bool:
-    """With no store, a cluster that lost every disk is founded again, and my copy outlived it."""
+def _my_copy_is_of_a_dead_cluster(view: View, serving: Record) -> bool:
+    """Whether to drop this agent's copy for the record of another lineage, which a peer serves.
+
+    With no store, a cluster that loses every disk is founded again. An agent may still hold the old
+    cluster's record, though no disk holds its data.
+    """
     mine = view.record
     if view.store is not StoreState.NONE or mine is None or mine.lineage == serving.lineage:
         return False

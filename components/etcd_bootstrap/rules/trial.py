@@ -1,4 +1,7 @@
-"""Settings on trial: when they are proven, and when they, and nothing else, are to blame."""
+"""Trying new etcd settings on this member: when they are kept, and when they are reverted.
+
+A failed trial halts the roll only if the new settings, and nothing else, are to blame.
+"""
 
 from __future__ import annotations
 
@@ -20,10 +23,11 @@ from etcd_bootstrap.rules.model.actions import (
 )
 from etcd_bootstrap.rules.model.view import CRASH_LOOP, Timer, View
 
-_KILLS = 5
-"""So many in one trial are no accident: new settings can make etcd outgrow the memory."""
-_RETRY = 8
-"""Exits after which a member that fails with both its old and its new settings swaps again."""
+_MAX_KILLS = 5
+"""This many kills in one trial fail it: new settings can make etcd run out of memory."""
+_EXITS_BEFORE_RETRY = 8
+"""A member that fails with both its old and new settings tries the new again after so many
+exits."""
 
 
 def next_step(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step | None:
@@ -39,11 +43,17 @@ def next_step(view: View, disk_state: DiskState, identity: MemberIdentity) -> St
             "the failed settings are gone",
         )
     if disk_state.trial:
-        return _judge(view, disk_state, identity)
-    return _acquit(view, disk_state) or _rescue(view, disk_state, identity)
+        return _keep_or_revert(view, disk_state, identity)
+    return _reconsider_failure(view, disk_state) or _try_settings_while_down(
+        view, disk_state, identity
+    )
 
 
-def _judge(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step | None:
+def _keep_or_revert(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step | None:
+    """Keep the settings on trial once etcd is ready, or revert them if the trial has failed.
+
+    Before an upgrade the trial has two stages: see `minor_steps.first_try`.
+    """
     first = minor_steps.first_try(identity.config, view.desired)
     if view.me.ready and disk_state.trial == first != view.desired:
         if view.record and view.me.serving and quorum.others_serve(view, view.record):
@@ -56,35 +66,43 @@ def _judge(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step 
         return Step(SaveDiskState(proven), "rolling", "etcd runs with its new settings")
     my_turn = view.record is not None and view.record.turn == identity.member_id
     if view.me.damaged and not my_turn:
-        return None  # The old settings failed too, and hid this. The others will remove it.
+        # The data is damaged, which the failure of the old settings hid. The others remove it.
+        return None
     # The settings may have been corrected while these were on trial.
     asked_for = disk_state.trial in (first, view.desired)
-    reason = _charge(view)
+    reason = _why_trial_failed(view)
     if not (reason or asked_for or view.me.running) and view.failures(Start) >= CRASH_LOOP:
         reason = "the settings on trial are no longer asked for"
     if not reason:
         return None
     failed_before = disk_state.failure is not None and disk_state.failure.attempt == view.attempt
     failure = Failure(view.attempt, reason, my_turn and not failed_before) if asked_for else None
-    back = replace(disk_state, trial=None, failure=failure)
-    return Step(Stop() if view.me.running else SaveDiskState(back), "reverting", reason)
+    reverted = replace(disk_state, trial=None, failure=failure)
+    return Step(Stop() if view.me.running else SaveDiskState(reverted), "reverting", reason)
 
 
-def _charge(view: View) -> str:
-    """What there is against the settings. Under a disk that fails, the old ones do no better."""
-    own = [end for end in view.exits if not (end.killed or end.disk_failed)]
-    if len(own) >= CRASH_LOOP:
-        return f"etcd does not start with the new settings: {own[-1].reason}"
-    if sum(end.killed for end in view.exits) >= _KILLS:
-        return f"etcd was killed {_KILLS} times on trial: see whether the machine ran out of memory"
+def _why_trial_failed(view: View) -> str:
+    """Return why the settings on trial count as failed, or "".
+
+    Exits from a failing disk do not count, since the old settings would do no better.
+    """
+    crashes = [run for run in view.exits if not (run.killed or run.disk_failed)]
+    if len(crashes) >= CRASH_LOOP:
+        return f"etcd does not start with the new settings: {crashes[-1].reason}"
+    if sum(run.killed for run in view.exits) >= _MAX_KILLS:
+        advice = "see whether the machine ran out of memory"
+        return f"etcd was killed {_MAX_KILLS} times on trial: {advice}"
     between_runs = view.exits and not view.me.running
     if view.has_lasted(Timer.TRIAL, view.timeouts.trial) and not between_runs:
         return "etcd does not serve with the new settings"
     return ""
 
 
-def _acquit(view: View, disk_state: DiskState) -> Step | None:
-    """The new settings are to blame only if the old ones then work."""
+def _reconsider_failure(view: View, disk_state: DiskState) -> Step | None:
+    """Stop blaming the new settings if the old ones fail too.
+
+    Such a failure no longer halts the roll, and is forgotten once the member serves.
+    """
     failure = disk_state.failure
     if failure is None:
         return None
@@ -94,40 +112,45 @@ def _acquit(view: View, disk_state: DiskState) -> Step | None:
         )
     fails = len(view.exits) >= CRASH_LOOP or view.has_lasted(Timer.STALLED, view.timeouts.trial)
     if failure.halts and fails and not view.me.ready:
-        acquitted = replace(disk_state, failure=replace(failure, halts=False))
-        return Step(SaveDiskState(acquitted), "starting", "etcd fails with its old settings too")
+        not_halting = replace(disk_state, failure=replace(failure, halts=False))
+        return Step(SaveDiskState(not_halting), "starting", "etcd fails with its old settings too")
     return None
 
 
-def _rescue(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step | None:
-    """A member that is down anyway needs no turn to try settings that may bring it up."""
+def _try_settings_while_down(
+    view: View, disk_state: DiskState, identity: MemberIdentity
+) -> Step | None:
+    """Try the desired settings on a member that is down, in case they bring it up.
+
+    This needs no turn, since the member is down anyway.
+    """
     desired, me = view.desired, view.me
-    failure = (
-        disk_state.failure
-        if disk_state.failure and disk_state.failure.attempt == view.attempt
-        else None
-    )
-    if view.version_too_old and view.record and view.failures(Start) >= _RETRY // 2:
-        # Once the last member has run a minor version, even briefly, etcd closes the way back.
+    failure = disk_state.failure
+    if failure and failure.attempt != view.attempt:
+        failure = None
+    if view.version_too_old and view.record and view.failures(Start) >= _EXITS_BEFORE_RETRY // 2:
+        # Once the last member has run a minor version, even briefly, etcd refuses older ones.
         newer = max(desired, view.record.config, key=lambda config: versions.minor(config.version))
         if versions.minor(newer.version) > versions.minor(identity.config.version):
             reason = f"the cluster has moved on to etcd {newer.version}, and I must follow"
             return installed(view, newer.version, Step(StartTrial(newer), "rolling", reason))
-    if desired == identity.config or (failure and (failure.halts or view.failures(Start) < _RETRY)):
-        return None
-    if desired.trust != identity.config.trust and view.has_lasted(
-        Timer.STALLED, view.timeouts.trial
+    if desired == identity.config or (
+        failure and (failure.halts or view.failures(Start) < _EXITS_BEFORE_RETRY)
     ):
+        return None
+    stalled = view.has_lasted(Timer.STALLED, view.timeouts.trial)
+    if desired.trust != identity.config.trust and stalled:
         return Step(Stop(), "restarting", "I do not serve, and the CAs have changed")
     same_minor = versions.minor(desired.version) == versions.minor(identity.config.version)
-    unborn = bool(identity.founders) and not me.has_log
-    if view.failures(Start) >= CRASH_LOOP and not me.running and (same_minor or unborn):
+    never_started = bool(identity.founders) and not me.has_log
+    if view.failures(Start) >= CRASH_LOOP and not me.running and (same_minor or never_started):
         step = Step(StartTrial(desired), "rolling", "etcd does not start with its old settings")
         return None if me.damaged else installed(view, desired.version, step)
     return None
 
 
 def restart(view: View, config: EtcdConfig) -> Step:
+    """Return the step that restarts etcd with this config on trial."""
     if config == view.desired:
         reason = f"restarting as etcd {config.version} with the new settings"
     else:
@@ -136,6 +159,7 @@ def restart(view: View, config: EtcdConfig) -> Step:
 
 
 def installed(view: View, version: str, then: Step) -> Step:
+    """Return `then` if this version of etcd is installed, and otherwise a step that installs it."""
     if version in view.installed:
         return then
     return Step(Install(version), "installing", f"etcd {version} is not on this machine")

@@ -7,11 +7,12 @@ from etcd_bootstrap.rules.model.jobs import AdvanceCounter, ForgetFormerMembers,
 from etcd_bootstrap.rules.model.view import View
 
 _FORMER_MEMBERS_KEPT = 10
-"""In `elastic` each machine has a new name, so statuses and logs would pile up for ever."""
+"""How many former members keep their status and logs. In `elastic` each machine has a new name, so
+these would pile up for ever."""
 
 
 def advance_counter(view: View) -> AdvanceCounter | None:
-    """Each member that serves counts its progress on its own disk."""
+    """Each member that serves keeps raising the rollback counter on its own disk."""
     return AdvanceCounter() if view.me.position else None
 
 
@@ -20,7 +21,7 @@ def store_counters(view: View) -> StoreCounters | None:
 
 
 def forget_former_members(view: View) -> ForgetFormerMembers | None:
-    """Once after each change of members, when the cluster is whole again."""
+    """Delete former members' files once after each change of members, when the cluster is whole."""
     if not (view.record and quorum.is_coordinator(view) and quorum.whole(view)):
         return None
     names = frozenset(member.name for member in view.record.members)

@@ -21,7 +21,7 @@ from etcd_bootstrap.rules.model.jobs import Duty
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.upkeep import divergence
 
-_BRIEF = 1.0
+_SHORT_PAUSE = 1.0
 _ALWAYS = (
     divergence.watch,
     comparing.compare,
@@ -52,7 +52,7 @@ _WITH_A_STORE = (
 
 def duties(view: View) -> list[Duty[Any]]:
     rules = [*_ALWAYS, *(() if view.store is StoreState.NONE else _WITH_A_STORE)]
-    if view.me.agent_on_trial:  # It may yet prove broken, so it deletes and changes nothing.
+    if view.me.agent_on_trial:  # A new agent may prove broken, so it only ships the log.
         rules = [rule for rule in rules if rule is shipping.ship]
     return [duty for duty in (rule(view) for rule in rules) if duty]
 
@@ -60,4 +60,6 @@ def duties(view: View) -> list[Duty[Any]]:
 def longest_pause(view: View) -> float:
     """The most seconds until the next view. A comparison or an agent's trial needs one soon."""
     compares = quorum.is_coordinator(view) and comparing.interval(view) == comparing.SOON
-    return min(view.timeouts.checkpoint, _BRIEF if compares or view.me.agent_on_trial else math.inf)
+    return min(
+        view.timeouts.checkpoint, _SHORT_PAUSE if compares or view.me.agent_on_trial else math.inf
+    )

@@ -21,7 +21,10 @@ from etcd_bootstrap.rules.upkeep import agreement
 
 
 def inspect(view: View) -> Inspect | None:
-    """Never during a merge, since a listing can miss chunks that are being joined."""
+    """List the store at each `Timeouts.inspect`, and whenever the last listing is outdated.
+
+    Never during a merge, since a listing can miss chunks that are being joined.
+    """
     wanted, job = _wanted(view), view.job(Inspect)
     if wanted is None or view.job(Merge).running or not job.may_run_again:
         return None
@@ -30,14 +33,14 @@ def inspect(view: View) -> Inspect | None:
 
 
 def audit(view: View) -> Audit | None:
-    """After each listing."""
+    """Audit the store once after each listing."""
     inspection = latest(view)
     due = inspection and view.job(Audit).idle_for(view.job(Inspect).age)
     return Audit(inspection) if inspection and due else None
 
 
 def latest(view: View) -> Inspection | None:
-    """The last listing, if this agent is on duty and nothing that it knows of has outdated it."""
+    """The last listing, or None if it is outdated or this agent does not take the backups."""
     job = view.job(Inspect)
     return job.result if job.duty and job.duty == _wanted(view) and not job.error else None
 
@@ -45,7 +48,7 @@ def latest(view: View) -> Inspection | None:
 def conclude(
     duty: Inspect, generation: int, catalog: Catalog, versions: Mapping[str, str], proof: Proof
 ) -> Inspection:
-    """What a listing shows. It is worked out once, and not for every view."""
+    """Work out what a listing shows. The job does this once, so that no view has to."""
     catalog = catalog.knowing([*duty.flaws, *filter(None, [proof.flaw])])
     ours = [origin for origin in catalog.origins if origin.point.generation == generation]
     start = next((origin for origin in reversed(ours) if origin.takes_log), None)
@@ -55,12 +58,14 @@ def conclude(
 
 
 def protection(view: View) -> Protection | None:
-    """For this agent's report."""
+    """What the store could restore, for this agent's report. None unless this agent inspects it."""
     job, identity = view.job(Inspect), view.me.identity
     inspection, wanted = job.result, _wanted(view)
     if not (inspection and identity and wanted and isinstance(job.duty, Inspect)):
         return None
-    if job.duty.occasion[0] != wanted.occasion[0]:  # It is from an earlier generation or term.
+    if (
+        job.duty.occasion[0] != wanted.occasion[0]
+    ):  # The listing is of an earlier generation or term.
         return None
     catalog = inspection.catalog
     last = catalog.last_backup
@@ -74,12 +79,12 @@ def protection(view: View) -> Protection | None:
 
 
 def reported(view: View) -> Protection | None:
-    """By whichever agent inspects the store."""
+    """What the store could restore, according to whichever agent inspects it."""
     return next((r.protection for r in view.reports if r.serving and r.protection), None)
 
 
 def shortfall(view: View, inspection: Inspection) -> str:
-    """Why the store lacks something that a new snapshot would give it, or nothing."""
+    """Return what the store has lost or lacks that a new snapshot would make up for, or ""."""
     catalog, plan, expected = inspection.catalog, inspection.plan, inspection.expected
     if expected and not _holds_as_much(catalog.last_backup, expected):
         return f"{expected.key} is {'damaged' if expected.key in catalog.damaged else 'gone'}"
@@ -88,18 +93,21 @@ def shortfall(view: View, inspection: Inspection) -> str:
     shipment = view.job(Ship).result
     if shipment and shipment.gap[0] > plan.origin.point.index:
         return shipment.gap[1]
-    lost_end = plan.end.index < inspection.shipped
-    return plan.lacking or (f"the store has lost the log after entry {plan.end.index}" * lost_end)
+    if plan.lacking:
+        return plan.lacking
+    if plan.end.index < inspection.shipped:
+        return f"the store has lost the log after entry {plan.end.index}"
+    return ""
 
 
 def _holds_as_much(backup: Backup | None, other: Backup) -> bool:
-    return backup is not None and (backup.generation, backup.revision) >= (
-        other.generation,
-        other.revision,
-    )
+    if backup is None:
+        return False
+    return (backup.generation, backup.revision) >= (other.generation, other.revision)
 
 
 def _wanted(view: View) -> Inspect | None:
+    """The duty as it would run now, or None if this agent does not take the backups."""
     identity, record = view.me.identity, view.record
     if not (
         identity and record and record.token == identity.token and agreement.takes_backups(view)

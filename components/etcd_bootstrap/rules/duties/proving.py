@@ -11,31 +11,35 @@ from etcd_bootstrap.rules.upkeep import agreement, new_agent
 
 _DAY = 86400.0
 _HASHED_PER_INTERVAL = 64 << 20
-"""A member applies no write while it hashes, so a larger database is hashed less often."""
+"""A database of more bytes than this is hashed less often, in proportion, since a member applies no
+write while it hashes."""
 
 
 def record_checkpoint(view: View) -> RecordCheckpoint | None:
-    """A wrong checkpoint would condemn a good log, so a second member must agree with it."""
+    """Record a checkpoint when the data or the newest snapshot has changed, and the interval is up.
+
+    A wrong checkpoint would make a good log look bad, so a second member must have the same hash.
+    """
     me, job, protection = view.me, view.job(RecordCheckpoint), inspecting.reported(view)
     followers_first = _followers_first(view)
-    if not (_is_mine(view) and me.identity and me.position):
+    if not (_is_my_job(view) and me.identity and me.position):
         return None
     witness = next((report.machine for report in followers_first if report is not me), None)
     if witness is None and sum(not member.learner for member in me.members) > 1:
         return None
     snapshot = protection.last_backup.key if protection and protection.last_backup else ""
     wanted = RecordCheckpoint(me.identity.token, me.position.applied, snapshot, witness)
-    last, every = job.duty, view.timeouts.checkpoint
+    last, interval = job.duty, view.timeouts.checkpoint
     if isinstance(last, RecordCheckpoint) and last.after_snapshot == snapshot:
-        every *= max(1.0, me.db_in_use / _HASHED_PER_INTERVAL)
-    return wanted if (last != wanted or job.error) and job.idle_for(every) else None
+        interval *= max(1.0, me.db_in_use / _HASHED_PER_INTERVAL)
+    return wanted if (last != wanted or job.error) and job.idle_for(interval) else None
 
 
 def drill(view: View) -> Drill | None:
-    """Daily, and again after one that failed or could not be made."""
+    """Run a drill daily, and again sooner after one that failed or could not be run."""
     protection, wait = inspecting.reported(view), view.timeouts.drill
     proof = protection.proof if protection and protection.begun else None
-    if proof is None or view.orders.paused or not _is_mine(view):
+    if proof is None or view.orders.paused or not _is_my_job(view):
         return None
     recent = not proof.failed and 0 <= view.now - proof.proved < _DAY
     # By then some log follows the snapshot, and the member is past the work of its start.
@@ -43,18 +47,18 @@ def drill(view: View) -> Drill | None:
     return Drill() if settled and not recent and view.job(Drill).idle_for(3 * wait) else None
 
 
-def _is_mine(view: View) -> bool:
+def _is_my_job(view: View) -> bool:
     if not view.settings.backups.continuous or new_agent.unable_to_read(view, levels.CHECKPOINTS):
         return False
     return next(iter(_followers_first(view)), None) is view.me
 
 
 def _followers_first(view: View) -> list[Report]:
-    """The members that serve, and whose data is not in dispute."""
+    """The members that serve and whose data is not in dispute, by name, with the leader last."""
     disagreement = agreement.current_disagreement(view)
-    sound = (
+    undisputed = (
         r
         for r in view.reports
         if r.serving and not (disagreement and r.member_id in disagreement.members)
     )
-    return sorted(sound, key=lambda report: (report.leader, report.name))
+    return sorted(undisputed, key=lambda report: (report.leader, report.name))

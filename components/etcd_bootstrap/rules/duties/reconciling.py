@@ -1,4 +1,9 @@
-"""What the steward keeps in line with the members: DNS and the balancer, auth and the inventory."""
+"""What the coordinator keeps in line with the members and the settings.
+
+That is DNS and the load balancer, auth, the inventory, and the second copy of the record. Each duty
+runs when its input changes, and is then repeated at growing intervals: a former coordinator's write
+can land after this one's, and somebody may change things by hand.
+"""
 
 from __future__ import annotations
 
@@ -17,19 +22,19 @@ from etcd_bootstrap.rules.model.view import StoreState, Timer, View
 from etcd_bootstrap.rules.upkeep import agreement
 
 _NAMES: dict[type[Duty[Any]], str] = {
-    KeepRecordCopy: "marking the store",
+    KeepRecordCopy: "storing the second copy of the record",
     ReconcileAuth: "auth",
     Register: "registration",
     PublishInventory: "the inventory",
 }
-_SOON, _SELDOM = 10.0, 600.0
-"""Each is repeated at growing intervals: a deposed steward's write can land after this one's, and
-somebody may change things by hand."""
-_SOON_TO_REGISTER = 90.0
-"""Its calls count against a limit that all of an account's clusters share."""
-_RETRY = 3.0
-_BLIP = 10.0
-"""A restart or an election is over sooner than DNS or a load balancer could follow it."""
+_FIRST_INTERVAL = 10.0
+_MAX_INTERVAL = 600.0
+_FIRST_REGISTER_INTERVAL = 90.0
+"""Registering is repeated later, as its calls count against a limit that the whole account
+shares."""
+_RETRY_INTERVAL = 3.0
+_DOWN_BEFORE_DEREGISTERING = 10.0
+"""Seconds. A restart or an election is over sooner than DNS or a load balancer could follow it."""
 
 
 def keep_record_copy(view: View) -> Duty[None] | None:
@@ -49,7 +54,7 @@ def inventory(view: View) -> Duty[None] | None:
 
 
 def pending(view: View) -> bool:
-    """`pulumi up` waits for these."""
+    """Whether any of these duties has yet to succeed. `pulumi up` waits until none has."""
     jobs = ((duty, view.job(type(duty))) for duty in _wanted(view))
     return any(job.duty != duty or job.error for duty, job in jobs)
 
@@ -61,17 +66,18 @@ def failures(view: View) -> Iterator[str]:
 
 def _if_due(view: View, kind: type[Duty[None]]) -> Duty[None] | None:
     duty = next((duty for duty in _wanted(view) if isinstance(duty, kind)), None)
-    return duty if duty and view.job(kind).idle_for(_rest(view, duty)) else None
+    return duty if duty and view.job(kind).idle_for(_interval(view, duty)) else None
 
 
-def _rest(view: View, duty: Duty[None]) -> float:
+def _interval(view: View, duty: Duty[None]) -> float:
+    """Seconds from the end of the duty's last run to its next."""
     job = view.job(type(duty))
     if job.error:
-        return _RETRY
+        return _RETRY_INTERVAL
     if job.duty != duty or not view.has_lasted(Timer.COORDINATOR, job.age):
         return 0.0
-    first = _SOON_TO_REGISTER if isinstance(duty, Register) else _SOON
-    return min(first * 4.0 ** min(job.repeats - 1, 3), _SELDOM)
+    first = _FIRST_REGISTER_INTERVAL if isinstance(duty, Register) else _FIRST_INTERVAL
+    return min(first * 4.0 ** min(job.repeats - 1, 3), _MAX_INTERVAL)
 
 
 def _wanted(view: View) -> Iterator[Duty[None]]:
@@ -84,7 +90,7 @@ def _wanted(view: View) -> Iterator[Duty[None]]:
     live = [
         member
         for member in record.voters
-        if not view.has_lasted(Timer.UNWELL, _BLIP, member.member_id)
+        if not view.has_lasted(Timer.UNWELL, _DOWN_BEFORE_DEREGISTERING, member.member_id)
     ]
     # If most look down while this member serves, it is their agents that are. Leave DNS alone.
     if quorum.majority(len(live), len(record.voters)):

@@ -7,21 +7,22 @@ from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.upkeep import space
 
 WAL_RESERVE = 640 << 20
-"""etcd keeps up to six files of 64 MB and reserves another, and a staged directory has its own."""
-_LONGEST_REST = 1800.0
-_NOTICE = 600.0
+"""Bytes to leave for write-ahead logs. etcd keeps up to six files of 64 MB and reserves another,
+and a staged directory has its own."""
+_MAX_BACKOFF = 1800.0
+_NOTICE_DURATION = 600.0
 
 
 def prune(view: View) -> PruneSetAside | None:
     job = view.job(PruneSetAside)
-    may_run_again = job.idle_for(min(2.0 ** min(job.failures, 11), _LONGEST_REST))
+    may_run_again = job.idle_for(min(2.0 ** min(job.failures, 11), _MAX_BACKOFF))
     if view.disk and _lacks_room(view) and view.store is not StoreState.NONE and may_run_again:
-        return PruneSetAside(_needed(view, view.disk.database))
+        return PruneSetAside(_bytes_needed(view, view.disk.database))
     return None
 
 
 def obstacle(view: View) -> str:
-    """Why set-aside data that is in the way cannot be pruned, or nothing."""
+    """Return why set-aside data that is in the way cannot be pruned, or ""."""
     if not _lacks_room(view):
         return ""
     no_store = view.store is StoreState.NONE
@@ -29,24 +30,26 @@ def obstacle(view: View) -> str:
 
 
 def notice(view: View) -> str:
-    """What was lately pruned, or nothing."""
+    """Return what was pruned in the last ten minutes, or ""."""
     job = view.job(PruneSetAside)
-    return job.result or "" if job.age < _NOTICE else ""
+    return job.result if job.result and job.age < _NOTICE_DURATION else ""
 
 
 def _lacks_room(view: View) -> bool:
     disk = view.disk
     if disk is None or disk.used is None or view.me.disk_state is None or view.orders.paused:
         return False
-    return disk.free + disk.used < _needed(view, disk.database)
+    return disk.free + disk.used < _bytes_needed(view, disk.database)
 
 
-def _needed(view: View, database: int) -> int:
-    """For a database that grows to its quota, and for the two copies that a restore stages.
+def _bytes_needed(view: View, database: int) -> int:
+    """The room for a database that grows to its quota, and the two copies that a restore stages.
 
-    `database` is the size of the member's own. An empty member is about to get another's.
+    `database` is the size of the member's own. The peers' and the backup's sizes count too, since
+    an empty member is about to get one of those.
     """
-    start_plan, backups = view.record.start_plan if view.record else None, view.backups or ()
+    start_plan = view.record.start_plan if view.record else None
+    backups = view.backups or ()
     named = [
         b for b in backups if start_plan and start_plan.source and start_plan.source.key == b.key
     ]

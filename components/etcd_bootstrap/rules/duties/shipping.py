@@ -10,14 +10,18 @@ from etcd_bootstrap.rules.model.jobs import CopyToSecondStore, Inspect, Merge, S
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.upkeep import agreement, new_agent
 
-_COPY_EVERY, _COPY_LAGGING = 10.0, 300.0
-"""Seconds. A snapshot takes time to copy, and the log waits meanwhile."""
+_COPY_EVERY = 10.0
+"""Seconds between copies to the second store, while there is something new to copy."""
+_COPY_LAGGING = 300.0
+"""Seconds by which the second store may be behind before that is trouble. It is long because a
+snapshot takes time to copy, and the log waits meanwhile."""
 
 
 def ship(view: View) -> Ship | None:
-    """The leader's agent ships or, if that is silent, the steward. A pause does not stop it.
+    """Ship the log from the leader's agent or, if that is silent, from the coordinator.
 
-    Every member has the duty, so that a new leader begins without waiting for a view.
+    A pause does not stop this. Every member has the duty, so that a new leader begins without
+    waiting for a view.
     """
     me = view.me
     if not (view.settings.backups.continuous and me.identity and me.running):
@@ -30,7 +34,7 @@ def ship(view: View) -> Ship | None:
 
 
 def log_lag(view: View) -> Lag | None:
-    """None unless this agent ships."""
+    """How far the shipped log is behind. None unless this agent ships."""
     shipment, protection = view.job(Ship).result, inspecting.reported(view)
     if shipment is None or ship(view) is None:
         return None
@@ -45,7 +49,8 @@ def log_lag(view: View) -> Lag | None:
 
 
 def merge(view: View) -> Merge | None:
-    """After each listing."""
+    """Merge chunks once after each listing,
+    unless another listing is due or the clocks disagree."""
     inspection, listing = inspecting.latest(view), view.job(Inspect)
     if inspection is None or listing.running or inspecting.inspect(view) or view.time.doubt:
         return None
@@ -53,17 +58,18 @@ def merge(view: View) -> Merge | None:
 
 
 def copy(view: View) -> CopyToSecondStore | None:
-    """Soon after any news, and otherwise as often as the first store is inspected."""
-    wanted, job, every = _copy_wanted(view), view.job(CopyToSecondStore), view.timeouts.inspect
+    """Copy soon after the first store gets something new,
+    and otherwise at each `Timeouts.inspect`."""
+    wanted, job, interval = _copy_wanted(view), view.job(CopyToSecondStore), view.timeouts.inspect
     if wanted is None or not job.may_run_again:
         return None
     if job.duty != wanted or job.error:
-        every = min(every, _COPY_EVERY)
-    return wanted if job.idle_for(every) or not (job.result or job.error) else None
+        interval = min(interval, _COPY_EVERY)
+    return wanted if job.idle_for(interval) or not (job.result or job.error) else None
 
 
 def copy_lag(view: View) -> Lag | None:
-    """None unless this agent copies, and has tried to."""
+    """How far the second store is behind. None unless this agent copies, and has tried to."""
     wanted, job = _copy_wanted(view), view.job(CopyToSecondStore)
     if wanted is None or not job.runs:
         return None
@@ -71,7 +77,8 @@ def copy_lag(view: View) -> Lag | None:
         return Lag(0.0, job.error or "backups have yet to be copied")
     current = view.now if job.duty == wanted and not job.error else job.result
     seconds = max(0.0, view.now - current)
-    return Lag(seconds, job.error or "it does not keep up" * (seconds > _COPY_LAGGING), current)
+    too_slow = "it does not keep up" if seconds > _COPY_LAGGING else ""
+    return Lag(seconds, job.error or too_slow, current)
 
 
 def _copy_wanted(view: View) -> CopyToSecondStore | None:

@@ -1,8 +1,25 @@
-"""When a snapshot is taken, and when old ones are pruned.
+"""When a snapshot is taken, and when old ones are deleted.
 
-The steward does both, or another member while the steward's data is in dispute: only that agent has
-an `inspecting.latest`. `archive.retention` says which snapshots go, from the second store too. One
-more snapshot is no duty but a step of a roll: `upkeep.turns` takes it before a change of version.
+The coordinator's agent does both, or another member's while the coordinator's data is in dispute.
+Only that agent has an `inspecting.latest`. Neither happens while the agents are paused.
+
+A snapshot is taken when an operator orders one. Unless `backups.interval` is 0, one is also taken:
+
+- when this generation has no sound snapshot yet;
+- when the newest one is older than the interval. That is `backups.interval`, 15 minutes by default.
+  While the log is shipped it is 6 hours, or less if the user gave less. It falls back to 15 minutes
+  at most while the log is behind, long, or not proved by a recent drill;
+- when the store has lost data: the newest snapshot is gone or damaged, or the log has a gap;
+- when the log is shipped but cannot be replayed onto the newest snapshot, as after a change of
+  minor version;
+- before the first member changes its etcd version. That one is a step of the roll, in
+  `upkeep/turns.py`.
+
+Old snapshots are deleted each time that one from `take` has been verified, unless the clocks
+disagree. So none is deleted while snapshots fail. The second store is pruned in the same way, after
+each snapshot that is copied to it. `archive/retention.py` says which ones go: those older than
+`backups.retention`, and more of the scheduled ones as they age, but never the newest three or any
+that a restore needs.
 """
 
 from __future__ import annotations
@@ -15,13 +32,16 @@ from etcd_bootstrap.rules.model.actions import Step
 from etcd_bootstrap.rules.model.jobs import Inspection, Prune, TakeSnapshot
 from etcd_bootstrap.rules.model.view import View
 
-LONG_ENTRIES, LONG_SIZE = 1_000_000, 256 << 20
-"""A replay is long past so many entries, or so many bytes and the database's own size."""
-_FROM_THE_FUTURE = 60.0
-_WITHOUT_A_SOUND_LOG = 900.0
+LONG_ENTRIES = 1_000_000
+"""A log with more entries than this since the last snapshot is too long to replay quickly."""
+LONG_SIZE = 256 << 20
+"""So is a log with more bytes than this, if it is also larger than the database."""
+_MAX_CLOCK_SKEW = 60.0
+_INTERVAL_WITHOUT_A_SOUND_LOG = 900.0
 
 
 def take(view: View) -> TakeSnapshot | None:
+    """Return the snapshot that is due now, or None."""
     inspection, job, record = inspecting.latest(view), view.job(TakeSnapshot), view.record
     if not (inspection and record and job.may_run_again) or view.orders.paused:
         return None
@@ -31,7 +51,7 @@ def take(view: View) -> TakeSnapshot | None:
         return None
     label = UNDATED if view.time.doubt else SCHEDULED
     if inspecting.shortfall(view, inspection):
-        # Gaps that keep coming must not keep a member taking snapshots.
+        # If gaps keep coming, pause between snapshots, so the member is not always taking one.
         just_mended = job.duty == TakeSnapshot(label, mends=True) and not job.error
         may_run_again = not just_mended or job.idle_for(view.timeouts.inspect)
         return TakeSnapshot(label, mends=True) if may_run_again else None
@@ -43,7 +63,7 @@ def take(view: View) -> TakeSnapshot | None:
 
 
 def prune(view: View) -> Prune | None:
-    """Once after each snapshot, and only while the clocks agree on how old things are."""
+    """Prune once after each snapshot, and only while the clocks agree on how old things are."""
     inspection, good, job = inspecting.latest(view), view.job(TakeSnapshot).result, view.job(Prune)
     if not (inspection and good and job.may_run_again) or view.orders.paused or view.time.doubt:
         return None
@@ -52,11 +72,14 @@ def prune(view: View) -> Prune | None:
 
 
 def note_manual(view: View, record: Record) -> Step | None:
-    """The order stays in the store, and must not be obeyed again once its backup is pruned."""
+    """Note in the record that the backup which an operator ordered has been taken.
+
+    The order stays in the store, and must not be obeyed again once its backup is pruned.
+    """
     inspection = inspecting.latest(view)
     if not (inspection and _is_ordered(view, record) and _has_manual(view, inspection)):
         return None
-    if view.job(TakeSnapshot).running:  # It is listed before it is verified.
+    if view.job(TakeSnapshot).running:  # A snapshot shows in the store before it is verified.
         return None
     write = view.amend(record, backup_taken=view.orders.backup)
     return Step(write, "serving", "the backup that an operator asked for is taken")
@@ -75,19 +98,27 @@ def _has_manual(view: View, inspection: Inspection) -> bool:
 
 
 def _newest(view: View, record: Record, inspection: Inspection) -> Backup | None:
-    """One from the future was named by a wrong clock, and must not put off all the others."""
+    """This generation's newest sound snapshot, or None.
+
+    One that is dated in the future was named by a wrong clock. It is ignored, or it would put off
+    every later snapshot.
+    """
     catalog = inspection.catalog
     ours = (
         backup
         for backup in catalog.backups
         if backup.generation == record.generation and backup.key not in catalog.damaged
-        if backup.time < view.now + _FROM_THE_FUTURE
+        if backup.time < view.now + _MAX_CLOCK_SKEW
     )
     return max(ours, default=None)
 
 
 def _interval(view: View, inspection: Inspection) -> float:
-    """Long while the log is shipped, proved, and short enough to replay quickly."""
+    """Seconds between snapshots.
+
+    With a shipped log, this is long only while the log is current, proved by a drill, and short
+    enough to replay quickly.
+    """
     policy, plan, lag = view.settings.backups, inspection.plan, shipping.log_lag(view)
     if not policy.continuous:
         return policy.usual_interval
@@ -99,11 +130,15 @@ def _interval(view: View, inspection: Inspection) -> float:
     )
     if sound and short:
         return policy.usual_interval
-    return min(policy.interval, _WITHOUT_A_SOUND_LOG)
+    return min(policy.interval, _INTERVAL_WITHOUT_A_SOUND_LOG)
 
 
 def _log_cannot_follow(view: View, backup: Backup) -> bool:
-    """A log is replayed by the version that wrote it, so a move to another ends with a snapshot."""
+    """Whether the log that is shipped now cannot be replayed onto this backup.
+
+    That is so if the backup's index is not known, or every member has moved to another minor
+    version since: a log is replayed by the version that wrote it.
+    """
     configs = [
         report.identity.config for report in view.reports if report.serving and report.identity
     ]

@@ -1,4 +1,7 @@
-"""All that an agent can do. Each can be cut short by a crash, and repeated."""
+"""Every action that the planner can choose. Each can be cut short by a crash, and repeated.
+
+`agent.act.actor` carries them out.
+"""
 
 from __future__ import annotations
 
@@ -16,19 +19,19 @@ from etcd_bootstrap.formats.settings import EtcdConfig
 
 
 class Action:
-    pass
+    """One thing for the agent's loop to do, as plain data."""
 
 
 @dataclass(frozen=True)
 class WriteRecord(Action):
-    """Swap the record that was read for this one."""
+    """Replace the record with this one, unless it has changed since it was read."""
 
     record: Record
 
 
 @dataclass(frozen=True)
 class AdoptCopies(Action):
-    """Keep a peer's newer copies."""
+    """Take a peer's newer copies of the record and the orders as this agent's own."""
 
     record: Record | None
     orders: Orders
@@ -36,44 +39,50 @@ class AdoptCopies(Action):
 
 @dataclass(frozen=True)
 class SaveDiskState(Action):
+    """Write the agent's file in the data directory."""
+
     disk_state: DiskState
 
 
 @dataclass(frozen=True)
 class Start(Action):
+    """Start etcd on this machine."""
+
     config: EtcdConfig
     token: str
     initial_cluster: str
     new: bool
+    """Whether etcd is to form a new cluster (`--initial-cluster-state new`)."""
 
 
 @dataclass(frozen=True)
 class Stop(Action):
-    pass
+    """Stop etcd. A later step starts it again if it should run."""
 
 
 @dataclass(frozen=True)
 class Restart(Action):
-    """A `Stop` that is remembered, so that it happens once to a member."""
+    """Stop a new learner's etcd so that it starts again. This is remembered, so it happens once."""
 
     member_id: int
 
 
 @dataclass(frozen=True)
 class StopFrozen(Action):
-    """A `Stop` that is remembered until etcd answers again, so that a restart is tried once."""
+    """Stop an etcd that hangs. This is remembered until etcd answers, so one restart is tried."""
 
 
 @dataclass(frozen=True)
 class SetAside(Action):
-    """Move the data directory, and its nonce with it, out of the way."""
+    """Move the data directory out of the way, on the same disk. Its data ID goes with it."""
 
 
 @dataclass(frozen=True)
 class Fence(Action):
-    """Stop etcd, and promise in the ledger never to run this generation again.
+    """Stop etcd, and promise in the disk state never to run this generation again.
 
-    If its log has writes that its database lacks, only note that: `Salvage` makes the promise.
+    If etcd's log has writes that its database lacks, this only notes that. `Salvage` then makes the
+    promise.
     """
 
     generation: int
@@ -81,47 +90,50 @@ class Fence(Action):
 
 @dataclass(frozen=True)
 class Salvage(Action):
-    """Apply the log to a copy of the database, offer that, and make `Fence`'s promise."""
+    """Apply etcd's log to a copy of the database, offer that to the restore,
+    and fence the member."""
 
     generation: int
     doubt: str = ""
-    """Why only what is known to be committed may be applied."""
+    """Why only the entries that are known to be committed may be applied. Empty: apply them all."""
 
 
 @dataclass(frozen=True)
 class Replay(Action):
-    """Carry out the plan, and store the result as a backup."""
+    """Replay the shipped log onto a snapshot, as the plan says,
+    and store the result as a backup."""
 
     plan: Plan
     attempt: int = 0
-    """The results of this replay that the store has damaged. The next needs another name."""
+    """How many earlier results of this replay the store has damaged. Each needs a new name."""
 
 
 @dataclass(frozen=True)
 class CheckOwnData(Action):
-    """Compare what this stopped member offers, as that source, with what the cluster recorded."""
+    """Compare the data that this stopped member offers to a restore with the checkpoints."""
 
     source_id: str
+    """The `Source.id` of that data, under which a difference is reported."""
     checkpoints: tuple[Checkpoint, ...]
 
 
 @dataclass(frozen=True)
 class StopDiverged(Action):
-    """Stop etcd, and note in the ledger that it must never run on this data again."""
+    """Stop etcd, and note in the disk state that it must never run on this data again."""
 
     divergence: Divergence
 
 
 @dataclass(frozen=True)
 class StoreDivergedData(Action):
-    """Store the database of a member that has stepped aside under this key, and note that."""
+    """Upload the database of a diverged member under this key, and note that in the disk state."""
 
     key: str
 
 
 @dataclass(frozen=True)
 class Prepare(Action):
-    """Stage a data directory with this ledger, beside the current one."""
+    """Stage the next generation's data directory, with this disk state, beside the current one."""
 
     start_plan: StartPlan
     disk_state: DiskState
@@ -134,27 +146,37 @@ class Activate(Action):
 
 @dataclass(frozen=True)
 class AddLearner(Action):
+    """Ask etcd to add a learner."""
+
     peer_url: str
 
 
 @dataclass(frozen=True)
 class Promote(Action):
+    """Ask etcd to make a learner a voter."""
+
     member_id: int
 
 
 @dataclass(frozen=True)
 class Remove(Action):
+    """Ask etcd to remove a member."""
+
     member_id: int
 
 
 @dataclass(frozen=True)
 class Readdress(Action):
+    """Tell etcd a member's new peer URL."""
+
     member_id: int
     peer_url: str
 
 
 @dataclass(frozen=True)
 class MoveLeader(Action):
+    """Ask this member's etcd, which leads, to hand the leadership to that member."""
+
     member_id: int
     slow: bool = False
     """The leader gives up its place because it is slow."""
@@ -162,70 +184,95 @@ class MoveLeader(Action):
 
 @dataclass(frozen=True)
 class Downgrade(Action):
+    """Ask etcd to prepare the cluster for a downgrade, or to cancel one."""
+
     series: str
-    """The minor version for which etcd is to prepare. Empty calls that off."""
+    """The minor version to prepare for, such as `3.5`. Empty cancels the downgrade."""
 
 
 @dataclass(frozen=True)
 class Install(Action):
+    """Install this version of etcd on the machine, beside any others."""
+
     version: str
 
 
 @dataclass(frozen=True)
 class StartTrial(Action):
-    """Stop etcd, and note this config as its trial."""
+    """Stop etcd, and note this config as `DiskState.trial`, so that etcd next starts with it."""
 
     config: EtcdConfig
 
 
 @dataclass(frozen=True)
 class BackUp(Action):
+    """Take a snapshot in the agent's loop, so that the next step waits for it."""
+
     label: str
 
 
 @dataclass(frozen=True)
 class StoreOwnData(Action):
-    """Store what this stopped member offers as that backup. A time of 0 means now."""
+    """Upload the data that this stopped member offers to a restore, under the name of `backup`.
+
+    If the backup's time is 0, the current time is used.
+    """
 
     backup: Backup
 
 
 @dataclass(frozen=True)
 class UpgradeAgent(Action):
+    """Change to the agent bundle that has this hash. etcd keeps running."""
+
     sha256: str
 
 
 @dataclass(frozen=True)
 class Replace(Action):
+    """Ask the platform to terminate a machine, and to make a new one from the current template."""
+
     machine: Machine
 
 
 @dataclass(frozen=True)
 class Release(Action):
+    """Let an `elastic` group shrink by this machine, which is not a member."""
+
     machine: Machine
 
 
 @dataclass(frozen=True)
 class Compact(Action):
+    """Ask etcd to compact its history up to this revision."""
+
     revision: int
 
 
 @dataclass(frozen=True)
 class Defragment(Action):
+    """Defragment this member's database."""
+
     online: bool
+    """Whether the running etcd does it. If not, etcd is stopped first."""
 
 
 @dataclass(frozen=True)
 class Disarm(Action):
+    """Clear one of etcd's alarms."""
+
     member_id: int
     alarm: str
 
 
 @dataclass(frozen=True)
 class Step:
+    """A rule's answer: what to do, and how to explain it to an operator."""
+
     action: Action | None
-    """None is to wait."""
+    """What to do. None means to wait."""
     state: str
+    """One word for the status, such as `serving`, `joining` or `restoring`."""
     reason: str
     stuck: bool = False
     """Waiting will not help: a person is needed."""

@@ -1,7 +1,12 @@
-"""All the work that an agent does beside its loop: each duty, and what its job leaves behind.
+"""The work that an agent does in the background, and the results that come of it.
 
-A duty is data, like an action. `rules.duties` says which are due, and a runner carries them out,
-each kind in a thread of its own. Fields that are not compared are inputs, and no reason to run.
+A *duty* asks for a piece of work, and is plain data, like an action. `rules.duties` says which are
+due. `agent.runner` carries them out, each kind in its own thread, and a `Job` tells the rules how
+that went.
+
+Many rules run a duty again when it differs from the last one that ran. So some fields are there
+only to make it differ, and those marked `compare=False` are inputs whose change is no reason to
+run.
 """
 
 from __future__ import annotations
@@ -24,31 +29,34 @@ R = TypeVar("R")
 
 
 class Duty(Generic[R]):
-    """`R` is the type of its job's result."""
+    """A request for background work. `R` is the type of its result."""
 
     period: ClassVar[float] = 0.0
-    """If set, the job is repeated at this interval for as long as the duty stands."""
+    """If set, the work is repeated every so many seconds for as long as the duty is due."""
 
 
 @dataclass(frozen=True)
 class Job(Generic[R]):
-    """How one kind of duty has gone. All but `running` is about runs that have ended."""
+    """How one kind of duty has gone. Every field but `running` is about runs that have ended."""
 
     running: bool = False
     duty: Duty[R] | None = None
+    """The duty of the last run, whether it succeeded or failed."""
     result: R | None = None
-    """Of the last run that succeeded."""
+    """The result of the last run that succeeded."""
     error: str = ""
+    """Why the last run failed. Empty if it succeeded."""
     failures: int = 0
-    """Runs in a row that have failed."""
+    """How many runs in a row have failed."""
     repeats: int = 0
-    """Runs in a row of this same duty that have succeeded."""
+    """How many runs in a row of this same duty have succeeded."""
     runs: int = 0
+    """How many runs have ended in all."""
     age: float = math.inf
     """Seconds since the last run ended."""
 
     def after(self, duty: Duty[R], result: R | None, error: str = "") -> Job[R]:
-        """With one more run, which gave this result or failed with this error."""
+        """Return the job after one more run, which gave this result or failed with this error."""
         if error:
             return Job(False, duty, self.result, error, self.failures + 1, 0, self.runs + 1)
         repeats = self.repeats + 1 if duty == self.duty else 1
@@ -59,7 +67,7 @@ class Job(Generic[R]):
 
     @property
     def may_run_again(self) -> bool:
-        """It may run again: at once after a success, and within a minute after failures."""
+        """Whether the job is idle and its back-off is over. Failures back off by up to a minute."""
         return self.idle_for(min(2.0 ** min(self.failures, 6) - 1, 60.0))
 
 
@@ -70,37 +78,47 @@ class Shipment:
     current: float = field(compare=False)
     """The store has every write from before this time. 0 until it has first caught up."""
     since: float = field(compare=False)
-    """When this agent took the duty up."""
+    """When this agent began to ship."""
     stored: int = field(compare=False)
-    """The last entry of the last chunk."""
+    """The index of the last entry in the last stored chunk."""
     gap: tuple[int, str] = (0, "")
-    """The log is of use only to a snapshot that reaches this entry, and why."""
+    """The index at which the last gap in the shipped log ends, and the reason for the gap. The log
+    after it can be replayed only onto a snapshot that reaches that index."""
     error: str = ""
+    """Why shipping fails at present. Empty if it works."""
 
 
 @dataclass(frozen=True)
 class Ship(Duty[Optional[Shipment]]):
-    """Note how far etcd has applied its log, and ship that while it leads. None while not."""
+    """Track how far etcd has applied its log and, while it leads, upload the log to the store.
+
+    The result is None while this agent is not the one that ships.
+    """
 
     period = 0.5
     member_id: int
     as_follower: bool
     """Ship even without leading, since the leader's agent is silent."""
     obstacle: str = ""
-    """Why nothing may be shipped."""
+    """Why nothing may be shipped. Empty if shipping is allowed."""
 
 
 @dataclass(frozen=True)
 class Inspection:
+    """One listing of the store, and what could be restored from it."""
+
     catalog: Catalog
     plan: Plan | None
-    """From the current generation's newest sound snapshot."""
+    """The restore from the current generation's newest sound snapshot. None if the store has none
+    onto which the log can be replayed."""
     proof: Proof
+    """The results of the restore drills, as the store has them."""
     versions: Mapping[str, str]
+    """The store's version of each object, by key. A new version means that it was overwritten."""
     shipped: int = field(compare=False)
-    """The last entry that had been shipped before the listing began."""
+    """The index of the last entry that had been shipped before the listing began."""
     expected: Backup | None
-    """The newest snapshot that this or an earlier listing has shown."""
+    """This generation's newest snapshot in any listing so far. It should still be in the store."""
 
 
 @dataclass(frozen=True)
@@ -108,31 +126,45 @@ class Inspect(Duty[Inspection]):
     """List the store, and see what could be restored from it."""
 
     occasion: tuple[object, ...]
-    """When this changes, an earlier listing is too old to decide by."""
+    """Values whose change makes an earlier listing too old to decide by. The first is the cluster
+    token with the raft term."""
     flaws: tuple[Flaw, ...]
+    """The bad data that audits and merges have found."""
     shipped: int = field(compare=False)
+    """The `Shipment.stored` at this moment."""
     expected: Backup | None = field(compare=False)
+    """The `Inspection.expected` of the last listing."""
 
 
 @dataclass(frozen=True)
 class Audit(Duty[tuple[Flaw, ...]]):
-    """Read back the objects of this listing that have not been read as they now are."""
+    """Read back the objects that a restore would need, and any overwritten ones, to find damage.
+
+    An object that has been read lately, and has not changed since, is skipped.
+    """
 
     inspection: Inspection = field(compare=False)
 
 
 @dataclass(frozen=True)
 class Merge(Duty[tuple[Flaw, ...]]):
-    """Join the chunks of minutes and hours that are over, and thin the checkpoints."""
+    """Join the small chunks of past minutes and hours into larger ones, and thin the checkpoints.
+
+    The result is the damage that merging has met.
+    """
 
     catalog: Catalog = field(compare=False)
 
 
 @dataclass(frozen=True)
 class TakeSnapshot(Duty[Backup]):
+    """Take a snapshot of this member, upload it to the store and verify it."""
+
     label: str
+    """The `Backup.label` to give it."""
     mends: bool = False
-    """It is for something that the store lacks, and not for its time."""
+    """Whether the snapshot makes up for data that the store lacks,
+    and is not due by the schedule."""
 
 
 @dataclass(frozen=True)
@@ -145,11 +177,18 @@ class Prune(Duty[None]):
 
 @dataclass(frozen=True)
 class RecordCheckpoint(Duty[int]):
-    """Its result is the revision at which the witness had another hash, or 0."""
+    """Hash this member's data and, if the witness has the same hash, store it as a checkpoint.
+
+    The result is the revision at which the witness had another hash, or 0 if they agreed. A change
+    in any of the first three fields calls for a new checkpoint.
+    """
 
     token: str
+    """The generation's cluster token."""
     applied: int
+    """The index of the last entry that this member has applied."""
     after_snapshot: str
+    """The key of the newest snapshot."""
     witness: Machine | None = field(compare=False)
     """The member that must have the same data. None in a cluster of one."""
 
@@ -161,22 +200,32 @@ class Drill(Duty[Proof]):
 
 @dataclass(frozen=True)
 class CopyToSecondStore(Duty[Optional[float]]):
-    """Its result is the time as of which that store has everything, or None if more is to come."""
+    """Bring the second store, at `url`, up to date with the cluster's own.
+
+    The result is the time as of which the second store has everything, or None if more is left to
+    copy.
+    """
 
     url: str
     news: tuple[object, ...]
-    """This changes when the first store gets something."""
+    """Values that change when the first store gets a new chunk or snapshot."""
     may_prune: bool
+    """Whether old backups may be deleted from the second store too."""
 
 
 @dataclass(frozen=True)
 class CompareRevisions(Duty[Optional[Divergence]]):
-    """While etcd is written to, see whether its newest revisions are the same as a majority's."""
+    """While etcd is written to, check that its newest revisions are the same as a majority's.
+
+    The result is None unless this member has diverged.
+    """
 
     period = 0.25
     member_id: int
     voters: int
+    """How many voters the cluster has."""
     peers: tuple[tuple[int, Machine], ...]
+    """The member ID and the machine of each other voter."""
 
 
 @dataclass(frozen=True)
@@ -184,22 +233,23 @@ class Agreement:
     """What one round of hashes shows, by member ID."""
 
     agreed: frozenset[int]
-    """A majority of the voters, with the same data. Empty if none was found."""
+    """The members, a majority of the voters, that have the same data. Empty if none was found."""
     odd: frozenset[int]
-    """Those that differ from all of `agreed` or, if that is empty, from any other."""
+    """The members that differ from all of `agreed` or, if that is empty, from any other member."""
     complete: bool
-    """Asking the same members again would show no more."""
+    """Whether the round is conclusive: asking the same members again would show no more."""
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """What the steward's rounds of hashes have shown so far."""
+    """What the coordinator's rounds of hashes have shown so far."""
 
     agreement: Agreement | None = None
-    """Of the last round that was complete."""
+    """The result of the last round that was complete."""
     disagreement: Disagreement | None = None
+    """The confirmed disagreement, until its members agree with the majority again."""
     open_rounds: int = 0
-    """Rounds in a row that were incomplete, or found a difference."""
+    """How many rounds in a row were incomplete, or left a difference."""
 
 
 @dataclass(frozen=True)
@@ -207,8 +257,10 @@ class CompareHashes(Duty[Comparison]):
     """Have each member hash its data at one revision, one member after another."""
 
     occasions: frozenset[object]
-    """The starts of members, and the alarms, that this round answers for."""
+    """The member starts, disputed checkpoints and alarms that are known as this round begins. A new
+    one calls for another round."""
     contradictions: int
+    """The `View.contradictions` as this round begins. A rise calls for another round."""
 
 
 @dataclass(frozen=True)
@@ -223,10 +275,14 @@ class KeepRecordCopy(Duty[None]):
     """Keep a second copy of the record, which shows that this generation has served."""
 
     token: str
+    """The generation's cluster token. Here and below,
+    it makes the duty run again after a restore."""
 
 
 @dataclass(frozen=True)
 class ReconcileAuth(Duty[None]):
+    """Make etcd's users and roles match `Settings.auth`."""
+
     token: str
     grants: tuple[Grant, ...] | None
 
@@ -238,10 +294,13 @@ class Register(Duty[None]):
     token: str
     machines: tuple[Machine, ...]
     options: Mapping[str, str]
+    """The platform's options from the settings. A change makes the duty run again."""
 
 
 @dataclass(frozen=True)
 class PublishInventory(Duty[None]):
+    """Write the list of members into etcd itself, under `key`."""
+
     token: str
     key: str
     machines: tuple[Machine, ...]
@@ -249,35 +308,39 @@ class PublishInventory(Duty[None]):
 
 @dataclass(frozen=True)
 class Growth:
-    """The database as it was when a compaction was last seen."""
+    """The baseline against which the database's growth is measured."""
 
     revision: int = 1
+    """The revision when a compaction was last seen."""
     in_use: int = 0
+    """The bytes in use at that time, or fewer if the database has shrunk since."""
     uncompacted: bool = False
-    """It has grown much since, and that revision is still there."""
+    """The database has grown much since, and that revision is still not compacted."""
 
 
 @dataclass(frozen=True)
 class CheckCompaction(Duty[Growth]):
-    """If the database has `grown`, ask etcd whether the revision of `since` is compacted yet."""
+    """Find out whether any client compacts the history, and return the new baseline."""
 
     since: Growth
     grown: bool
+    """If true, ask etcd whether `since.revision` is compacted.
+    If not, only note the smaller size."""
 
 
 @dataclass(frozen=True)
 class CompactEarly(Duty[int]):
-    """Its result is the number of bytes that are in use afterwards."""
+    """Compact ahead of etcd's own schedule. The result is the bytes that are in use afterwards."""
 
     revision: int | None
-    """None only measures."""
+    """The revision to compact to. With None, nothing is compacted and the size is only measured."""
 
 
 @dataclass(frozen=True)
 class PruneSetAside(Duty[str]):
     """Move set-aside data to the store, oldest first, until the member can use `needed` bytes.
 
-    Its result says what went last, and where to.
+    The result is a sentence that says what was moved last, and where to.
     """
 
     needed: int
@@ -299,7 +362,9 @@ class StoreCounters(Duty[None]):
 
 @dataclass(frozen=True)
 class ForgetFormerMembers(Duty[None]):
-    """Delete the statuses and logs of all who are not `members`, but for the `kept` latest."""
+    """Delete the statuses and logs of members that have left."""
 
     members: frozenset[str]
+    """The names of the current members."""
     kept: int
+    """How many former members, the latest ones, keep their files."""

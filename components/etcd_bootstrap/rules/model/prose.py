@@ -58,7 +58,7 @@ def about_restore(restored: Restored) -> str:
         return f"Started again with no data at {when}."
     sentences = [
         f"Restored from {restored.source.removeprefix(BACKUPS)} at {when}.",
-        _loss(restored),
+        _about_loss(restored),
     ]
     if restored.v2_lost:
         sentences.append("Every key of the v2 API is lost, since no restore brings those back.")
@@ -75,7 +75,7 @@ def about_restore(restored: Restored) -> str:
     return " ".join(sentences)
 
 
-def _loss(restored: Restored) -> str:
+def _about_loss(restored: Restored) -> str:
     current = moment(restored.data_time)
     if restored.lost_revisions is None:
         return f"Any write after {current} is lost."
@@ -89,7 +89,7 @@ def _loss(restored: Restored) -> str:
 
 
 def ask(view: View, order: str = "restore") -> str:
-    """How an operator gives that order."""
+    """Return a clause that tells an operator which command gives this order."""
     if view.store is StoreState.NONE:
         return f"run `etcd-bootstrap order {order}` on any machine"
     return f"run `pulumi-etcd {order}`"
@@ -100,4 +100,5 @@ def names(members: Iterable[RecordedMember]) -> str:
 
 
 def short(member_id: int) -> str:
+    """The first four hex digits of a member ID."""
     return f"{member_id:016x}"[:4]

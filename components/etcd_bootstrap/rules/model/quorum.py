@@ -18,7 +18,7 @@ def majority(count: int, of: int) -> bool:
 
 
 def why_lost(view: View, member: RecordedMember) -> str:
-    """Why the seat's data can never vote again, or nothing."""
+    """Return why the member's data is gone for good, or "" if nothing shows that."""
     if view.report_of(member) or not member.machine.storage_id:
         return ""
     if member.machine.storage_id in view.gone:
@@ -26,7 +26,7 @@ def why_lost(view: View, member: RecordedMember) -> str:
     for report in view.reports:
         if report.disk_state is None or report.name != member.name:
             continue
-        # Data with no ledger may be the seat's own: only its ledger is known to be lost.
+        # Data with no identity may still be the member's own, with only the disk state lost.
         if report.machine.storage_id == member.machine.storage_id and (
             report.empty or report.identity
         ):
@@ -35,9 +35,12 @@ def why_lost(view: View, member: RecordedMember) -> str:
 
 
 def why_disabled(view: View, member: RecordedMember) -> str:
-    """Why its etcd will never run again, or nothing. Damaged files may still hold the data."""
+    """Return why the member's etcd will never run again, or "".
+
+    This covers `why_lost`, and members whose files may still hold the data: damaged or fenced ones.
+    """
     report = view.report_of(member)
-    # A survivor keeps its nonce through a restore, and its report may be from before that.
+    # A survivor keeps its data ID through a restore, so check that the report is of this member.
     if report and report.member_id == member.member_id:
         if report.damaged:
             return "its data is damaged"
@@ -47,9 +50,10 @@ def why_disabled(view: View, member: RecordedMember) -> str:
 
 
 def why_dead(view: View, member: RecordedMember) -> str:
-    """Why a cluster that has a quorum should remove the seat, or nothing.
+    """Return why a cluster that has a quorum should remove the member, or "".
 
-    This asks less than `why_lost`: once a quorum has removed a member, its data cannot matter.
+    This needs less evidence than `why_lost`: once a quorum has removed a member, its data cannot
+    matter.
     """
     reason = why_disabled(view, member)
     if reason:
@@ -65,24 +69,30 @@ def why_dead(view: View, member: RecordedMember) -> str:
 
 def beyond_repair(view: View, record: Record) -> bool:
     """Whether no set of voters that etcd may have in force can ever reach a quorum again."""
-    voted = {m.id for report in view.reports for m in report.members if not m.learner}
+    voters_in_etcd = {m.id for report in view.reports for m in report.members if not m.learner}
     # The best case for the old cluster: each change under way went whichever way helps it.
-    hopeful = [
+    possible_voters = [
         member
         for member in record.members
         if member.role is Role.VOTER
-        or (member.role is Role.PROMOTING and member.member_id in voted)
+        or (member.role is Role.PROMOTING and member.member_id in voters_in_etcd)
         or (member.role in (Role.PROMOTING, Role.REMOVING) and not why_disabled(view, member))
     ]
-    return not _can_reach_quorum(view, hopeful) or _every_survivor_is_stranded(view, record)
+    return not _can_reach_quorum(view, possible_voters) or _no_survivor_can_reach_quorum(
+        view, record
+    )
 
 
 def _can_reach_quorum(view: View, voters: Sequence[RecordedMember]) -> bool:
     return majority(sum(not why_disabled(view, member) for member in voters), len(voters))
 
 
-def _every_survivor_is_stranded(view: View, record: Record) -> bool:
-    """A recorded change that never reached etcd leaves hope in the record, and none in etcd."""
+def _no_survivor_can_reach_quorum(view: View, record: Record) -> bool:
+    """Whether each survivor's own member list has too few voters left for a quorum.
+
+    The record may show a change that never reached etcd. A quorum then looks possible by the
+    record, though by etcd's own lists it is not.
+    """
     if not view.has_lasted(Timer.NO_QUORUM, view.timeouts.gather):
         return False
     gone = {recorded.member_id for recorded in record.members if why_disabled(view, recorded)}
@@ -100,9 +110,9 @@ def _every_survivor_is_stranded(view: View, record: Record) -> bool:
 
 def others_serve(view: View, record: Record, *without: RecordedMember) -> bool:
     """Whether every voter but these serves, and none is about to be taken away."""
-    doomed = {m.name for m in view.machines or () if m.phase is Phase.TERMINATING}
+    terminating = {m.name for m in view.machines or () if m.phase is Phase.TERMINATING}
     return all(
-        view.serves(member) and member.name not in doomed
+        view.serves(member) and member.name not in terminating
         for member in record.voters
         if member not in without
     )
@@ -116,14 +126,18 @@ def whole(view: View) -> bool:
 
 
 def same_settings(view: View) -> bool:
-    """Whether the members have read the same settings. One with older ones could undo a change."""
+    """Whether every serving peer has read the same settings as this agent.
+
+    An agent with older settings could undo a change.
+    """
     return all(report.settings == view.me.settings for report in view.peers if report.serving)
 
 
 def is_coordinator(view: View) -> bool:
-    """The leader's agent looks after the cluster, or the first by name if that one is silent.
+    """Whether this agent is the one that acts for the cluster.
 
-    Two stewards are safe, only wasteful.
+    That is the leader's agent or, if that is silent, the first by name whose member serves. Two
+    coordinators at once are safe, only wasteful.
     """
     serving = [report for report in view.reports if report.serving]
     return view.me.serving and view.me is min(serving, key=lambda r: (not r.leader, r.name))

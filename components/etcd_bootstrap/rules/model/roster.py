@@ -11,20 +11,20 @@ from etcd_bootstrap.rules.model.view import View
 
 
 def declared(view: View) -> frozenset[str] | None:
-    """The names that should be members, where that is known for certain."""
+    """The names that should be members, or None where that is not known for certain."""
     if view.settings.members:
         return frozenset(member.name for member in view.settings.members)
     machines = view.machines or ()
     if view.elastic or len(machines) != view.settings.size:
         return None
-    # Records that the user keeps count only when they are whole and every one answers.
+    # A list that the user keeps, such as SRV records, counts only if it is full and all answer.
     if all(view.report_from(machine) for machine in machines):
         return frozenset(machine.name for machine in machines)
     return None
 
 
 def listed(view: View, retired_too: bool = False) -> list[Machine]:
-    """The machines that could hold a seat."""
+    """The machines in discovery that could be members, sorted by name."""
     names = declared(view)
     retired = view.record.retired if view.record and not retired_too else ()
     return [
@@ -37,7 +37,7 @@ def listed(view: View, retired_too: bool = False) -> list[Machine]:
 
 
 def present(view: View, retired_too: bool = False) -> list[Report]:
-    """Listed machines that answer with their disk mounted, by name."""
+    """The reports of the listed machines that answer with their disk mounted, sorted by name."""
     reports = (view.report_from(machine) for machine in listed(view, retired_too))
     return [report for report in reports if report and report.disk_state]
 
@@ -71,7 +71,7 @@ def vacancies(view: View, record: Record) -> int:
 
 
 def leavers(view: View, record: Record) -> list[RecordedMember]:
-    """The voters that should go, in order: the unwell first, the leader last."""
+    """The voters that should leave, in order: those that do not serve first, the leader last."""
     reports = {member: view.report_of(member) for member in record.voters}
     leads = {member: bool(report and report.leader) for member, report in reports.items()}
     names = declared(view)

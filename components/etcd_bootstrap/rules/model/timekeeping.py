@@ -1,7 +1,7 @@
 """What time it is, when any one clock may be wrong.
 
 An agent compares its machine's clock with those of the other agents and the store, and goes by the
-majority. Times are only labels, so this decides no order: it keeps the labels true.
+majority. Data is never ordered by time, so this only keeps the times on backups and statuses true.
 """
 
 from __future__ import annotations
@@ -12,13 +12,16 @@ from dataclasses import dataclass
 
 from etcd_bootstrap.formats.words import duration
 
-OWN, STORE = "this machine", "the store"
+OWN = "this machine"
+STORE = "the store"
 TOLERANCE = 2.0
 """Seconds within which two clocks agree. A bucket gives its time in whole seconds."""
 
 
 @dataclass(frozen=True)
 class TimeOfDay:
+    """The outcome of comparing the clocks."""
+
     correction: float = 0.0
     """Seconds to add to this machine's clock."""
     store: float = 0.0
@@ -28,9 +31,11 @@ class TimeOfDay:
 
 
 def agree(name: str, others: Mapping[str, float], carried: float | None) -> TimeOfDay:
-    """`others` has how far each other clock is ahead of that of the member `name`.
+    """Work out the time that a majority of the clocks agree on.
 
-    `carried` is the correction that would continue the agent's time so far, with no jump.
+    `name` is this member's. `others` has, for each other clock, the seconds by which it is ahead of
+    this machine's. `carried` is the correction that would continue the agent's time with no jump:
+    where there is no majority, the clock nearest to that is used.
     """
     clocks = {OWN: 0.0, **others}
     groups = ([b for b in clocks.values() if abs(a - b) <= TOLERANCE] for a in clocks.values())
@@ -48,4 +53,5 @@ def agree(name: str, others: Mapping[str, float], carried: float | None) -> Time
 
 
 def apart(seconds: float) -> str:
+    """Describe an offset between clocks, such as `5 s ahead of` or `3 min behind`."""
     return f"{duration(abs(seconds))} {'ahead of' if seconds > 0 else 'behind'}"

@@ -1,4 +1,4 @@
-"""An observation: everything that the planner may know."""
+"""The view: all that the rules may know, as one agent has observed it at one moment."""
 
 from __future__ import annotations
 
@@ -24,61 +24,76 @@ from etcd_bootstrap.rules.model.timekeeping import TimeOfDay
 
 _NEVER_RUN: Job[Any] = Job()
 CRASH_LOOP = 2
-"""One exit may be a kill. This many in a row is a pattern."""
+"""This many exits of etcd in a row count as a crash loop. A single exit may have been a kill."""
 
 
 class StoreState(enum.Enum):
+    """How far the store's record can be relied on."""
+
     CURRENT = "current"
-    """It answered, and no agent's copy of the record is newer than its own."""
+    """The store answered, and no agent's copy of the record is newer than the store's."""
     BEHIND = "behind"
-    """It has lost the record, or gone back to an older one."""
+    """The store has lost the record, or gone back to an older one."""
     DOWN = "down"
+    """The store does not answer."""
     NONE = "none"
     """There is no store: the agents' copies are all there is."""
 
 
 class Timer(enum.Enum):
-    """The conditions whose duration matters. `timers.running` says when each is true.
+    """The conditions whose duration matters. `timers.running` has the exact test for each.
 
-    Some start again whenever a member makes progress: see `timers.Stopwatch`.
+    Some timers restart whenever a member makes progress: see `timers.Stopwatch`. Some run once for
+    each member, machine or alarm, which `View.has_lasted` takes as `about`.
     """
 
     NO_QUORUM = enum.auto()
+    """No member is seen to serve."""
     REPLAYING = enum.auto()
+    """This etcd runs and lists members, so it has read its log and is applying it."""
     READY = enum.auto()
+    """This etcd answers clients."""
     DOWN = enum.auto()
+    """This etcd runs, but does not serve."""
     STALLED = enum.auto()
-    """`DOWN`, with no progress."""
+    """Like `DOWN`, but the timer restarts whenever this member makes progress."""
     FROZEN = enum.auto()
-    """etcd runs, and answers neither clients nor peers, and makes no progress."""
+    """This etcd runs, but answers neither clients nor peers, and makes no progress."""
     COORDINATOR = enum.auto()
-    """This agent is the steward, or no member serves and so nobody is."""
+    """This agent is the coordinator, or no member serves and so nobody is."""
     ANNOUNCED = enum.auto()
+    """This etcd is in the member list under its name, but does not answer clients yet."""
     TRIAL = enum.auto()
+    """This member has new settings on trial, while another serves or it is the only voter."""
     ENDING = enum.auto()
+    """The record says that the generation has ended."""
     GATHERING = enum.auto()
-    """About the names of the machines that are there to restore."""
+    """The same machines are ready for a restore. It is about the set of their names."""
     UNWELL = enum.auto()
-    """This, `UNHEARD` and `IDLE` are about a member, by its ID."""
+    """A member does not serve, while this one does. It is about the member's ID."""
     UNHEARD = enum.auto()
-    """Its agent does not answer."""
+    """A member's agent does not answer. It is about the member's ID."""
     IDLE = enum.auto()
+    """A learner has not caught up, and makes no progress. It is about the learner's ID."""
     BROKEN = enum.auto()
-    """This and `SPARE` are about a machine, by its ID."""
+    """A machine is among `machines.broken`, and makes no progress. It is about the machine's ID."""
     SPARE = enum.auto()
+    """A machine is among `machines.spare`. It is about the machine's ID."""
     ALARM = enum.auto()
-    """About one of `View.alarms`."""
+    """An alarm is on. It is about one entry of `View.alarms`."""
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Why there is no answer from each, for people. No rule decides by them."""
+    """Why each thing could not be read or reached, for people. No rule decides by these texts."""
 
     store: str = ""
     discovery: str = ""
     disk: str = ""
     etcd: str = ""
+    """A likely cause, from etcd's log, while this member or another does not serve."""
     peers: Mapping[str, str] = field(default_factory=dict)
+    """By member name, why each silent agent gave no report."""
     last_logged: str = ""
     """etcd's last message, while it is frozen."""
     settings: str = ""
@@ -91,13 +106,14 @@ class DiskSpace:
 
     free: int
     database: int
+    """The size of etcd's database file."""
     used: int | None = None
-    """By etcd's data and a restore's copies. It is measured only while data is set aside."""
+    """What etcd's data and a restore's copies take. It is measured only while data is set aside."""
 
 
 @dataclass(frozen=True)
 class FailedAction:
-    """An action that has failed, or an etcd that has exited, `count` times running."""
+    """An action that has failed, or an etcd that has exited, `count` times in a row."""
 
     count: int
     reason: str
@@ -107,45 +123,54 @@ class FailedAction:
 
 @dataclass(frozen=True)
 class View:
+    """The input of every rule. `agent.observe` gathers it, and `Memory.complete` adds to it."""
+
     settings: Settings
     desired: EtcdConfig
     """The settings' config, with the digest of the CAs that this machine now has."""
     me: Report
-    """With the record and the orders. They were read before anything else here."""
+    """This agent's own report. Its record and orders were read before anything else in the view."""
     store: StoreState
     now: float = 0.0
-    """The time of day, by the clock that most agree on."""
+    """The time of day, by the clock that most agents and the store agree on."""
     token: str = ""
     """A fresh random cluster token, for the next generation."""
     peers: tuple[Report, ...] = ()
+    """The reports of the other agents that answered."""
     machines: tuple[Machine, ...] | None = None
-    """None when discovery failed."""
+    """The machines that discovery lists. None when discovery failed."""
     gone: frozenset[str] = frozenset()
-    """Holders that the platform has destroyed."""
+    """The storage IDs that count as destroyed. `remembering.absences` decides that."""
     backups: tuple[Backup, ...] | None = None
-    """None when they could not be listed."""
+    """The backups in the store. They are listed only for a founding, a restore or this member's
+    turn. None at other times, and when the store does not answer. Empty with no store."""
     log: tuple[Chunk | Checkpoint, ...] = ()
     """The shipped log. It is listed with the statuses, and only for a restore."""
     statuses: tuple[Status, ...] | None = None
-    """What the agents have published, None unless this member or another is down."""
+    """The statuses that the agents have published. None unless this member or another is down."""
     statuses_at: float = math.inf
-    """When they were read, by the clock of `Memory`."""
+    """When the statuses were read, by the monotonic clock that `Memory` is given."""
     forged_order: bool = False
-    """The store's record has an ending that cites no order there is. `record` leaves it out."""
+    """The store's record has an ending that cites an order which nobody gave.
+    `record` leaves that ending out."""
     recently_forged: bool = False
-    """`forged_order` has held within the last hour."""
+    """`forged_order` has been true within the last hour."""
     founded: Record | None = None
-    """Where the record is lost: the store's second copy, from when a generation first served."""
+    """The store's second copy of the record. It is read only when the record itself is lost."""
     errors: Errors = field(default_factory=Errors)
     revision: int = 0
+    """This member's revision. 0 while its etcd does not answer."""
     alarms: tuple[tuple[int, str], ...] = ()
+    """etcd's alarms, each as a member ID and the alarm's name."""
     latency: float | None = None
     """Seconds that etcd has just taken to answer, or its disk to sync if that was longer."""
     contradictions: int = 0
     """How often this agent has seen a sign that members differ, other than in `CompareHashes`."""
     disk: DiskSpace | None = None
     storage_version: str = ""
+    """The version of this member's data files, as etcd reports it from 3.6 on."""
     downgrade_to: str = ""
+    """The version for which etcd is preparing a downgrade. Empty if it is not."""
     wiped: bool = False
     """etcd runs, and its data directory is gone from a disk that is mounted."""
     expelled: bool = False
@@ -153,17 +178,23 @@ class View:
     version_too_old: bool = False
     """etcd exited because the cluster's version has risen above its own."""
     exits: tuple[Exit, ...] = ()
-    """The latest, since etcd last ran steadily or was given another config."""
+    """etcd's latest unplanned exits, since it last ran steadily or was given another config."""
     installed: frozenset[str] = frozenset()
+    """The versions of etcd that are on this machine."""
     stale_machine: bool = False
+    """This machine was made from another template than the settings name."""
     can_replace: bool = False
+    """The platform can replace a machine when the agent asks."""
     done: frozenset[Action] = frozenset()
-    """Recent actions whose effect takes time to show."""
+    """Recent actions whose effect takes time to show, so that the rules do not repeat them."""
     troubles: Mapping[type[Action], FailedAction] = field(default_factory=dict)
+    """The recent failures, by kind of action. An unplanned exit of etcd is a failure of `Start`."""
     held: Mapping[tuple[Timer, object], float] = field(default_factory=dict)
-    """For how many seconds each of `timers.running` has been true."""
+    """For how many seconds each timer has run, by the timer and what it is about."""
     time: TimeOfDay = field(default_factory=TimeOfDay)
+    """How this machine's clock compares with the others."""
     jobs: Mapping[type[Duty[Any]], Job[Any]] = field(default_factory=dict)
+    """How each kind of background duty has gone."""
 
     @property
     def record(self) -> Record | None:
@@ -175,7 +206,7 @@ class View:
 
     @property
     def chunks(self) -> list[Chunk]:
-        return [one for one in self.log if isinstance(one, Chunk)]
+        return [item for item in self.log if isinstance(item, Chunk)]
 
     @property
     def timeouts(self) -> Timeouts:
@@ -191,44 +222,50 @@ class View:
 
     @property
     def attempt(self) -> str:
+        """Identifies the current settings and orders. A failure counts only until this changes."""
         return f"{self.me.settings}/{self.orders.serial}"
 
     @property
     def restore_order(self) -> RestoreOrder | None:
-        """An operator's order to end the current generation."""
+        """The operator's order to end the current generation, or None."""
         order, record = self.orders.restore, self.record
         if order and order.generation == (record.generation if record else 0):
             return order
         cited = record.ending.order if record and record.ending else None
-        # Members can write the record, so it only claims that there was an order.
+        # Any member can write the record, so an order that it cites must be in the orders too.
+        # An order for generation 0 was given while the record was lost, and still applies.
         ordered = cited is not None and cited == order and not cited.generation
         return cited if ordered or self.store is StoreState.NONE else None
 
     @property
     def stale_agent(self) -> bool:
+        """Whether the settings name another agent than the one that runs."""
         return bool(self.settings.agent and self.me.agent) and self.settings.agent != self.me.agent
 
     @property
     def writable(self) -> bool:
+        """Whether the record is current and can be changed, in the store or with none."""
         return self.store in (StoreState.CURRENT, StoreState.NONE)
 
     def report_of(self, member: RecordedMember) -> Report | None:
-        """From the very data directory that the seat is bound to."""
+        """The report from the data directory that this member is bound to, or None.
+
+        A member with no data ID yet is matched by its etcd ID.
+        """
         for report in self.reports:
-            if (
-                report.data_id == member.data_id
-                if member.data_id
-                else report.member_id == member.member_id
-            ):
+            if member.data_id:
+                matches = report.data_id == member.data_id
+            else:
+                matches = report.member_id == member.member_id
+            if matches:
                 return report
         return None
 
     def report_from(self, machine: Machine) -> Report | None:
+        """The report from this machine, whatever data it holds, or None."""
         for report in self.reports:
-            if report.name == machine.name and machine.storage_id in (
-                "",
-                report.machine.storage_id,
-            ):
+            same_storage = machine.storage_id in ("", report.machine.storage_id)
+            if report.name == machine.name and same_storage:
                 return report
         return None
 
@@ -240,12 +277,15 @@ class View:
         return self.jobs.get(kind, _NEVER_RUN)
 
     def failures(self, kind: type[Action]) -> int:
+        """How many times in a row this kind of action has failed."""
         return self.troubles[kind].count if kind in self.troubles else 0
 
-    def has_lasted(self, clock: Timer, seconds: float, about: object = None) -> bool:
-        return self.held.get((clock, about), -1.0) >= seconds
+    def has_lasted(self, timer: Timer, seconds: float, about: object = None) -> bool:
+        """Whether the timer is running, and has run for at least this long."""
+        return self.held.get((timer, about), -1.0) >= seconds
 
     def amend(self, record: Record, **changes: Any) -> WriteRecord:
+        """Return the action that writes `record` with these changes and the next serial."""
         return WriteRecord(
             replace(record, serial=record.serial + 1, writer=self.me.name, **changes)
         )

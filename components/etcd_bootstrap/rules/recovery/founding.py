@@ -10,6 +10,7 @@ from etcd_bootstrap.rules.recovery import lost_record, start_plans
 
 
 def found(view: View) -> Step | None:
+    """Return the next step in founding a new cluster, or None if there is none to found."""
     record, size = view.record, view.settings.size
     if (record and record.generation) or view.me.serving:
         return None
@@ -20,13 +21,14 @@ def found(view: View) -> Step | None:
         return wait(f"I create no cluster, because {history}") if record else None
     listed, present = roster.listed(view), roster.present(view)
     absent = [m for m in listed if not any(report.name == m.name for report in present)]
-    # A record that says "forming" is proof that no cluster exists. Without one, all must say so.
+    # A record of generation 0 proves that no cluster exists. Without one, every listed machine must
+    # show an empty disk.
     if len(present) < size or (absent and record is None):
         clauses = [prose.about_listing(view), *(prose.about_machine(view, m) for m in absent)]
         return wait(f"a new cluster needs {size} empty machines: " + "; ".join(clauses))
-    unheard = start_plans.why_not_unanimous(view)
-    if unheard:
-        return wait(unheard)
+    obstacle = start_plans.why_not_unanimous(view)
+    if obstacle:
+        return wait(obstacle)
     seed = view.settings.recovery.seed
     if any(seed in report.damaged_sources for report in present):
         fix = "give another, or mend it in the store and run `pulumi-etcd resume`"

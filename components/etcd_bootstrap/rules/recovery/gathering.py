@@ -13,6 +13,7 @@ BOOTING = 9
 
 
 def able(view: View) -> list[Report]:
+    """The reports of the machines that could take part now: disk mounted, and etcd stopped."""
     excused = view.restore_order.gone if view.restore_order else ()
     # A group does not replace a machine that has left and is still there: it may be all there is.
     here = roster.present(view, retired_too=not roster.listed(view))
@@ -20,27 +21,36 @@ def able(view: View) -> list[Report]:
 
 
 def founders(view: View, record: Record, source: Source | None) -> list[Report]:
-    """Those that have begun to stage the right data go on, and latecomers join afterwards."""
+    """Choose the machines that start the next generation. Empty while more are worth waiting for.
+
+    If a start plan for this source exists and all its machines are here, they go on, and latecomers
+    join afterwards.
+    """
     here, start_plan = able(view), record.start_plan
     if start_plan and (start_plan.source and start_plan.source.id) == (source and source.id):
         data_ids = {member.data_id for member in start_plan.members}
-        drawn = [report for report in here if report.data_id in data_ids]
-        if len(drawn) == len(data_ids) <= view.settings.size:
-            return drawn
+        planned = [report for report in here if report.data_id in data_ids]
+        if len(planned) == len(data_ids) <= view.settings.size:
+            return planned
     chosen = sorted(here, key=lambda report: not report.has_data)[: view.settings.size]
-    return chosen if len(chosen) == view.settings.size or _none_will_come(view) else []
+    return chosen if len(chosen) == view.settings.size or _waited_long_enough(view) else []
 
 
-def _none_will_come(view: View) -> bool:
-    """Each arrival starts the wait afresh."""
+def _waited_long_enough(view: View) -> bool:
+    """Whether to go ahead without the missing machines.
+
+    Each arrival restarts the wait. The total is limited too, in case a machine keeps coming and
+    going.
+    """
     timeouts, listed = view.timeouts, roster.listed(view)
     absent = [machine for machine in listed if machine.name not in arrivals(view)]
     booting = len(listed) < view.settings.size or any(m.phase is not Phase.STOPPED for m in absent)
-    vouched = view.restore_order is not None and view.restore_order.force
-    patience = timeouts.gather * (BOOTING if booting and not vouched else 1)
-    flapping = view.has_lasted(Timer.ENDING, view.settings.size * patience)
-    return flapping or view.has_lasted(Timer.GATHERING, patience, arrivals(view))
+    forced = view.restore_order is not None and view.restore_order.force
+    timeout = timeouts.gather * (BOOTING if booting and not forced else 1)
+    flapping = view.has_lasted(Timer.ENDING, view.settings.size * timeout)
+    return flapping or view.has_lasted(Timer.GATHERING, timeout, arrivals(view))
 
 
 def arrivals(view: View) -> frozenset[str]:
+    """The names of the machines that could take part now."""
     return frozenset(report.name for report in able(view))

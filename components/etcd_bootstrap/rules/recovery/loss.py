@@ -15,14 +15,17 @@ from etcd_bootstrap.rules.model.view import View
 
 @dataclass(frozen=True)
 class Loss:
+    """The writes that a restore from one source would lose."""
+
     revisions: int | None
-    """None across a restore, which raises the revision by far more than was written."""
+    """How many revisions are known to be lost. None if the source is of an earlier generation,
+    since a restore raises the revision by far more than was written."""
     current: float
     """When the source was last known to be the newest data."""
     span: float
-    """From then to the last write that is known."""
+    """Seconds from `current` to the last write that is known."""
     known_until: float
-    """Of what was written after this, nothing is known."""
+    """Nothing is known of writes after this time."""
     furthest: Reached
     """How far the cluster is known to have got, and until when it stayed there."""
 
@@ -30,26 +33,32 @@ class Loss:
         unknown = f"what was written after {prose.moment(self.known_until)} is unknown"
         if self.revisions == 0:
             return f"lacks no write that is known, though {unknown}"
-        counted = f"{self.revisions} revision{'s' * (self.revisions != 1)}"
-        what = "all that was written" if self.revisions is None else counted
+        if self.revisions is None:
+            what = "all that was written"
+        else:
+            what = prose.count(self.revisions, "revision")
         return f"lacks {what} in {prose.duration(self.span)}, and {unknown}"
 
 
 def position(record: Record, source: Source) -> tuple[int, int]:
-    """The data that a generation was restored from is that generation's first."""
+    """The generation and revision at which the source's data stands.
+
+    The backup that this generation was restored from counts as this generation's first data.
+    """
     if _began_with(record, source):
         return record.generation, _first_revision(record)
     return source.generation, source.revision
 
 
 def _began_with(record: Record, source: Source) -> bool:
+    """Whether the current generation was restored from this source."""
     restored = record.restored
     keys = (restored.source, restored.start and restored.start.key) if restored else ()
     return bool(source.key) and source.key in keys
 
 
 def _first_revision(record: Record) -> int:
-    """Of a generation that a restore began. Some restores cannot raise it to the floor."""
+    """The revision at which a restored generation began. Some restores cannot reach the floor."""
     assert record.restored
     if record.restored.start:
         return record.restored.start.revision
@@ -58,10 +67,13 @@ def _first_revision(record: Record) -> int:
 
 
 def signs(view: View, record: Record, sources: Iterable[Source]) -> list[Reached]:
-    """Every sign of how far the cluster got. The name of a damaged object is one."""
+    """All the evidence of how far the cluster got: statuses, sources, the log and the last restore.
+
+    A damaged object counts too, since its name still shows a revision.
+    """
     found = [sign for sign in map(furthest, view.statuses or ()) if sign]
     found += [_sign(view, record, source) for source in sources]
-    found += [Reached(one.generation, one.revision, one.time, one.time) for one in view.log]
+    found += [Reached(item.generation, item.revision, item.time, item.time) for item in view.log]
     if record.restored:
         when = record.restored.time
         found.append(Reached(record.generation, _first_revision(record), when, when))
@@ -69,26 +81,35 @@ def signs(view: View, record: Record, sources: Iterable[Source]) -> list[Reached
 
 
 def of(view: View, record: Record, source: Source, known: Iterable[Source]) -> Loss:
+    """Work out what a restore from `source` would lose. `known` has every source, sound or not."""
     own = _sign(view, record, source)
-    every = [own, *signs(view, record, known)]
-    last = max(every, key=lambda sign: (sign.generation, sign.revision, -sign.time))
-    here = [m for m in every if (m.generation, m.revision) == (own.generation, own.revision)]
-    current = max(sign.seen for sign in here)
+    all_signs = [own, *signs(view, record, known)]
+    last = max(all_signs, key=lambda sign: (sign.generation, sign.revision, -sign.time))
+    at_source = [
+        m for m in all_signs if (m.generation, m.revision) == (own.generation, own.revision)
+    ]
+    current = max(sign.seen for sign in at_source)
     revisions = last.revision - own.revision if last.generation == own.generation else None
-    span = 0.0 if last in here else max(0.0, last.time - current)
-    stayed = max(
-        s.seen for s in every if (s.generation, s.revision) == (last.generation, last.revision)
+    span = 0.0 if last in at_source else max(0.0, last.time - current)
+    last_seen = max(
+        s.seen for s in all_signs if (s.generation, s.revision) == (last.generation, last.revision)
     )
     return Loss(
-        revisions, current, span, max(sign.seen for sign in every), replace(last, seen=stayed)
+        revisions,
+        current,
+        span,
+        max(sign.seen for sign in all_signs),
+        replace(last, seen=last_seen),
     )
 
 
 def _sign(view: View, record: Record, source: Source) -> Reached:
+    """How far this source shows the cluster to have got, and when."""
     when = source.time
     if record.restored and _began_with(record, source):
         when = record.restored.time
-    # After a reboot a survivor goes by its files' times, and an etcd that starts touches them.
+    # After a reboot a survivor's time comes from its files, which a starting etcd touches. So it
+    # may be too late, and is capped by when the survivor's status last showed it serving.
     for status in view.statuses or ():
         served = furthest(status) if status.name == source.survivor else None
         if served:
@@ -97,7 +118,7 @@ def _sign(view: View, record: Record, source: Source) -> Reached:
 
 
 def refusal(view: View, record: Record, source: Source, known: Iterable[Source]) -> str:
-    """Why the agents may not choose this source by themselves, or nothing."""
+    """Return why a restore from this source needs an operator's order, or ""."""
     loss, limit = of(view, record, source, known), view.settings.max_loss
     what = f"the newest good data is {source}, which {loss}"
     if loss.span > limit:

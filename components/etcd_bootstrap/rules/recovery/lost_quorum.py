@@ -24,6 +24,7 @@ FORGED_ORDER = "the record cited an order to restore that nobody gave, and is ig
 
 
 def recover(view: View) -> Step | None:
+    """Return the next step toward a restore, or None if none is needed or ordered."""
     record = view.record
     if record is None or not record.generation:
         return None
@@ -37,7 +38,7 @@ def recover(view: View) -> Step | None:
         return None
     state = prose.about_members(view, (s for s in record.members if s.data_id != view.me.data_id))
     if not quorum.beyond_repair(view, record):
-        if blocked := _blocked_by_strangers(view, record):
+        if blocked := _why_blocked_by_unstarted_voters(view, record):
             return wait(blocked, stuck=True)
         reason = f"there is no quorum yet{': ' if state else ''}{state}"
         heard = all(
@@ -55,11 +56,13 @@ def recover(view: View) -> Step | None:
     return Step(view.amend(record, ending=ending), "restoring", ending.reason)
 
 
-def _blocked_by_strangers(view: View, record: Record) -> str:
-    """Voters that somebody added by hand, and never started, count towards the quorum."""
-    ours = {recorded.member_id for recorded in record.members if recorded.data_id} | set(
-        record.removed
-    )
+def _why_blocked_by_unstarted_voters(view: View, record: Record) -> str:
+    """Return the reason if voters that were added by hand, and never started, block the quorum.
+
+    Such voters count toward the quorum's size. Returns "" if they are not the cause.
+    """
+    ours = {recorded.member_id for recorded in record.members if recorded.data_id}
+    ours.update(record.removed)
     voters = [member for member in view.me.members if not member.learner]
     absent = [member for member in voters if member.id not in ours and not member.name]
     if not absent or quorum.majority(len(voters) - len(absent), len(voters)):
@@ -72,11 +75,15 @@ def _blocked_by_strangers(view: View, record: Record) -> str:
 
 
 def _may_act_alone(view: View) -> bool:
-    """Only a store's record is sure to list the current voters."""
+    """Whether the agents may end the generation without an order.
+
+    That needs a store, since only its record is sure to list the current voters.
+    """
     return view.store is StoreState.CURRENT and view.settings.recovery.automatic
 
 
 def _obey(view: View, record: Record, source: str) -> Step:
+    """End the generation as an operator has ordered, unless the backup named is not there."""
     if source not in (NEWEST, NOTHING) and all(b.key != source for b in view.backups or ()):
         return wait(f"I am told to restore {source}, which I do not find in the store")
     ending = Ending("an operator ordered a restore", view.restore_order)
@@ -84,6 +91,11 @@ def _obey(view: View, record: Record, source: str) -> Step:
 
 
 def _restore(view: View, record: Record, ending: Ending) -> Step:
+    """Return the next step of the restore of a generation that has ended.
+
+    The survivors stop, a source is chosen, its loss is checked, the machines gather, and
+    `start_plans` starts the next generation.
+    """
     unread = view.backups is None or (view.statuses is None and view.store is not StoreState.NONE)
     if not view.writable or unread:
         return wait(f"{ending.reason}, and {prose.about_store(view)}")
@@ -95,16 +107,16 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
         return wait(
             f"each survivor must stop before a restore: {prose.about_members(view, unfenced)}"
         )
-    unheard = start_plans.why_not_unanimous(view)
-    if unheard:
-        return wait(unheard)
+    obstacle = start_plans.why_not_unanimous(view)
+    if obstacle:
+        return wait(obstacle)
     choice = sources.choose(view, record)
     if choice.first:
         return choice.first
     source, known = choice.source, sources.known(view, record)
     ids = {
         *(source.id for source in known),
-        *(one.key for one in (*view.log, *(view.backups or ()))),
+        *(item.key for item in (*view.log, *(view.backups or ()))),
     }
     record = replace(record, passed_over=tuple(sorted(sources.damaged(view, record) & ids)))
     refusal = _refusal(view, record, source, known)
@@ -112,9 +124,9 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
         strays = ownership.warning(record, view.backups or ())
         remarks = refusal, choice.omission, choice.rejected, strays
         return wait("; ".join(filter(None, remarks)), stuck=True)
-    given_up = loss.of(view, record, source, known) if source else None
-    if source and given_up:
-        source = replace(source, time=given_up.current)
+    data_loss = loss.of(view, record, source, known) if source else None
+    if source and data_loss:
+        source = replace(source, time=data_loss.current)
     founders = gathering.founders(view, record, source)
     if not founders:
         here = f"{len(gathering.able(view))} of {view.settings.size} machines are here"
@@ -123,12 +135,12 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
     reached = max(record.floor, (record.generation - 1) * start_plans.REVISION_STEP)
     revisions = [sign.revision for sign in loss.signs(view, record, known)]
     floor = start_plans.floor_above(max(reached, source.revision if source else 0, *revisions))
-    report = reports.draft(view, record, replace(choice, source=source), given_up)
+    report = reports.draft(view, record, replace(choice, source=source), data_loss)
     return start_plans.advance(view, record, founders, record.config, source, floor, report)
 
 
 def _unfenced(view: View, record: Record) -> list[RecordedMember]:
-    """The seats that might still run, or hold newer data than any that we know."""
+    """The members that might still run, or hold newer data than any that is known."""
     forced = view.restore_order is not None and view.restore_order.force
     waiting = []
     for member in record.members:
@@ -145,7 +157,7 @@ def _unfenced(view: View, record: Record) -> list[RecordedMember]:
 
 
 def _refusal(view: View, record: Record, source: Source | None, known: list[Source]) -> str:
-    """Why this restore needs an operator's word, or another one."""
+    """Return why this restore needs an operator's order, or a different order, or ""."""
     named, ask = view.restore_order.source if view.restore_order else NEWEST, prose.ask(view)
     if source is None:
         if named == NOTHING:

@@ -1,4 +1,8 @@
-"""When the record is gone and the cluster is not new. A quorum can rewrite it; else an operator."""
+"""When the record is gone and the cluster is not new.
+
+A member that serves writes the record again from etcd's member list. With no quorum, an operator
+must order a restore.
+"""
 
 from __future__ import annotations
 
@@ -13,16 +17,17 @@ _LOST = "the cluster record is lost"
 
 
 def rewrite(view: View) -> Step | None:
+    """Return the step that replaces a lost or outdated record, or None if that is not needed."""
     record, identity = view.record, view.me.identity
     if record and not record.generation and view.store is StoreState.NONE and history(view):
-        record = None  # A draft that was drawn while the members with data were not declared.
+        record = None  # It is a founding plan from before the members with data were declared.
     if view.store is StoreState.DOWN or (record and view.store is not StoreState.BEHIND):
         return None
     if view.me.serving and identity:
         record = record or Record(
             identity.lineage, identity.config, generation=identity.generation, token=identity.token
         )
-        # An old list of voters, once in the store, would be trusted.
+        # Bring the members up to date first: once in the store, an old list would be trusted.
         while record.token == identity.token:
             step = membership.follow_etcd(view, record)
             if not (step and isinstance(step.action, WriteRecord)):
@@ -36,7 +41,7 @@ def rewrite(view: View) -> Step | None:
     # Disks that are not mounted, or that no listing shows, may hold a quorum.
     absent = not view.machines or len(roster.present(view)) < len(roster.listed(view))
     if view.restore_order and view.backups is not None and (view.restore_order.force or not absent):
-        if view.restore_order.source == NEWEST and (doubt := _doubt(view)):
+        if view.restore_order.source == NEWEST and (doubt := _why_newest_is_suspect(view)):
             return wait(f"{_LOST}, and {doubt}", stuck=True)
         return Step(view.amend(_from_traces(view)), "restoring", "an operator ordered a restore")
     sign = "I have a copy" if record else history(view)
@@ -47,7 +52,7 @@ def rewrite(view: View) -> Step | None:
 
 
 def history(view: View) -> str:
-    """What shows that a cluster has run, or nothing."""
+    """Return what shows that a cluster has run before, or ""."""
     for report in view.reports:
         if report.has_data:
             return f"{report.name} holds data"
@@ -56,8 +61,12 @@ def history(view: View) -> str:
     return ""
 
 
-def _doubt(view: View) -> str:
-    """With no record to judge it by, a stray backup's name would outbid the survivors' data."""
+def _why_newest_is_suspect(view: View) -> str:
+    """Return why the newest backup cannot be trusted to be this cluster's, or "".
+
+    With no record to check it against, a stray backup that names a later generation would be chosen
+    over the survivors' data.
+    """
     traces = (view.founded, *(report.identity for report in view.reports))
     shown = max((trace.generation for trace in traces if trace), default=0)
     last = max(view.backups or (), default=None)
@@ -70,9 +79,9 @@ def _doubt(view: View) -> str:
 
 
 def _from_traces(view: View) -> Record:
-    """A record of the latest generation that anything shows, which is to end."""
-    claims = [report.identity for report in view.reports if report.identity]
-    latest = max(claims, key=lambda identity: identity.generation, default=None)
+    """Make a record of the latest generation that any disk or backup shows, already ended."""
+    identities = [report.identity for report in view.reports if report.identity]
+    latest = max(identities, key=lambda identity: identity.generation, default=None)
     generations = [backup.generation for backup in view.backups or ()]
     generations += [trace.generation for trace in (latest, view.founded) if trace]
     members = [

@@ -1,4 +1,4 @@
-"""What a restore says of itself: where its data came from, and what is lost."""
+"""The report of a restore: where its data came from, and what is lost."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from etcd_bootstrap.rules.recovery.sources import Choice
 
 
 def draft(view: View, record: Record, choice: Choice, loss: Loss | None) -> Restored:
-    """All but its `start`, which the charter settles."""
+    """Make the restore's report, without its `start`, which depends on the start plan."""
     source, log = choice.source, survivor_logs.log_of(view, choice.source)
     report = Restored(
         view.now,
@@ -30,21 +30,26 @@ def draft(view: View, record: Record, choice: Choice, loss: Loss | None) -> Rest
         return report
     newest = view.restore_order is None or view.restore_order.source == NEWEST
     whole_logs = sum(_gave_all(view, member) for member in record.voters)
-    witnessed = record.voters == record.members and quorum.majority(whole_logs, len(record.voters))
+    majority_gave_all = record.voters == record.members and quorum.majority(
+        whole_logs, len(record.voters)
+    )
+    nothing_left_out = not (loss.revisions or report.omission or choice.rejected)
     return replace(
         report,
         lost_revisions=loss.revisions,
         lost_seconds=loss.span,
         known_until=loss.known_until,
         ended=loss.furthest,
-        complete=newest
-        and witnessed
-        and not (loss.revisions or report.omission or choice.rejected),
+        complete=newest and majority_gave_all and nothing_left_out,
     )
 
 
 def _gave_all(view: View, member: RecordedMember) -> bool:
-    """Every acknowledged write is in the log of one of any majority."""
+    """Whether this member offered its whole log to the restore.
+
+    If a majority did, nothing is lost unseen: any majority has every acknowledged write in one of
+    its logs.
+    """
     report = view.report_of(member)
     log = report.disk_state.log if report and report.disk_state and not report.rolled_back else None
     return (

@@ -1,7 +1,7 @@
-"""A disk that was put back from a snapshot. Its member has forgotten votes and writes.
+"""A disk that was rolled back to a disk snapshot. Its member has forgotten votes and writes.
 
-It never starts again. Its data is given up only to a majority that serves without it; where too
-many were put back for that, all keep their data, and a restore takes the best.
+That member never starts again. Its data is set aside only once a majority serves without it. If too
+many disks were rolled back for that, all keep their data, and a restore takes the best.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ from etcd_bootstrap.rules.model import prose, quorum
 from etcd_bootstrap.rules.model.actions import Fence, SetAside, Start, Step, wait
 from etcd_bootstrap.rules.model.view import View
 
-_CAUSE = "my disk was put back to an earlier state"
+_CAUSE = "my disk was rolled back to an earlier state"
 
 
 def instead_of_starting(view: View, step: Step | None) -> Step | None:
-    """`step`, unless it would start etcd on such a disk."""
+    """Return `step`, unless it would start etcd on a disk that was rolled back."""
     record, identity = view.record, view.me.identity
     if not (
         step and isinstance(step.action, Start) and view.me.rolled_back and record and identity

@@ -1,7 +1,19 @@
-"""What a restore starts from: the archive's plan, or a survivor that has at least as much.
+"""What a restore starts from.
 
-Where the plan has a log, one agent replays it and stores the result as a backup. The next plan is
-that backup, and the restore goes on as from any other.
+If an operator's order names a backup, it is exactly that backup, with no log. If the order says
+`nothing`, the cluster starts empty. Otherwise there are two candidates, and the survivor is chosen
+if it has everything that the store has:
+
+- The store's newest data: a sound snapshot, and the shipped log that follows it without a gap.
+  `Catalog.plan` in `archive/catalog.py` chooses those.
+- The best survivor: the stopped member with the highest generation, revision and log index. One
+  whose data differed from the majority's, is damaged, or fails to match the checkpoints is passed
+  over.
+
+Where the store's plan has a log, one agent first replays it and stores the result as a backup. The
+next plan is that backup, and the restore goes on as from any other.
+
+If there is no source, or it would lose too much (see `loss.refusal`), the agents wait for an order.
 """
 
 from __future__ import annotations
@@ -22,21 +34,25 @@ from etcd_bootstrap.rules.model.actions import CheckOwnData, Replay, Step
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.recovery import gathering, survivor_logs
 
-_RESULTS = 3
-"""A replay whose result the store keeps damaging is made so often, and then given up."""
+_MAX_DAMAGED_RESULTS = 3
+"""Once the store has damaged this many results of a replay,
+the snapshot is used without its log."""
 _TRIES_EACH = 2
-"""A replay that fails so often on one machine passes to the next."""
+"""After this many failures on one machine, the replay passes to the next."""
 
 
 @dataclass(frozen=True)
 class Choice:
+    """The source for a restore, or what must happen before there is one."""
+
     source: Source | None = None
+    """The data to start from. None if there is none, or the order is to start with none."""
     first: Step | None = None
     """A replay or a check that must come before the choice can be made."""
     omission: str = ""
-    """Why the store's log goes further than the source."""
+    """Why the store's log goes further than the source does. Empty if it does not."""
     rejected: str = ""
-    """Why data that claimed to be as new was not taken."""
+    """Why other data, which seemed at least as new, was not used."""
 
 
 def choose(view: View, record: Record) -> Choice:
@@ -46,7 +62,7 @@ def choose(view: View, record: Record) -> Choice:
     archive = catalog(view, record)
     plan = archive.plan(Goal() if named == NEWEST else Goal(key=named))
     if named != NEWEST:
-        return Choice(_stored(plan.origin.key) if isinstance(plan, Plan) else None)
+        return Choice(_source_from_key(plan.origin.key) if isinstance(plan, Plan) else None)
     best, rejected = _best_survivor(view, record, archive)
     if best and (not isinstance(plan, Plan) or _has_all_of(_point(view, best), plan)):
         check = _check(view, best, archive)
@@ -54,27 +70,28 @@ def choose(view: View, record: Record) -> Choice:
     if not isinstance(plan, Plan):
         return Choice(rejected=rejected)
     rejected = "; ".join(filter(None, [rejected, archive.passed_over(plan)]))
-    spoilt = sum(
+    damaged_results = sum(
         b.label == REPLAYED and b.key in archive.damaged
         for b in archive.backups
         if b.generation == plan.end.generation
     )
-    if (plan.chunks and spoilt < _RESULTS) or not plan.origin.key:
-        return Choice(first=_replay(view, plan, spoilt))
+    if (plan.chunks and damaged_results < _MAX_DAMAGED_RESULTS) or not plan.origin.key:
+        return Choice(first=_replay(view, plan, damaged_results))
     omission = "the store damaged each result of its replay" if plan.chunks else plan.lacking
-    return Choice(_stored(plan.origin.key), None, omission, rejected)
+    return Choice(_source_from_key(plan.origin.key), None, omission, rejected)
 
 
 def catalog(view: View, record: Record) -> Catalog:
+    """The store's backups and log, with all the damage that any agent has reported."""
     backups, lineage = view.backups or (), tag(record.lineage)
-    with contextlib.suppress(ownership.SeveralClusters):  # Then none is restored but by name.
+    with contextlib.suppress(ownership.SeveralClusters):  # Then keep the record's own lineage.
         lineage = ownership.lineage(record, backups)
     flaws = {flaw.key: flaw for report in view.reports for flaw in report.flaws if not flaw.wrong}
     # A chunk is judged by the replay alone, which knows how much of it is good.
-    marked = (key for key in damaged(view, record) if not key.endswith(".log"))
-    every = [flaw for report in view.reports for flaw in report.flaws]
-    every += [Flaw(key, f"{key} is damaged") for key in marked if key not in flaws]
-    return Catalog.of(lineage, record, backups, view.log).knowing(every)
+    damaged_keys = (key for key in damaged(view, record) if not key.endswith(".log"))
+    all_flaws = [flaw for report in view.reports for flaw in report.flaws]
+    all_flaws += [Flaw(key, f"{key} is damaged") for key in damaged_keys if key not in flaws]
+    return Catalog.of(lineage, record, backups, view.log).knowing(all_flaws)
 
 
 def damaged(view: View, record: Record) -> set[str]:
@@ -90,13 +107,14 @@ def known(view: View, record: Record) -> list[Source]:
     return [*backups, *(source for source, _ in _survivors(view, record))]
 
 
-def _stored(key: str) -> Source:
+def _source_from_key(key: str) -> Source:
     backup = Backup.parse(key)
     assert backup
     return Source(backup.generation, backup.revision, backup.time, key)
 
 
 def _survivors(view: View, record: Record) -> list[tuple[Source, Report]]:
+    """Each member of this cluster that has stopped and offers its data, with its report."""
     found = []
     for report in view.reports:
         disk_state, identity = report.disk_state, report.identity
@@ -114,10 +132,10 @@ def _survivors(view: View, record: Record) -> list[tuple[Source, Report]]:
 
 
 def _best_survivor(view: View, record: Record, archive: Catalog) -> tuple[Source | None, str]:
-    """And why those that would have come before it are not taken."""
+    """Return the sound survivor with the newest data, and why any newer ones were passed over."""
 
     def rank(pair: tuple[Source, Report]) -> tuple[int, int, int, str]:
-        """At the same revision, a longer log may have more leases and users."""
+        # The index counts too: at the same revision, a longer log may have more leases and users.
         point = _point(view, pair[0])
         return point.generation, point.revision, point.index, pair[0].id
 
@@ -132,10 +150,11 @@ def _best_survivor(view: View, record: Record, archive: Catalog) -> tuple[Source
 
 
 def _known_to_differ(view: View, report: Report) -> str:
+    """Return a reason if this member's data was found to differ from the majority's, or ""."""
     disagreements = (
         disagreement
-        for one in view.reports
-        for disagreement in one.disagreements
+        for sender in view.reports
+        for disagreement in sender.disagreements
         if disagreement.majority
     )
     outvoted = any(report.member_id in disagreement.members for disagreement in disagreements)
@@ -149,6 +168,7 @@ def _point(view: View, survivor: Source) -> Point:
 
 
 def _has_all_of(survivor: Point, plan: Plan) -> bool:
+    """Whether the survivor has everything that a restore from the store's plan would give."""
     end = plan.end
     if survivor.generation != end.generation:
         return survivor.generation > end.generation
@@ -162,6 +182,8 @@ def _has_all_of(survivor: Point, plan: Plan) -> bool:
 
 
 def _check(view: View, survivor: Source, archive: Catalog) -> Step | None:
+    """Have the survivor compare its data with the checkpoints.
+    None if it has, or there are none."""
     report = next(report for report in view.reports if report.data_id == survivor.data_id)
     checkpoints = tuple(c for c in archive.checkpoints if c.generation == survivor.generation)
     if not (report.needs_check and checkpoints):
@@ -173,6 +195,8 @@ def _check(view: View, survivor: Source, archive: Catalog) -> Step | None:
 
 
 def _replay(view: View, plan: Plan, attempt: int) -> Step:
+    """Replay the plan's log if this machine is the one to do it,
+    and otherwise wait for that one."""
     able = gathering.able(view)
     what = f"the log to revision {plan.end.revision} onto {plan.origin}"
     if not able:

@@ -1,7 +1,8 @@
 """How a generation begins, the same for a founding and a restore.
 
-A charter names the seats. Each stages its data directory. Only when all have does the record go
-live, and only then does any etcd start. Until that swap, a charter can be redrawn freely.
+A start plan names the members, and each of them stages its data directory. Only when all have does
+the record go live, and only then does any etcd start. Until the record goes live, the plan can be
+replaced freely.
 """
 
 from __future__ import annotations
@@ -22,16 +23,24 @@ from etcd_bootstrap.rules.recovery import survivor_logs, undo_copies
 from etcd_bootstrap.rules.upkeep import machines, new_agent
 
 REVISION_STEP = 10**12
-"""Each restore lands on a multiple of this: over a year of ten thousand writes a second."""
+"""A restore raises the revision to a multiple of this,
+which is over a year of ten thousand writes a second."""
 
 
 def floor_above(revision: int) -> int:
-    """At least half a step above, to clear the writes that nobody alive has seen."""
+    """The first multiple of `REVISION_STEP` that is at least half a step above this revision.
+
+    The margin covers writes that no survivor or backup knows of.
+    """
     return -(-(revision + REVISION_STEP // 2) // REVISION_STEP) * REVISION_STEP
 
 
 def why_not_unanimous(view: View) -> str:
-    """With no store to arbitrate, a generation begins only with every declared member's assent."""
+    """Return why a cluster with no store cannot begin a generation yet, or "".
+
+    With no store to arbitrate, every declared member must answer, unless an order says that it is
+    gone.
+    """
     if view.store is not StoreState.NONE:
         return ""
     names = roster.declared(view)
@@ -53,13 +62,16 @@ def advance(
     floor: int,
     report: Restored | None = None,
 ) -> Step:
-    """Draw the charter, wait for its seats, or go live."""
+    """Write the start plan, wait for its members to prepare, or make the record live.
+
+    Only the founder that is first by name does this.
+    """
     state = "restoring" if record.generation else "founding"
     start_plan = record.start_plan
     if view.me.name != min(report.name for report in founders):
         lead = min(report.name for report in founders)
         return Step(None, state, f"{lead} chooses the members")
-    if start_plan is None or not _stands(start_plan, founders, config, source):
+    if start_plan is None or not _is_still_valid(start_plan, founders, config, source):
         members = tuple(founding_member(r.machine, r.data_id, view.token) for r in founders)
         start_plan = StartPlan(view.token, members, config, source, floor)
         if floor and source is None and not new_agent.unable_to_read(view, levels.CHECKPOINTS):
@@ -81,7 +93,9 @@ def advance(
         members=start_plan.members,
         floor=max(start_plan.floor, record.floor),
         retired=tuple(
-            h for h in record.retired if all(s.machine.storage_id != h for s in start_plan.members)
+            storage_id
+            for storage_id in record.retired
+            if all(s.machine.storage_id != storage_id for s in start_plan.members)
         ),
         restored=report and replace(report, start=_start(record, start_plan)),
         backup_taken=record.backup_taken,
@@ -92,7 +106,10 @@ def advance(
 
 
 def bump(start_plan: StartPlan) -> int:
-    """Every seat must raise the revision by the same amount, so it does not come from the file."""
+    """By how much each member raises the revision of the restored data.
+
+    Every member must use the same amount, so it comes from the plan and not from the file.
+    """
     if not (
         versions.can_bump(start_plan.config.version) and (start_plan.source or start_plan.blank)
     ):
@@ -102,28 +119,24 @@ def bump(start_plan: StartPlan) -> int:
 
 def _start(record: Record, start_plan: StartPlan) -> Start:
     source, raised = start_plan.source, bump(start_plan)
-    key = (
-        undo_copies.survivors_copy(record, start_plan).key
-        if source and source.data_id
-        else source.key
-        if source
-        else ""
-    )
-    return Start(
-        key, raised, raised + (source.revision if source else 0), start_plan.config.version
-    )
+    if source is None:
+        return Start("", raised, raised, start_plan.config.version)
+    key = undo_copies.survivors_copy(record, start_plan).key if source.data_id else source.key
+    return Start(key, raised, raised + source.revision, start_plan.config.version)
 
 
 def _unprepared(view: View, start_plan: StartPlan) -> str:
+    """The names of the plan's members that have yet to prepare, as text."""
     reports = ((member, view.report_of(member)) for member in start_plan.members)
     return prose.names(
         member for member, r in reports if r is None or r.prepared != start_plan.token
     )
 
 
-def _stands(
+def _is_still_valid(
     start_plan: StartPlan, founders: Sequence[Report], config: EtcdConfig, source: Source | None
 ) -> bool:
+    """Whether the start plan has the founders, config and source that would be chosen now."""
     return (
         {(member.data_id, member.machine) for member in start_plan.members}
         == {(report.data_id, report.machine) for report in founders}

@@ -1,11 +1,12 @@
 """How much of its log a survivor gives to a restore.
 
 A member learns that an entry is committed only after the client may have been told, so its log's
-uncommitted tail can hold acknowledged writes. But a deposed leader's tail holds writes that its
-successors overruled, and would outbid their data by its revision. So the tail is given unless
+uncommitted tail can hold acknowledged writes. But a deposed leader's tail holds writes that later
+leaders overruled, and its higher revision would win over their data. So the tail is given unless
 something shows a later term.
 
-The choice comes before the promise, since other agents plan with the revision that comes with it.
+This is decided before the member is fenced, since other agents plan with the revision that it
+reports from then on.
 """
 
 from __future__ import annotations
@@ -22,9 +23,10 @@ from etcd_bootstrap.rules.model.view import View
 
 
 def offer(view: View, record: Record, unfenced: Sequence[RecordedMember]) -> Step | None:
-    """Once every other survivor has shown its term.
+    """Apply this member's log and fence it, once every other survivor has shown its term.
 
-    A record that was rebuilt from traces can have a later generation than the member's.
+    The member is fenced for the record's generation, which is later than its own if the record was
+    rebuilt from traces.
     """
     me, identity = view.me, view.me.identity
     log = (
@@ -40,10 +42,11 @@ def offer(view: View, record: Record, unfenced: Sequence[RecordedMember]) -> Ste
 
 
 def _doubts(view: View, record: Record, generation: int, log: Log) -> Iterator[str]:
+    """Yield each reason to think that a later leader overruled the log's uncommitted tail."""
     signs = ((status.name, furthest(status)) for status in view.statuses or ())
     terms = [(name, m.term) for name, m in signs if m and m.generation == generation]
     terms += [("the shipped log", c.term) for c in view.chunks if c.generation == generation]
-    # Data that does not tell its term is no threat while the database alone holds as much.
+    # Data of an unknown term raises a doubt only if it is newer than this member's database.
     unknown = [
         (backup.key, backup.revision)
         for backup in ownership.own(record, view.backups or (), tag(record.lineage))
@@ -65,7 +68,7 @@ def _doubts(view: View, record: Record, generation: int, log: Log) -> Iterator[s
 
 
 def log_of(view: View, source: Source | None) -> Log:
-    """Blank unless the source is a survivor whose agent has read its log."""
+    """The `DiskState.log` of the survivor that is the source. Blank for any other source."""
     for report in view.reports:
         if (
             source
@@ -78,6 +81,7 @@ def log_of(view: View, source: Source | None) -> Log:
 
 
 def remark(view: View, source: Source) -> str:
+    """A clause that says how much of the survivor's log is used, or ""."""
     log = log_of(view, source)
     if log.omission:
         return f", without the end of its log: {log.omission}"

@@ -1,6 +1,6 @@
-"""What a restore replaces is first copied to the store, so that the restore can be undone.
+"""The data that a restore replaces is first copied to the store, so the restore can be undone.
 
-So is a survivor's data that it starts from.
+While the log is shipped, a survivor's data that the restore starts from is copied too.
 """
 
 from __future__ import annotations
@@ -12,26 +12,28 @@ from etcd_bootstrap.formats.record import Record, StartPlan
 from etcd_bootstrap.rules.model.actions import Step, StoreOwnData, wait
 from etcd_bootstrap.rules.model.view import StoreState, View
 
-_TRIES = 3
+_MAX_UPLOAD_TRIES = 3
 """After so many failures the restore goes on. The data is still set aside on the disk."""
 
 
 def copy_first(view: View, record: Record) -> Step | None:
-    """The best survivor does it, before it stages: no generation starts until all founders have.
+    """Upload this member's data before it prepares, if it is the one that should. Else None.
 
-    Nothing waits for a survivor that the charter leaves out, so the best founder does it too.
+    The survivor with the newest data uploads. No generation starts until all founders have
+    prepared, so a founder's upload comes first. Nothing waits for a survivor that the start plan
+    leaves out, so the founder with the newest data uploads too.
     """
     disk_state, identity, start_plan = view.me.disk_state, view.me.identity, record.start_plan
     if not (
         record.ending and start_plan and disk_state and identity and disk_state.revision is not None
     ):
         return None
-    if view.store is StoreState.NONE or view.failures(StoreOwnData) >= _TRIES:
+    if view.store is StoreState.NONE or view.failures(StoreOwnData) >= _MAX_UPLOAD_TRIES:
         return None
     if start_plan.source and start_plan.source.data_id:
         return _copy_source(view, record, start_plan)
     founders = {member.data_id for member in start_plan.members}
-    held = [
+    survivors = [
         (
             report.identity.generation,
             report.disk_state.revision,
@@ -44,7 +46,7 @@ def copy_first(view: View, record: Record) -> Step | None:
         if report.data_id in founders or disk_state.data_id not in founders
     ]
     mine, source = (identity.generation, disk_state.revision), start_plan.source
-    if (*mine, disk_state.data_id in founders, view.me.name) != max(held, default=None):
+    if (*mine, disk_state.data_id in founders, view.me.name) != max(survivors, default=None):
         return None
     # An operator's choice may differ at the same revision: users and leases do not count in it.
     if source and not view.restore_order and (source.generation, source.revision) >= mine:
@@ -68,7 +70,10 @@ def survivors_copy(record: Record, start_plan: StartPlan) -> Backup:
 
 
 def _copy_source(view: View, record: Record, start_plan: StartPlan) -> Step | None:
-    """The new generation's log can be replayed onto it, which protects its very first write."""
+    """Upload this member's data if it is the restore's source, and the log is shipped.
+
+    The new generation's log can be replayed onto that copy, which protects its very first write.
+    """
     assert start_plan.source
     if start_plan.source.data_id != view.me.data_id or not view.settings.backups.continuous:
         return None
@@ -81,4 +86,5 @@ def _copy_source(view: View, record: Record, start_plan: StartPlan) -> Step | No
 
 
 def copies(backups: Iterable[Backup], generation: int) -> list[Backup]:
+    """The backups that hold the data which a restore replaced in this generation, oldest first."""
     return sorted(b for b in backups if b.label == REPLACED and b.generation == generation)

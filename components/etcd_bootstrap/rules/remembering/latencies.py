@@ -7,9 +7,10 @@ import statistics
 
 from etcd_bootstrap.rules.model.view import View
 
-_FEWEST, _MOST = 5, 7
+_MIN_SAMPLES = 5
+_MAX_SAMPLES = 7
 _SPACING = 2.0
-"""Seconds. Views can come much faster, and one pause must not fill the window."""
+"""Seconds between samples. Views can come much faster, and one stall must not fill the window."""
 
 
 class Latencies:
@@ -18,9 +19,10 @@ class Latencies:
         self._taken_at = -math.inf
 
     def median(self, view: View, now: float) -> float:
-        """Takes this view's sample. 0 until there are enough from this run of etcd."""
+        """Add this view's sample, and return the median.
+        0 until this run of etcd has given enough."""
         if not view.me.running:
             self._samples = []
         elif view.latency is not None and now - self._taken_at >= _SPACING:
-            self._samples, self._taken_at = [*self._samples, view.latency][-_MOST:], now
-        return statistics.median(self._samples) if len(self._samples) >= _FEWEST else 0.0
+            self._samples, self._taken_at = [*self._samples, view.latency][-_MAX_SAMPLES:], now
+        return statistics.median(self._samples) if len(self._samples) >= _MIN_SAMPLES else 0.0

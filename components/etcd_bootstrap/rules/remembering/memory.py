@@ -1,6 +1,6 @@
 """What an agent remembers between views. A crash loses it, which is safe.
 
-Every wait then starts again, and an action that was to rest may be repeated sooner. The caller
+Every wait then starts again, and an action that was backing off may be repeated sooner. The caller
 supplies the time, from a clock that never goes back.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats.settings import EtcdConfig
@@ -42,25 +43,37 @@ from etcd_bootstrap.rules.remembering.absences import Absences
 from etcd_bootstrap.rules.remembering.latencies import Latencies
 from etcd_bootstrap.rules.upkeep import space, turns
 
-_LONGEST_REST = {AddLearner: 0.2, Promote: 0.2, WriteRecord: 2.0, Start: 10.0, Replay: 5.0}
-"""etcd refuses changes for some seconds after each one: asking again is how to learn when."""
-_SHORTEST_REST: dict[type[Action], float] = {Defragment: 600.0}
+_MAX_BACKOFF = {AddLearner: 0.2, Promote: 0.2, WriteRecord: 2.0, Start: 10.0, Replay: 5.0}
+"""The longest wait before a retry, in seconds, for the actions that do not use the usual 15. etcd
+refuses membership changes for some seconds after each one, and only asking again shows when that is
+over."""
+_MIN_BACKOFF: dict[type[Action], float] = {Defragment: 600.0}
 _STEADY = 5.0
 """An etcd that has answered for this long is not in a crash loop."""
-_FORGOTTEN = 120.0
-_FUTILE = 4
+_FORGET_FAILURES_AFTER = 120.0
+_FAILURES_WITHOUT_PROGRESS = 4
 """After so many failures in a row, activity on the disk is the same work again, and no progress."""
-_EXITS = 8
+_EXITS_KEPT = 8
 _FORGERY_NOTICE = 3600.0
+"""Seconds for which the status mentions a forged order."""
+
+
+class _Failures(NamedTuple):
+    """The latest failures of one kind of action."""
+
+    in_a_row: int = 0
+    reason: str = ""
+    retry_at: float = 0.0
 
 
 class Memory:
     def __init__(self) -> None:
-        self._watch = timers.Stopwatch()
+        self._stopwatch = timers.Stopwatch()
         self._exits: tuple[Exit, ...] = ()
         self._config: EtcdConfig | None = None
         self._done: dict[Action, float] = {}
-        self._failed: dict[type[Action], tuple[int, str, float]] = {}
+        """When each action of `View.done` succeeded."""
+        self._failed: dict[type[Action], _Failures] = {}
         self.absences = Absences()
         self.etcd_should_run = False
         self._damaged = False
@@ -73,7 +86,8 @@ class Memory:
     def succeeded(self, action: Action, now: float) -> None:
         if isinstance(action, Start):
             self.etcd_should_run, self._expelled = True, False
-            self._watch.reset(Timer.TRIAL)  # Each run has all of its time. The exits are counted.
+            # Each run of etcd gets the whole timeout. A crash loop fails the trial by its exits.
+            self._stopwatch.reset(Timer.TRIAL)
             return
         self._failed.pop(type(action), None)
         stops = isinstance(action, (Stop, StopFrozen, Restart, StartTrial, Fence, StopDiverged))
@@ -89,35 +103,37 @@ class Memory:
             self._done[action] = now
 
     def failed(self, kind: type[Action], reason: str, now: float) -> None:
-        count = self._failed.get(kind, (0, "", 0.0))[0] + 1
-        rest = min(0.05 * (3 ** min(count - 1, 9) - 1), _LONGEST_REST.get(kind, 15.0))
-        self._failed[kind] = count, reason, now + max(rest, _SHORTEST_REST.get(kind, 0.0))
+        count = self._failed.get(kind, _Failures()).in_a_row + 1
+        backoff = min(0.05 * (3 ** min(count - 1, 9) - 1), _MAX_BACKOFF.get(kind, 15.0))
+        retry_at = now + max(backoff, _MIN_BACKOFF.get(kind, 0.0))
+        self._failed[kind] = _Failures(count, reason, retry_at)
 
     def exited(self, how: Exit, now: float) -> None:
-        """etcd has stopped, and not because the agent stopped it."""
+        """Note that etcd has exited, though the agent did not stop it."""
         self.failed(Start, how.reason, now)
-        self._exits = (*self._exits, how)[-_EXITS:]
-        self.etcd_should_run, self._expelled, self._version_too_old = (
-            False,
-            how.removed,
-            how.version_too_old,
-        )
-        self._damaged = how.damaged and self._failed[Start][0] > 1
+        self._exits = (*self._exits, how)[-_EXITS_KEPT:]
+        self.etcd_should_run = False
+        self._expelled = how.removed
+        self._version_too_old = how.version_too_old
+        self._damaged = how.damaged and self._failed[Start].in_a_row > 1
 
     def progress(self, measured: int) -> int:
         """The count of progress that this agent reports to its peers."""
-        failed = self._failed
-        counts = (failed.get(kind, (0,))[0] for kind in (Start, Install, Prepare, Defragment))
-        return min(measured, timers.STILL) if max(counts) >= _FUTILE else measured
+        kinds = Start, Install, Prepare, Defragment
+        counts = (self._failed.get(kind, _Failures()).in_a_row for kind in kinds)
+        return (
+            min(measured, timers.STILL) if max(counts) >= _FAILURES_WITHOUT_PROGRESS else measured
+        )
 
     def next_try(self, now: float) -> float:
         """Seconds until an action that failed may be tried again."""
-        return min((t - now for _, _, t in self._failed.values() if t > now), default=_FORGOTTEN)
+        waits = (each.retry_at - now for each in self._failed.values() if each.retry_at > now)
+        return min(waits, default=_FORGET_FAILURES_AFTER)
 
     def complete(self, view: View, now: float) -> View:
         """Add what is remembered, and what follows from it, to what has just been seen."""
         self.etcd_should_run |= view.me.running
-        if view.me.ready and self._watch.held(Timer.READY, now) >= _STEADY:
+        if view.me.ready and self._stopwatch.held(Timer.READY, now) >= _STEADY:
             self._failed.pop(Start, None)
             self._damaged, self._exits = False, ()
         if view.me.disk_state and view.me.disk_state.config != self._config:
@@ -133,7 +149,9 @@ class Memory:
         # The count of failed starts is kept while etcd loads, however long that takes.
         loading = Start if view.me.running and not view.me.ready else None
         self._failed = {
-            k: f for k, f in self._failed.items() if now - f[2] < _FORGOTTEN or k is loading
+            kind: failures
+            for kind, failures in self._failed.items()
+            if now - failures.retry_at < _FORGET_FAILURES_AFTER or kind is loading
         }
         before, self._positions = self._positions, comparing.positions(view)
         self._contradictions += comparing.revisions_contradict(self._positions, before)
@@ -144,15 +162,18 @@ class Memory:
             recently_forged=now - self._forged_at < _FORGERY_NOTICE,
             gone=self.absences.gone(view, now),
             done=frozenset(self._done),
-            troubles={k: FailedAction(n, why, now < t) for k, (n, why, t) in self._failed.items()},
+            troubles={
+                kind: FailedAction(count, reason, now < retry_at)
+                for kind, (count, reason, retry_at) in self._failed.items()
+            },
             expelled=self._expelled,
             version_too_old=self._version_too_old,
             exits=self._exits,
         )
-        view = replace(view, held=self._watch.read(view, now))
+        view = replace(view, held=self._stopwatch.read(view, now))
         if disagreement := comparing.own_finding(view):
             view = replace(view, me=replace(view.me, disagreement=disagreement))
-        replay_failures, replay_error, _ = self._failed.get(Replay, (0, "", 0.0))
+        replay_failures, replay_error, _ = self._failed.get(Replay, _Failures())
         me = replace(
             view.me,
             want=turns.want(view),

@@ -1,4 +1,4 @@
-"""Which clocks run, and about whom, and since when."""
+"""Which timers run, what each is about, and for how long it has run."""
 
 from __future__ import annotations
 
@@ -11,62 +11,70 @@ from etcd_bootstrap.rules.upkeep import machines
 
 STILL = 1
 """The `Report.progress` of a member that has made none."""
-_AT_MOST = 36
-"""Times `Timeouts.broken`, so six hours. Work that takes longer goes round in circles."""
+_MAX_EXTENSION = 36
+"""Progress restarts a timer only for this many times `Timeouts.broken`, so six hours. Work that
+takes longer is taken to be going round in circles."""
 
 
 class Stopwatch:
-    """Times the clocks. One that waits for a member restarts when the member makes progress."""
+    """Keeps the timers. One that waits for a member restarts when that member makes progress."""
 
     def __init__(self) -> None:
         self._began: dict[tuple[Timer, object], float] = {}
+        """When each timer's condition became true."""
         self._since: dict[tuple[Timer, object], float] = {}
+        """When each timer last started or restarted."""
         self._progress: dict[str, int] = {}
+        """Each member's last `Report.progress`, by name."""
 
-    def held(self, clock: Timer, now: float) -> float:
-        return now - self._since.get((clock, None), now)
+    def held(self, timer: Timer, now: float) -> float:
+        return now - self._since.get((timer, None), now)
 
-    def reset(self, clock: Timer) -> None:
-        self._since.pop((clock, None), None)
+    def reset(self, timer: Timer) -> None:
+        self._since.pop((timer, None), None)
 
     def read(self, view: View, now: float) -> dict[tuple[Timer, object], float]:
-        moved = self._moved(view)
-        self._began = {clock: self._began.get(clock, now) for clock in running(view)}
-        self._since = {clock: self._since.get(clock, now) for clock in self._began}
-        for clock, began in self._began.items() if moved else ():
-            if now - began < _AT_MOST * view.timeouts.broken and moved & _awaited(view, *clock):
-                self._since[clock] = now
-        return {clock: now - since for clock, since in self._since.items()}
+        """Start, restart and drop timers as this view requires, and return each one's seconds."""
+        progressed = self._members_with_progress(view)
+        self._began = {timer: self._began.get(timer, now) for timer in running(view)}
+        self._since = {timer: self._since.get(timer, now) for timer in self._began}
+        for timer, began in self._began.items() if progressed else ():
+            if now - began < _MAX_EXTENSION * view.timeouts.broken and progressed & _awaited(
+                view, *timer
+            ):
+                self._since[timer] = now
+        return {timer: now - since for timer, since in self._since.items()}
 
-    def _moved(self, view: View) -> set[str]:
+    def _members_with_progress(self, view: View) -> set[str]:
+        """Return the names of the members that have made progress since the last call."""
         before, now = self._progress, {r.name: r.progress for r in view.reports if r.progress}
         self._progress = {**before, **now}
         changed = {name for name, count in now.items() if count != before.get(name, count)}
         return {name for name in changed if now[name] > STILL}
 
 
-def _awaited(view: View, clock: Timer, about: object) -> set[str]:
-    if clock in (Timer.REPLAYING, Timer.STALLED, Timer.FROZEN, Timer.TRIAL):
+def _awaited(view: View, timer: Timer, about: object) -> set[str]:
+    """The names of the members whose progress restarts this timer."""
+    if timer in (Timer.REPLAYING, Timer.STALLED, Timer.FROZEN, Timer.TRIAL):
         return {view.me.name}
-    if clock is Timer.NO_QUORUM:
+    if timer is Timer.NO_QUORUM:
         return {report.name for report in view.reports}
-    if clock is Timer.IDLE and view.record:
+    if timer is Timer.IDLE and view.record:
         return {member.name for member in view.record.members if member.member_id == about}
-    if clock is Timer.BROKEN:
+    if timer is Timer.BROKEN:
         return {machine.name for machine in view.machines or () if machine.id == about}
     return set()
 
 
 def running(view: View) -> Iterator[tuple[Timer, object]]:
+    """Yield each timer whose condition is true now, with what it is about, or None."""
     me, record = view.me, view.record
     others_serve = any(peer.serving for peer in view.peers)
     if not me.serving and not others_serve:
         yield Timer.NO_QUORUM, None
     if me.running and me.members:
-        yield (
-            Timer.REPLAYING,
-            None,
-        )  # Once it has read its log it lists members, and applies entries.
+        # Once etcd has read its log it lists members, and applies entries.
+        yield Timer.REPLAYING, None
     if me.ready:
         yield Timer.READY, None
     if me.running and not me.serving:

@@ -1,1 +1,5 @@
-"""What the agents say of the cluster: its status, its conditions, the verdict and the history."""
+"""What the agents say about the cluster.
+
+`describing` makes an agent's status from its view. `conditions` lists what can be wrong, and
+`verdict` sums that up as whole or degraded. `events` and `event_filter` make the history.
+"""

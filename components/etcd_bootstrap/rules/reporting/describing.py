@@ -19,7 +19,7 @@ _UNCOMPACTED = (
     "nobody compacts the history, and it grows toward the quota: turn compaction on, or check the "
     "client that should compact, which needs admin under auth"
 )
-_HOPELESS = 6
+_FAILURES_UNTIL_STUCK = 6
 """After so many failures of a first snapshot, `pulumi up` is told to stop waiting."""
 
 
@@ -39,10 +39,9 @@ def describe(view: View, step: Step) -> Status:
     held_up_by_pause = view.orders.paused and not (
         settled and len(me.members) == view.settings.size
     )
-    disagreement, heard = (
-        agreement.current_disagreement(view),
-        {report.name for report in view.reports},
-    )
+    needs_operator = step.stuck or (held_up_by_pause and me.serving)
+    disagreement = agreement.current_disagreement(view)
+    heard = {report.name for report in view.reports}
     return Status(
         me.name,
         view.now,
@@ -68,9 +67,7 @@ def describe(view: View, step: Step) -> Status:
         serial=view.settings.serial,
         current=settled and not _awaits_protection(view) and not reconciling.pending(view),
         uncompacted=compacting.uncompacted(view),
-        failure=step.reason
-        if step.stuck or (held_up_by_pause and me.serving)
-        else _no_first_snapshot(view),
+        failure=step.reason if needs_operator else _no_first_snapshot(view),
         orders=view.orders.serial,
         paused=view.orders.paused,
         last_backup=protection.last_backup if protection else None,
@@ -91,7 +88,10 @@ def describe(view: View, step: Step) -> Status:
 
 
 def _awaits_protection(view: View) -> bool:
-    """`pulumi up` does not finish while the loss of every disk would leave nothing to restore."""
+    """Whether backups are on, but the store has no first snapshot or the log has yet to catch up.
+
+    `pulumi up` does not finish while the loss of every disk would leave nothing to restore.
+    """
     if view.store is StoreState.NONE or not view.settings.backups.interval or view.orders.paused:
         return False
     protection, lag = inspecting.reported(view), shipping.log_lag(view)
@@ -100,8 +100,9 @@ def _awaits_protection(view: View) -> bool:
 
 
 def _no_first_snapshot(view: View) -> str:
+    """Return why `pulumi up` should stop waiting for the first snapshot, or ""."""
     failures = max(view.job(TakeSnapshot).failures, view.job(Inspect).failures)
-    if failures >= _HOPELESS and _awaits_protection(view) and _backup_error(view):
+    if failures >= _FAILURES_UNTIL_STUCK and _awaits_protection(view) and _backup_error(view):
         return f"the cluster has no backup, and none can be taken: {_backup_error(view)}"
     return ""
 
@@ -113,6 +114,7 @@ def _backup_error(view: View) -> str:
 
 
 def _damaged(view: View) -> tuple[str, ...]:
+    """The keys of the snapshots and chunks that any agent has found damaged."""
     protection = inspecting.reported(view)
     found = {source for report in view.reports for source in report.damaged_sources}
     found.update(view.record.passed_over if view.record else ())
@@ -121,11 +123,12 @@ def _damaged(view: View) -> tuple[str, ...]:
 
 
 def _troubles(view: View) -> dict[str, str]:
+    """The value of `Status.troubles`. A condition with an empty text does not hold."""
     texts: dict[str, list[str]] = {}
     for kind, text in (*_of_the_member(view), *_of_the_agent(view)):
         if text:
             texts.setdefault(kind.value, []).append(text)
-    return {kind: "; ".join(some) for kind, some in texts.items()}
+    return {kind: "; ".join(parts) for kind, parts in texts.items()}
 
 
 def _of_the_member(view: View) -> Iterator[tuple[Kind, str]]:

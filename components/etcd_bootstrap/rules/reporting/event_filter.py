@@ -9,14 +9,14 @@ from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.reporting import events
 
-_BLIP = 10.0
-"""Seconds for which a trouble with health must last. A restart or an election is no event."""
+_MIN_TROUBLE_DURATION = 10.0
+"""Seconds that a health problem must last to be an event, so that a restart or election is none."""
 
 
 class EventFilter:
     def __init__(self) -> None:
         self._since: dict[tuple[str, bool], float | None] = {}
-        """Each fact that holds, and since when. None once it has been given as an event."""
+        """When each fact that holds now began, by its topic and `ends`. None once it is yielded."""
         self._started = False
 
     def new_events(self, view: View, status: Status) -> Iterator[Event]:
@@ -26,8 +26,8 @@ class EventFilter:
         before, self._since = self._since, {}
         for event in events.holding_now(view, status):
             since = before.get((event.topic, event.ends), view.now)
-            may_pass = event.kind == "health" and not event.ends
-            if since is not None and not (may_pass and view.now - since < _BLIP):
+            must_last = event.kind == "health" and not event.ends
+            if since is not None and not (must_last and view.now - since < _MIN_TROUBLE_DURATION):
                 since = None
                 yield event
             self._since[event.topic, event.ends] = since

@@ -16,7 +16,7 @@ from etcd_bootstrap.rules.reporting.conditions import Kind
 from etcd_bootstrap.rules.upkeep import divergence
 
 _ALARMS = {"NOSPACE": "the database is full", "CORRUPT": "members hold different data"}
-_OVER = {
+_ENDED_TEXTS = {
     Kind.NEEDS_OPERATOR: "no longer needs an operator",
     Kind.WRONG_DATA: "no longer holds wrong data",
     Kind.SLOW: "is no longer slow",
@@ -26,11 +26,11 @@ _OVER = {
     Kind.CLOCKS_DISAGREE: "agrees with the other clocks again",
     Kind.RECONCILING_FAILS: "no longer fails to reconcile",
 }
-"""The conditions that the history tells of, and how it says that each has ended."""
+"""The conditions that go into the history, each with the words for its end."""
 
 
 def holding_now(view: View, status: Status) -> Iterator[Event]:
-    """What holds now. The agent adds each when it first holds."""
+    """Yield an event for each fact that is true now. `EventFilter` keeps only the new ones."""
     me, record, now = view.me, view.record, view.now
     yield from _of_conditions(status)
     if not (record and record.generation):
@@ -52,14 +52,15 @@ def holding_now(view: View, status: Status) -> Iterator[Event]:
 
 def _of_conditions(status: Status) -> Iterator[Event]:
     name, found = status.name, {each.kind: each.text for each in conditions.of(status)}
-    for kind, over in _OVER.items():
+    for kind, ended_text in _ENDED_TEXTS.items():
         stuck = kind is Kind.NEEDS_OPERATOR
         topic = f"{'stuck' if stuck else kind.value} {name}"
         if kind in found:
-            text = f"{name}{' needs an operator' * stuck}: {found[kind]}"
+            subject = f"{name} needs an operator" if stuck else name
+            text = f"{subject}: {found[kind]}"
             yield Event(status.time, "health", text, topic)
         else:
-            yield Event(status.time, "health", f"{name} {over}", topic, ends=True)
+            yield Event(status.time, "health", f"{name} {ended_text}", topic, ends=True)
 
 
 def _about_data(view: View) -> Iterator[Event]:
@@ -69,48 +70,52 @@ def _about_data(view: View) -> Iterator[Event]:
         yield Event(now, "backup", text, "protection")
     elif me.protection and me.protection.begun:
         yield Event(now, "backup", "A new snapshot has made the store whole", "protection", True)
-    parted = me.disk_state.diverged if me.disk_state else None
-    if parted and not divergence.is_to_be_copied(view, parted):
-        kept = f"the store, as {parted.copy}" if parted.copy else "set-aside/ on its disk"
-        first = parted.agreed + 1
-        only = f"Its revisions {first} to {parted.reached} may hold writes that no other member has"
+    diverged = me.disk_state.diverged if me.disk_state else None
+    if diverged and not divergence.is_to_be_copied(view, diverged):
+        kept = f"the store, as {diverged.copy}" if diverged.copy else "set-aside/ on its disk"
+        first = diverged.agreed + 1
+        only = (
+            f"Its revisions {first} to {diverged.reached} may hold writes that no other member has"
+        )
         text = (
             f"{me.name} stopped serving, since its data differs from the majority's. "
-            f"{only if first <= parted.reached else 'It had made no revision of its own'}. "
+            f"{only if first <= diverged.reached else 'It had made no revision of its own'}. "
             f"Its database is kept in {kept}"
         )
-        yield Event(now, "member", text, f"diverged {parted.member_id}")
+        yield Event(now, "member", text, f"diverged {diverged.member_id}")
 
 
 def _as_leader(view: View, record: Record) -> Iterator[Event]:
+    """Yield the facts about the whole cluster, which only the leader's agent reports."""
     now, settings, raised = view.now, view.settings, {alarm for _, alarm in view.alarms}
     yield Event(now, "health", "A quorum serves again", "quorum", True)
     for member in record.voters:
-        well = view.serves(member)
-        text = f"{member.name} serves again" if well else prose.about_members(view, [member])
-        yield Event(now, "health", text, f"health {member.name}", well)
+        serves = view.serves(member)
+        text = f"{member.name} serves again" if serves else prose.about_members(view, [member])
+        yield Event(now, "health", text, f"health {member.name}", serves)
     for alarm, meaning in _ALARMS.items():
         text = f"is on: {meaning}" if alarm in raised else "is off"
         yield Event(now, "alarm", f"etcd's {alarm} alarm {text}", alarm, alarm not in raised)
     wanted = f"{prose.count(settings.size, 'member')} on etcd {settings.etcd.version}"
     yield Event(now, "roll", f"New settings ask for {wanted}", f"settings {view.me.settings}")
-    taken = all(
+    all_current = all(
         r.want is Want.NOTHING and r.identity and r.identity.config == view.desired
         for r in view.reports
         if r.serving
     )
-    if taken and quorum.whole(view) and quorum.same_settings(view):
+    if all_current and quorum.whole(view) and quorum.same_settings(view):
         text = "Every member serves with the new settings"
         yield Event(now, "roll", text, f"settled {view.me.settings}")
 
 
 def of_step(view: View, step: a.Step) -> Iterator[Event]:
-    """Of a step that has been carried out."""
-    for kind, text in _done(view, step):
+    """Yield the events for a step that has just been carried out."""
+    for kind, text in _describe_action(view, step):
         yield Event(view.now, kind, text, f"{view.me.name} {view.now}")
 
 
-def _done(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
+def _describe_action(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
+    """Yield the kind and the text of each event that the step's action makes."""
     action, me, record = step.action, view.me.name, view.record
     names = {member.member_id: member.name for member in (record.members if record else ())}
     if isinstance(action, a.WriteRecord) and record:
@@ -119,7 +124,7 @@ def _done(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
             yield "member", f"{prose.names(action.record.members)} formed the cluster{seed}"
         if sum(s.leaving for s in action.record.members) > sum(s.leaving for s in record.members):
             yield "member", step.reason
-        # The record follows etcd's own list, so this is told only of a promotion that happened.
+        # The record follows etcd's own list, so this reports only a promotion that happened.
         joining = {member.member_id for member in record.members if member.joining}
         for member in (member for member in action.record.voters if member.member_id in joining):
             yield "member", f"{member.name} became a voting member"
@@ -145,7 +150,7 @@ def _done(view: View, step: a.Step) -> Iterator[tuple[str, str]]:
 
 
 def at_start(view: View) -> Iterator[Event]:
-    """Of the first view in which the agent has its disk."""
+    """Yield the event that the agent has started, given its first view with the disk mounted."""
     if view.record and view.record.generation:
         me = view.me
         how = "beside its running etcd" if me.running else "with its data"

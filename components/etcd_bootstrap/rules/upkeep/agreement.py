@@ -1,7 +1,7 @@
-"""Members whose data differs: what shows it, and when one is given up unaided.
+"""Members whose data differs: what shows it, and when the agents remove one by themselves.
 
-A majority is no proof, since a bad leader's snapshot can make a bad majority. So one member is
-given up in a day, and anything more is for a person to judge.
+A majority is no proof, since a bad leader's snapshot can make a bad majority. So at most one member
+is removed in a day, and anything more is for a person to judge.
 """
 
 from __future__ import annotations
@@ -21,10 +21,15 @@ from etcd_bootstrap.rules.upkeep import membership
 
 DAY = 86400.0
 _QUICK_TO_HASH = 128 << 20
+"""The size in bytes below which a database is small enough for etcd's check at start."""
 
 
 def contradict(one: Position, other: Position) -> bool:
-    """An entry raises the revision by one or not at all, so the two need not be of one moment."""
+    """Whether two members' positions cannot come from applying the same log.
+
+    An entry raises the revision by at most one, so the two need not have been read at the same
+    moment.
+    """
     return any(
         a.revision - b.revision > max(0, a.committed - b.applied)
         for a, b in ((one, other), (other, one))
@@ -32,7 +37,10 @@ def contradict(one: Position, other: Position) -> bool:
 
 
 def judge(samples: Sequence[Sample], voters: int, refused: Iterable[int] = ()) -> Agreement:
-    """`refused` are members that etcd will not start, as their hash differs from a majority's."""
+    """Find the majority of the voters that has the same data, and the members that differ.
+
+    `refused` are members that etcd will not start, as their hash differs from a majority's.
+    """
     same = {
         (a.member_id, b.member_id): _same(a, b)
         for a, b in itertools.permutations(samples, 2)
@@ -44,13 +52,16 @@ def judge(samples: Sequence[Sample], voters: int, refused: Iterable[int] = ()) -
         pairs = itertools.permutations(group, 2)
         if quorum.majority(len(group), voters) and all(same.get(pair) for pair in pairs):
             odd = {id for id in ids if all(same.get((id, other)) is False for other in group)}
-            unsure = any(it is None and a not in odd for (a, b), it in same.items() if b in group)
+            unsure = any(
+                equal is None and a not in odd for (a, b), equal in same.items() if b in group
+            )
             return Agreement(group, frozenset({*odd, *refused}), not unsure)
-    odd = {id for (id, _), it in same.items() if it is False}
+    odd = {id for (id, _), equal in same.items() if equal is False}
     return Agreement(frozenset(), frozenset(odd), None not in same.values())
 
 
 def _same(a: Sample, b: Sample) -> bool | None:
+    """Whether two samples show the same data. None if their hashes cannot be compared."""
     if contradict(a.position, b.position):
         return False
     one, other = a.hash, b.hash
@@ -60,7 +71,8 @@ def _same(a: Sample, b: Sample) -> bool | None:
 
 
 def outvoted(view: View, report: Report) -> bool:
-    """Whether a majority is against that member, by its agent's check or etcd's as it starts."""
+    """Whether that member's data differs from a majority's,
+    by its agent's check or etcd's at start."""
     if report.disk_state and report.disk_state.diverged:
         return True
     members = view.record.members if view.record else ()
@@ -80,7 +92,7 @@ def checks_at_start(view: View) -> bool:
 
 
 def comparison(view: View) -> Comparison | None:
-    """This agent's, unless another has been the steward since."""
+    """This agent's last comparison, or None if another agent has been the coordinator since."""
     job = view.job(CompareHashes)
     return job.result if view.has_lasted(Timer.COORDINATOR, job.age) else None
 
@@ -104,19 +116,20 @@ def current_disagreement(view: View) -> Disagreement | None:
 
 
 def takes_backups(view: View) -> bool:
-    """The steward does, unless its own data is in dispute."""
+    """Whether this agent takes the backups. The coordinator does, unless its data is in dispute."""
     disagreement = current_disagreement(view)
-    sound = [
+    undisputed = [
         r
         for r in view.reports
         if r.serving and not (disagreement and r.member_id in disagreement.members)
     ]
-    if disagreement is None or not sound:
+    if disagreement is None or not undisputed:
         return quorum.is_coordinator(view)
-    return view.me is min(sound, key=lambda report: (not report.leader, report.name))
+    return view.me is min(undisputed, key=lambda report: (not report.leader, report.name))
 
 
 def remove_wrong_member(view: View, record: Record) -> Step | None:
+    """Begin to remove the one member that differs from the majority, or ask for an operator."""
     disagreement = view.me.disagreement
     members = [
         member
@@ -127,25 +140,25 @@ def remove_wrong_member(view: View, record: Record) -> Step | None:
         return None
     names = " and ".join(disagreement.names)
     if not disagreement.majority:
-        return _ask(f"{names} hold different data, and no majority agrees")
+        return _ask_operator(f"{names} hold different data, and no majority agrees")
     differs = f"the data of {names} differs from the majority's"
-    doubt = (
-        "that is more than one member"
-        if len(disagreement.members) > 1
-        else _doubt(view, disagreement)
-    )
+    if len(disagreement.members) > 1:
+        doubt = "that is more than one member"
+    else:
+        doubt = _why_majority_is_suspect(view, disagreement)
     if doubt:
-        return _ask(f"{differs}, but {doubt}, so the majority may be the wrong one")
+        return _ask_operator(f"{differs}, but {doubt}, so the majority may be the wrong one")
     (member,) = members
-    calm = record.voters == record.members and record.turn in (0, member.member_id)
-    if not (calm and quorum.others_serve(view, record, member)):
+    no_other_change = record.voters == record.members and record.turn in (0, member.member_id)
+    if not (no_other_change and quorum.others_serve(view, record, member)):
         return wait(f"{differs}: it is set aside once every other member serves")
     return membership.begin_removal(
         view, record, member, "repairing", "its data differs from the majority's"
     )
 
 
-def _doubt(view: View, disagreement: Disagreement) -> str:
+def _why_majority_is_suspect(view: View, disagreement: Disagreement) -> str:
+    """Return why an earlier disagreement suggests that the majority is the wrong side, or ""."""
     for earlier in view.me.disagreements:
         names = " and ".join(earlier.names)
         if not earlier.majority:
@@ -160,7 +173,7 @@ def _doubt(view: View, disagreement: Disagreement) -> str:
     return ""
 
 
-def _ask(trouble: str) -> Step:
+def _ask_operator(trouble: str) -> Step:
     remedy = (
         "I touch nothing: see which data is right, make sure that a member with it leads, and "
         "`pulumi-etcd replace` each of the others; or restore a backup"

@@ -25,9 +25,11 @@ def clear_alarm(view: View, record: Record) -> Step | None:
         return wait(f"etcd raised {name}, so the members' data is compared")
     if comparison.agreement and voters <= comparison.agreement.agreed:
         return Step(Disarm(*alarm), "repairing", f"every member has the same data, so {name} ends")
-    unwell = [recorded for recorded in record.voters if not view.serves(recorded)]
-    if unwell:
-        return wait(f"{name} ends once every member agrees: {prose.about_members(view, unwell)}")
+    not_serving = [recorded for recorded in record.voters if not view.serves(recorded)]
+    if not_serving:
+        return wait(
+            f"{name} ends once every member agrees: {prose.about_members(view, not_serving)}"
+        )
     if len(voters) > 1 and comparison.agreement and comparison.agreement.agreed:
         return wait(f"etcd raised {name}, so the members' data is compared")
     return wait(

@@ -1,7 +1,7 @@
-"""A member whose data parts from a majority's stops at once, before clients build on its data.
+"""A member whose data diverges from a majority's stops at once, before clients build on its data.
 
 Before etcd 3.7 an ordinary transaction can cause that, as `etcd.files.transactions` explains. What
-its clients wrote after it is only in that member's database, so the store gets a copy.
+the member's clients wrote afterwards is only in its own database, so the store gets a copy of that.
 """
 
 from __future__ import annotations
@@ -26,10 +26,11 @@ from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.upkeep import agreement
 
 _CAUSE = "my data differs from the majority's"
-_TRIES = 3
+_MAX_UPLOAD_TRIES = 3
 
 
 def watch(view: View) -> CompareRevisions | None:
+    """Keep comparing revisions with the peers, if this etcd can diverge and has two or more."""
     me, record = view.me, view.record
     if not (me.serving and me.identity and record and len(record.voters) > 2):
         return None
@@ -40,18 +41,22 @@ def watch(view: View) -> CompareRevisions | None:
 
 
 def differ(one: Sample, other: Sample) -> bool:
-    """Revisions can meet again after they have parted, so what they wrote counts too."""
-    wrote_other = bool(one.written and other.written) and one.written != other.written
-    return wrote_other or agreement.contradict(one.position, other.position)
+    """Whether two members' samples show different data.
+
+    Revision numbers can become equal again after a divergence, so what was written is compared too.
+    """
+    writes_differ = bool(one.written and other.written) and one.written != other.written
+    return writes_differ or agreement.contradict(one.position, other.position)
 
 
 def stands_alone(differing: Sequence[Sample], voters: int) -> bool:
     """Whether the peers that differ from a member are a majority, and agree with each other."""
-    united = not any(differ(*pair) for pair in itertools.combinations(differing, 2))
-    return united and quorum.majority(len(differing), voters)
+    peers_agree = not any(differ(*pair) for pair in itertools.combinations(differing, 2))
+    return peers_agree and quorum.majority(len(differing), voters)
 
 
 def step_aside(view: View) -> Step | None:
+    """Stop a diverged member if a majority serves without it, and then upload its database."""
     me, record, found = view.me, view.record, view.job(CompareRevisions).result
     noted = me.disk_state.diverged if me.disk_state else None
     if noted and is_to_be_copied(view, noted):
@@ -68,15 +73,17 @@ def step_aside(view: View) -> Step | None:
 
 
 def is_to_be_copied(view: View, noted: Divergence) -> bool:
+    """Whether the diverged database has yet to be uploaded, and that is still worth trying."""
     return (
         view.store is not StoreState.NONE
         and not noted.copy
-        and view.failures(StoreDivergedData) < _TRIES
+        and view.failures(StoreDivergedData) < _MAX_UPLOAD_TRIES
     )
 
 
 def instead_of_starting(view: View, step: Step | None) -> Step | None:
-    """`step`, unless it would start etcd on such data, or set it aside before it is copied."""
+    """Return `step`, unless it would start etcd on diverged data,
+    or act before that is uploaded."""
     disk_state, identity = view.me.disk_state, view.me.identity
     if not (step and disk_state and disk_state.diverged and identity):
         return step

@@ -8,25 +8,29 @@ from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.upkeep import agreement
 
 SLOW = 0.1
-"""Seconds. etcd's own heartbeat comes this often."""
-_QUICKER = 4
+"""The latency in seconds above which a member is slow. etcd's own heartbeat comes this often."""
+_MIN_SPEEDUP = 4
+"""How many times quicker than the leader a member must be to take over."""
 
 
 def hand_over_if_slow(view: View, record: Record) -> Step | None:
-    """At most once in ten minutes in the whole cluster: leading may be what makes each one slow."""
+    """Move the leadership to the quickest member, if this one leads and is slow.
+
+    This happens at most once in ten minutes in the whole cluster, since leading may be what makes
+    each member slow.
+    """
     me = view.me
     if not (me.leader and me.latency > SLOW) or any(report.yielded for report in view.reports):
         return None
-    if record.turn or agreement.current_disagreement(
-        view
-    ):  # A member in dispute must not come to lead.
+    # A member whose data is in dispute must not become the leader.
+    if record.turn or agreement.current_disagreement(view):
         return None
     others = filter(
         None, (view.report_of(member) for member in record.voters if view.serves(member))
     )
-    quick = [report for report in others if 0 < report.latency < me.latency / _QUICKER]
+    quick = [report for report in others if 0 < report.latency < me.latency / _MIN_SPEEDUP]
     if not quick:
         return None
-    heir = min(quick, key=lambda report: report.latency)
-    reason = f"my etcd is slow, so I hand the leadership to {heir.name}"
-    return Step(MoveLeader(heir.member_id, slow=True), "repairing", reason)
+    quickest = min(quick, key=lambda report: report.latency)
+    reason = f"my etcd is slow, so I hand the leadership to {quickest.name}"
+    return Step(MoveLeader(quickest.member_id, slow=True), "repairing", reason)

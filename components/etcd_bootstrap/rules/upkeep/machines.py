@@ -1,4 +1,4 @@
-"""What the steward asks of the platform: to replace a machine, or to let one go."""
+"""What the coordinator asks of the platform: to replace a machine, or to let one go."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ from etcd_bootstrap.rules.model import prose, quorum, roster
 from etcd_bootstrap.rules.model.actions import Release, Replace, Step, wait
 from etcd_bootstrap.rules.model.view import Timer, View
 
-_TRIES = 3
-"""New machines in a row that may fail to serve. The next would do no better."""
+_MAX_REPLACEMENTS = 3
+"""Replacing stops once this many new machines in a row have not served. The next would fail too."""
 
 
 def broken(view: View) -> list[Machine]:
-    """Machines that exist and are of no use. An empty one that waits its turn is not broken."""
+    """The listed machines that do not serve,
+    and are neither empty nor a learner that has caught up."""
     found = []
     for machine in roster.listed(view):
         report = view.report_from(machine)
@@ -54,10 +55,11 @@ def _replacements(view: View, record: Record) -> Iterator[Step]:
         for machine in _retired(view, record):
             if not replacement_requested(view, machine):
                 reason = f"{machine.name} has left, and the cluster needs a machine again"
-                yield must_stay(view, record, machine) or Step(
-                    Replace(machine), "replacing", reason
-                )
-    waiting = tuple(entry for entry in record.replaced if not _succeeded(view, record, entry))
+                step = Step(Replace(machine), "replacing", reason)
+                yield must_stay(view, record, machine) or step
+    waiting = tuple(
+        entry for entry in record.replaced if not _successor_serves(view, record, entry)
+    )
     if waiting != record.replaced:
         yield Step(view.amend(record, replaced=waiting), "replacing", "no new machine is awaited")
     busy = any(machine.phase is Phase.TERMINATING for machine in view.machines or ())
@@ -66,17 +68,21 @@ def _replacements(view: View, record: Record) -> Iterator[Step]:
     for machine in broken(view):
         due = view.has_lasted(Timer.BROKEN, view.timeouts.broken, machine.id)
         if due and _quorum_without(view, record, machine):
-            yield must_stay(view, record, machine) or _give_up(view, record, machine)
+            yield must_stay(view, record, machine) or _replace_broken(view, record, machine)
 
 
-def _give_up(view: View, record: Record, machine: Machine) -> Step:
-    """Each successor that does not serve gets twice the time. The record keeps the count."""
+def _replace_broken(view: View, record: Record, machine: Machine) -> Step:
+    """Note a broken machine in the record and then replace it, unless too many have been.
+
+    Each successor that does not serve gets twice as long as the one before. The record keeps the
+    count.
+    """
     entry = Replaced(machine.name, machine.id, view.attempt)
     counted = [old for old in record.replaced if old.attempt == view.attempt]
     # An `elastic` machine's successor has another name.
     tries = sum(old != entry and (view.elastic or old.name == entry.name) for old in counted)
     state, grace = prose.about_machine(view, machine), view.timeouts.broken * 2**tries
-    if tries >= _TRIES:
+    if tries >= _MAX_REPLACEMENTS:
         return wait(
             f"{state}, and I replace no more machines, since {tries} new ones in a row have not "
             "served: read its log, mend the cause, and run `pulumi-etcd resume`",
@@ -90,7 +96,7 @@ def _give_up(view: View, record: Record, machine: Machine) -> Step:
     return Step(action, "replacing", f"{state}, for over {prose.duration(grace)}")
 
 
-def _succeeded(view: View, record: Record, entry: Replaced) -> bool:
+def _successor_serves(view: View, record: Record, entry: Replaced) -> bool:
     serving = [member.name for member in record.voters if view.serves(member)]
     if view.elastic:
         return len(serving) >= view.settings.size and not broken(view)
@@ -98,14 +104,17 @@ def _succeeded(view: View, record: Record, entry: Replaced) -> bool:
 
 
 def must_stay(view: View, record: Record, machine: Machine) -> Step | None:
-    """Why a machine must stay for the sake of its disk, which in `elastic` would go with it."""
+    """Return a wait if the machine must be kept for the data on its disk, and otherwise None.
+
+    This applies only in `elastic`, where the disk goes with the machine.
+    """
     if not view.elastic:
         return None
     if not view.writable:
         # The generation may have ended, and this machine be among its survivors.
         return wait(f"{machine.name} stays until I can read the record: {prose.about_store(view)}")
     order = view.orders.replace
-    # An order from before the restore was given without knowing this.
+    # Only an order given after the restore counts: before it, nobody knew what the disk would hold.
     ordered = (
         order and roster.replacement_ordered(view, machine) and order.member_id in record.removed
     )
@@ -121,7 +130,10 @@ def must_stay(view: View, record: Record, machine: Machine) -> Step | None:
 
 
 def worth_keeping(view: View, record: Record, source: Source | None) -> tuple[str, ...]:
-    """The holders that may have more than a restore takes, and than any good backup has."""
+    """The storage IDs that may have newer data than the restore's source and every good backup.
+
+    They become `Record.kept`, so that those machines are not terminated.
+    """
     if not view.elastic or not record.generation:
         return ()
     ours = [b for b in view.backups or () if b.is_of(record.lineage)]
@@ -150,14 +162,18 @@ def replacement_requested(view: View, machine: Machine) -> bool:
 
 
 def _quorum_without(view: View, record: Record, machine: Machine) -> bool:
-    """Its agent may be broken while its etcd is a part of the quorum."""
+    """Whether a quorum serves without this machine, and without the member whose turn it is.
+
+    The machine may only look broken: its agent may be down while its etcd is part of the quorum.
+    """
     serving = [s for s in record.voters if view.serves(s) and s.name != machine.name]
     staying = [recorded for recorded in serving if recorded.member_id != record.turn]
     return quorum.majority(len(staying), sum(not member.learner for member in view.me.members))
 
 
 def spare(view: View, record: Record) -> list[Machine]:
-    """Machines of an `elastic` group for which a full cluster has no seat."""
+    """The machines of an `elastic` group that are not members,
+    while the cluster is full and well."""
     if not view.elastic or roster.vacancies(view, record) > 0 or record.voters != record.members:
         return []
     in_record = {member.machine.storage_id for member in record.members}
@@ -168,6 +184,7 @@ def spare(view: View, record: Record) -> list[Machine]:
 
 
 def release(view: View, record: Record) -> Step | None:
+    """Let the group shrink by a machine that has left the cluster, or has long been spare."""
     # A group may grow some minutes before the settings do, so a spare is given time.
     grace = view.timeouts.broken
     surplus = [m for m in spare(view, record) if view.has_lasted(Timer.SPARE, grace, m.id)]
@@ -181,6 +198,7 @@ def release(view: View, record: Record) -> Step | None:
 
 
 def _retired(view: View, record: Record) -> list[Machine]:
+    """The machines that left as the cluster shrank, and still exist."""
     left = set(record.retired) - {member.machine.storage_id for member in record.members}
     return [
         m for m in view.machines or () if m.storage_id in left and m.phase is not Phase.TERMINATING

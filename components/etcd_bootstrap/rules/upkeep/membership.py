@@ -1,4 +1,8 @@
-"""The steward's work on the member list. Each change is recorded first, then made in etcd."""
+"""The coordinator's work on the member list.
+
+A promotion or a removal is recorded first, and then made in etcd. `follow_etcd` records what etcd
+has done.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +17,12 @@ from etcd_bootstrap.rules.model.actions import AddLearner, Promote, Readdress, R
 from etcd_bootstrap.rules.model.view import Timer, View
 from etcd_bootstrap.rules.upkeep import turns
 
-_REMEMBERED = 64
+_REMOVALS_KEPT = 64
+"""How many entries `Record.removed` and `Record.retired` each keep."""
 
 
 def follow_etcd(view: View, record: Record) -> Step | None:
-    """Make the record say what etcd has done, whoever asked for it."""
+    """Make the record say what etcd has done, whoever asked for it. None if the two agree."""
     members = {member.id: member for member in view.me.members}
     for recorded in record.members:
         member, report = members.pop(recorded.member_id, None), view.report_of(recorded)
@@ -25,7 +30,7 @@ def follow_etcd(view: View, record: Record) -> Step | None:
             write = view.amend(
                 record,
                 members=tuple(other for other in record.members if other is not recorded),
-                removed=(*record.removed, recorded.member_id)[-_REMEMBERED:],
+                removed=(*record.removed, recorded.member_id)[-_REMOVALS_KEPT:],
                 turn=0 if record.turn == recorded.member_id else record.turn,
             )
             return Step(write, "repairing", f"{_label(recorded)} is removed")
@@ -54,6 +59,10 @@ def follow_etcd(view: View, record: Record) -> Step | None:
 
 
 def _new_entry(view: View, record: Record, member: Member) -> RecordedMember:
+    """Make the record's entry for a member that so far only etcd lists.
+
+    A learner that no agent accounts for is entered as one to be removed.
+    """
     role = Role.LEARNER if member.learner else Role.VOTER
     for report in view.reports:
         if report.member_id == member.id:
@@ -62,29 +71,30 @@ def _new_entry(view: View, record: Record, member: Member) -> RecordedMember:
         if member.learner and not member.name and member.peer_url == report.machine.peer_url:
             return RecordedMember(report.machine, report.data_id, member.id, role)
     known = [*view.settings.members, *(view.machines or ())]
-    stranger = Machine(member.name or f"{member.id:x}", host="")
-    machine = next((m for m in known if m.peer_url == member.peer_url), stranger)
+    unknown = Machine(member.name or f"{member.id:x}", host="")
+    machine = next((m for m in known if m.peer_url == member.peer_url), unknown)
     return RecordedMember(machine, "", member.id, Role.DISCARDING if member.learner else role)
 
 
 def give_up_dead(view: View, record: Record) -> Step | None:
-    """Mark the seats that will never serve again."""
+    """Begin the removal of a member that will never serve again."""
     for member in record.members:
-        # Members that were about to leave may be all that has the data, and they leave last.
-        alone = record.voters == (member,) and not any(
-            map(view.serves, set(record.members) - {member})
-        )
+        # The last voter is removed only while another member serves, such as one that was about
+        # to leave. That one may then have the only data, and `remove` lets it leave last.
+        others = set(record.members) - {member}
+        alone = record.voters == (member,) and not any(map(view.serves, others))
         if member.leaving or alone:
             continue
         reason = quorum.why_dead(view, member) or (
-            _useless(view, record, member) if member.joining else ""
+            _why_drop_learner(view, record, member) if member.joining else ""
         )
         if reason:
             return begin_removal(view, record, member, "repairing", reason)
     return None
 
 
-def _useless(view: View, record: Record, learner: RecordedMember) -> str:
+def _why_drop_learner(view: View, record: Record, learner: RecordedMember) -> str:
+    """Return why this learner should be removed, or ""."""
     names = roster.declared(view)
     unwanted = roster.vacancies(view, record) <= 0 or (names and learner.name not in names)
     if unwanted and quorum.same_settings(view):
@@ -99,9 +109,12 @@ def _useless(view: View, record: Record, learner: RecordedMember) -> str:
 
 
 def readmit_retired(view: View, record: Record) -> Step | None:
-    """Let leavers join again if all who were to stay are lost: a full group launches no other."""
-    held = {member.machine.storage_id for member in record.members if member.leaving}
-    retired = tuple(storage_id for storage_id in record.retired if storage_id not in held)
+    """Let the members that are leaving join again, if all who were to stay are lost.
+
+    Their machines still fill the group, so it would launch no others.
+    """
+    leaving = {member.machine.storage_id for member in record.members if member.leaving}
+    retired = tuple(storage_id for storage_id in record.retired if storage_id not in leaving)
     if record.voters or retired == record.retired:
         return None
     reason = "no member is left to stay, so those that leave may join again"
@@ -109,9 +122,10 @@ def readmit_retired(view: View, record: Record) -> Step | None:
 
 
 def remove(view: View, record: Record) -> Step | None:
+    """Ask etcd to remove a member whose removal has begun, once the cluster can spare it."""
     step = None
     leaving = [member for member in record.members if member.leaving]
-    # Where nobody can take over, the steward must not hold up the others.
+    # The coordinator's own member comes last. If nobody can take over, it must not block the rest.
     for member in sorted(leaving, key=lambda s: (view.serves(s), s.member_id == view.me.member_id)):
         if not _can_spare(view, record, member):
             step = wait(f"{member.name} is to leave, once every other member serves")
@@ -123,6 +137,7 @@ def remove(view: View, record: Record) -> Step | None:
 
 
 def _can_spare(view: View, record: Record, member: RecordedMember) -> bool:
+    """Whether removing this member is safe for the quorum."""
     if member.role is Role.DISCARDING or quorum.why_lost(view, member):
         return True
     if view.serves(member) and (record.turn or not quorum.others_serve(view, record, member)):
@@ -142,6 +157,7 @@ def readdress(view: View, record: Record) -> Step | None:
 
 
 def _moved(view: View, recorded: RecordedMember) -> bool:
+    """Whether the member's agent reports another peer URL than etcd has for it."""
     report = view.report_of(recorded)
     return report is not None and any(
         member.id == recorded.member_id and member.peer_url != report.machine.peer_url
@@ -150,6 +166,7 @@ def _moved(view: View, recorded: RecordedMember) -> bool:
 
 
 def grow(view: View, record: Record) -> Step | None:
+    """Take the next step toward the full size: promote the learner, or add one."""
     for recorded in record.members:
         if not recorded.joining:
             continue
@@ -163,27 +180,27 @@ def grow(view: View, record: Record) -> Step | None:
         return Step(Promote(recorded.member_id), "growing", f"promoting {_label(recorded)}")
     if roster.vacancies(view, record) <= 0 or any(m.learner for m in view.me.members):
         return None
-    # etcd adds nobody while a voter is down, and trying would keep the order to remove it waiting.
+    # etcd adds nobody while a voter is down. Trying anyway would delay an order to remove it.
     ordered = view.orders.replace and view.orders.replace.member_id
     if any(
         recorded.member_id == ordered and not view.serves(recorded) for recorded in record.voters
     ):
         return None
-    short = f"the cluster has {len(record.voters)} of {view.settings.size} voters"
+    too_few = f"the cluster has {len(record.voters)} of {view.settings.size} voters"
     taken = {member.peer_url for member in view.me.members}
     for report in roster.candidates(view, record):
         if report.machine.peer_url not in taken and view.writable:
             action = AddLearner(report.machine.peer_url)
-            return Step(action, "growing", f"adding {report.name} as a learner, as {short}")
+            return Step(action, "growing", f"adding {report.name} as a learner, as {too_few}")
     in_record = {recorded.name for recorded in record.members}
     others = [prose.about_machine(view, m) for m in roster.listed(view) if m.name not in in_record]
     if not view.writable:
         others = [prose.about_store(view)]
-    return wait(f"{short}: {'; '.join(others) or prose.about_listing(view)}")
+    return wait(f"{too_few}: {'; '.join(others) or prose.about_listing(view)}")
 
 
 def shrink(view: View, record: Record) -> Step | None:
-    """Leaving by choice: a smaller size, or an operator's `replace`."""
+    """Begin a removal that somebody asked for, by a smaller size or an operator's `replace`."""
     leavers, order = roster.leavers(view, record), view.orders.replace
     # Where members are declared, the declaration says who may come back.
     retire = bool(leavers) and view.elastic and not view.settings.members
@@ -196,16 +213,16 @@ def shrink(view: View, record: Record) -> Step | None:
     member = leavers[0]
     if len(leavers) == len(record.voters):
         return wait(f"{member.name} is to leave, but no other member holds the data")
-    if not _calm(view, record, leavers):
+    if not _may_shrink_now(view, record, leavers):
         return wait(f"{member.name} is to leave, once all who stay serve with the same settings")
     if retire:
         record = replace(
-            record, retired=(*record.retired, member.machine.storage_id)[-_REMEMBERED:]
+            record, retired=(*record.retired, member.machine.storage_id)[-_REMOVALS_KEPT:]
         )
     return begin_removal(view, record, member, "shrinking", reason)
 
 
-def _calm(view: View, record: Record, leavers: list[RecordedMember]) -> bool:
+def _may_shrink_now(view: View, record: Record, leavers: list[RecordedMember]) -> bool:
     if not (quorum.same_settings(view) and quorum.others_serve(view, record, *leavers)):
         return False
     if not view.serves(leavers[0]):
@@ -217,15 +234,21 @@ def _calm(view: View, record: Record, leavers: list[RecordedMember]) -> bool:
 def begin_removal(
     view: View, record: Record, member: RecordedMember, state: str, reason: str
 ) -> Step:
+    """Record that the member is to be removed. `remove` then asks etcd."""
     role = Role.DISCARDING if member.role is Role.LEARNER else Role.REMOVING
     return _update_member(view, record, member, state, f"is to be removed: {reason}", role=role)
 
 
 def _update_member(
-    view: View, record: Record, member: RecordedMember, state: str, news: str, **changes: Any
+    view: View,
+    record: Record,
+    member: RecordedMember,
+    state: str,
+    what_changed: str,
+    **changes: Any,
 ) -> Step:
     members = tuple(replace(s, **changes) if s is member else s for s in record.members)
-    return Step(view.amend(record, members=members), state, f"{_label(member)} {news}")
+    return Step(view.amend(record, members=members), state, f"{_label(member)} {what_changed}")
 
 
 def _label(member: RecordedMember) -> str:

@@ -15,8 +15,10 @@ from etcd_bootstrap.rules.model.view import Timer, View
 
 HUNG = 30.0
 """Seconds within which a new agent must have shown that it runs, or its predecessor takes over."""
-_STARTS, _PROBATION = 5, 600.0
-"""A new agent that starts so often within so many seconds of its trial keeps crashing."""
+_STARTS = 5
+"""A new agent that starts this many times during its probation counts as crashing."""
+_PROBATION = 600.0
+"""Seconds, from a new agent's trial, during which its starts are counted."""
 
 
 def change(view: View) -> Step | None:
@@ -37,7 +39,7 @@ def pending(view: View) -> bool:
 
 
 def unable_to_read(view: View, level: int) -> str:
-    """The name of a member whose agent cannot read this one of `formats.levels`, or nothing.
+    """Return the name of a member whose agent cannot read this one of `formats.levels`, or "".
 
     Only agents that answer count. One that was down changes its agent as soon as it is back.
     """
@@ -54,6 +56,7 @@ def on_probation(starts: Sequence[float]) -> bool:
 
 
 def _failure(view: View) -> str:
+    """Return why some member has reverted the new agent, or ""."""
     for report in view.reports:
         if report.agent_failure and report.agent_failure.attempt == view.attempt:
             return f"{report.name} went back to its old agent: {report.agent_failure.reason}"
@@ -61,6 +64,7 @@ def _failure(view: View) -> str:
 
 
 def _why_not_first(view: View) -> str:
+    """Return why this member must not be the one that tries the new agent now, or ""."""
     informed = (r for r in view.reports if r.agent and r.settings == view.me.settings)
     first = min(
         informed, key=lambda report: (not report.agent_on_trial, report.leader, report.name)

@@ -23,6 +23,7 @@ from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.upkeep import machines, new_agent, space
 
 _FRESH_BACKUP = 3600.0
+"""Seconds for which the backup that was taken for a change of version is new enough."""
 
 
 def outdated_part(view: View) -> Want:
@@ -41,7 +42,7 @@ def up_to_date(view: View) -> bool:
 
 
 def halted(view: View) -> str:
-    """Why the roll must not go on, or nothing."""
+    """Return why the roll must not go on, or ""."""
     for report in view.reports:
         failure = report.disk_state.failure if report.disk_state else None
         # Until it serves again, nothing shows that the old settings do better.
@@ -57,15 +58,17 @@ def halted(view: View) -> str:
 
 
 def want(view: View) -> Want:
+    """What this member needs a turn for now."""
     if outdated_part(view) is not Want.NOTHING and not halted(view):
         return outdated_part(view)
     return Want.DEFRAGMENT if space.defragments(view) else Want.NOTHING
 
 
 def take(view: View, record: Record) -> Step | None:
+    """Take the turn if this member needs one and is next, or use the turn if it has it."""
     me, wanted = view.me, want(view)
     if record.turn == me.member_id:
-        return _use(view, record, wanted)
+        return _use_turn(view, record, wanted)
     if wanted is Want.NOTHING:
         return None
     need = f"I need {wanted.value}"
@@ -76,15 +79,17 @@ def take(view: View, record: Record) -> Step | None:
         and peer.want is not Want.NOTHING
         and (peer.leader, peer.name) < (me.leader, me.name)
     ]
-    storage_id = [member.name for member in record.members if member.member_id == record.turn]
-    if storage_id or ahead:
-        return wait(f"{need}, and {min(storage_id or ahead)} goes first")
+    has_turn = [member.name for member in record.members if member.member_id == record.turn]
+    if has_turn or ahead:
+        return wait(f"{need}, and {min(has_turn or ahead)} goes first")
     if not _whole(view, record):
         return wait(f"{need}, once all {view.settings.size} members serve with the same settings")
     return Step(view.amend(record, turn=me.member_id), "rolling", f"my turn, as {need}")
 
 
 def _whole(view: View, record: Record) -> bool:
+    """Whether the cluster can spare a member: it has its size, all serve,
+    and none joins or leaves."""
     return (
         record.voters == record.members
         and len(record.members) == len(view.me.members) == view.settings.size
@@ -94,7 +99,8 @@ def _whole(view: View, record: Record) -> bool:
     )
 
 
-def _use(view: View, record: Record, wanted: Want) -> Step:
+def _use_turn(view: View, record: Record, wanted: Want) -> Step:
+    """Do the next thing that this member's turn is for, or end the turn."""
     me = view.me
     mine = [machine for machine in view.machines or () if machine.id == me.machine.id]
     if machines.replacement_requested(view, me.machine) or any(
@@ -106,17 +112,18 @@ def _use(view: View, record: Record, wanted: Want) -> Step:
         return Step(view.amend(record, turn=0, config=proven), "rolling", "my turn is over")
     if view.store is StoreState.NONE and any(p.record != record for p in view.peers if p.serving):
         return wait("every member must first know that it is my turn")
-    step = _disrupt(view, wanted)
+    step = _go_down(view, wanted)
     if me.leader and len(record.voters) > 1:
         step = hand_over(view, record)
     if wanted is not Want.RESTART:
         return step
     # In this order the backup is one that the older of the two versions can restore.
-    step = minor_steps.prepare(view) or _backed_up(view, record) or step
+    step = minor_steps.prepare(view) or _back_up_first(view, record) or step
     return trial.installed(view, view.desired.version, step)
 
 
-def _disrupt(view: View, wanted: Want) -> Step:
+def _go_down(view: View, wanted: Want) -> Step:
+    """The step that replaces this member's machine, restarts its etcd or defragments it."""
     if wanted is Want.MACHINE:
         step = Step(Replace(view.me.machine), "rolling", "my machine's template has changed")
         return (view.record and machines.must_stay(view, view.record, view.me.machine)) or step
@@ -130,17 +137,18 @@ def _disrupt(view: View, wanted: Want) -> Step:
     return Step(Defragment(online), "defragmenting", f"{free} MiB of my database is unused")
 
 
-def _backed_up(view: View, record: Record) -> Step | None:
-    """A backup comes before the first member changes version."""
+def _back_up_first(view: View, record: Record) -> Step | None:
+    """Take a backup before the first member changes version.
+    None if there is one or none is due."""
     version = view.desired.version
-    claims = [report.identity for report in view.reports if report.serving]
-    first = all(identity.config.version != version for identity in claims if identity)
+    identities = [report.identity for report in view.reports if report.serving]
+    first = all(identity.config.version != version for identity in identities if identity)
     if not first or view.store is StoreState.NONE or not view.settings.backups.interval:
         return None
     label = f"before-{version}"
     if view.backups is None:
         return wait(f"an upgrade needs a backup, and {prose.about_store(view)}")
-    # An earlier one of this label is from another move, if the cluster has been elsewhere since.
+    # Only the last such backup counts: an earlier one with this label was for an earlier change.
     moves = [
         b
         for b in view.backups
@@ -153,21 +161,25 @@ def _backed_up(view: View, record: Record) -> Step | None:
 
 
 def hand_over(view: View, record: Record) -> Step:
-    """Move the leadership to a member that stays, and has had its turn if any has."""
+    """Move the leadership to another member, if possible one that stays and has had its turn."""
     leaving = roster.leavers(view, record)
-    heirs = [
+    # The best comes first: one that stays, then one that needs no turn, then by name.
+    successors = [
         (member in leaving, report.want is not Want.NOTHING, member.name, member.member_id)
         for member, report in ((member, view.report_of(member)) for member in record.voters)
         if report and report.serving and report is not view.me
     ]
-    if not heirs:
+    if not successors:
         return wait("no other member can take over as leader")
-    *_, name, member_id = min(heirs)
+    *_, name, member_id = min(successors)
     return Step(MoveLeader(member_id), "rolling", f"handing the leadership to {name}")
 
 
 def note_proven(view: View, record: Record) -> Step | None:
-    """Give joiners the settings that the steward serves with, also where no turn brought them."""
+    """Record the config that the coordinator serves with, so that new members start with it.
+
+    The end of a turn does that too. This covers settings that arrived without a turn.
+    """
     identity = view.me.identity
     if identity is None or identity.config != view.desired or not quorum.same_settings(view):
         return None
