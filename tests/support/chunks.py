@@ -29,7 +29,7 @@ def listed(store):
 
 
 def catalog(backups=(), log=(), flaws=()):
-    return Catalog.of(LINEAGE, None, list(backups), log).knowing(flaws)
+    return Catalog.of(LINEAGE, None, list(backups), log).with_findings(flaws)
 
 
 def read(store, after=0):

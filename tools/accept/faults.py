@@ -15,7 +15,7 @@ from pulumi_etcd.cli.target import Target
 from pulumi_etcd.gcp.calls import api
 from pulumi_etcd.store.aws_credentials import calling, client
 from pulumi_etcd.store.google_credentials import access_token
-from pulumi_etcd.vsphere.vcenter import finish, session, vim
+from pulumi_etcd.vsphere.vcenter import session, vim, wait_for_task
 from tools.folder import Unavailable
 
 
@@ -72,7 +72,7 @@ def _vsphere(target: Target, ids: Collection[str], with_disks: bool) -> None:
     with session(target.address) as vcenter:
         doomed = [vm for vm in vcenter.vms() if vm.config.instanceUuid in ids]
         for vm in doomed:
-            finish(vm.handle.PowerOffVM_Task())
+            wait_for_task(vm.handle.PowerOffVM_Task())
         for vm in doomed:
             disks = (
                 d for d in vm.config.hardware.device if isinstance(d, vim.vm.device.VirtualDisk)
@@ -82,8 +82,8 @@ def _vsphere(target: Target, ids: Collection[str], with_disks: bool) -> None:
             apart = f"/{vm.name}-" in data.backing.fileName
             change = vim.vm.device.VirtualDeviceSpec(operation="remove", device=data)
             change.fileOperation = None if apart and not with_disks else "destroy"
-            finish(vm.handle.ReconfigVM_Task(vim.vm.ConfigSpec(deviceChange=[change])))
-            finish(vm.handle.Destroy_Task())
+            wait_for_task(vm.handle.ReconfigVM_Task(vim.vm.ConfigSpec(deviceChange=[change])))
+            wait_for_task(vm.handle.Destroy_Task())
 
 
 END = {"aws": _aws, "gcp": _gcp, "vsphere": _vsphere}

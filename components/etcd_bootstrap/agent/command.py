@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-from etcd_bootstrap.agent import instructions
+from etcd_bootstrap.agent import instructions, worker
 from etcd_bootstrap.agent.act import upgrade
 from etcd_bootstrap.agent.loop import Agent
 from etcd_bootstrap.errors import AgentError
@@ -28,6 +28,7 @@ def main(argv: list[str]) -> int:
             instructions.fetch(platform)
             return 0
         upgrade.watch_trial(platform.boot)
+        worker.on_crash.append(lambda: upgrade.note_crash(platform.boot))
         home = Path(platform.boot.home)
         home.mkdir(parents=True, exist_ok=True)
         with open(home / "agent.lock", "ab") as lock:

@@ -38,7 +38,7 @@ class Instructions:
     def desired(self) -> EtcdConfig:
         trusted = "\n".join((self.keys.client_ca, self.keys.peer_ca, self.keys.peer_name))
         trust = documents.fingerprint(trusted.encode())
-        ends = min(tls.last_end(self.keys.client_ca), tls.last_end(self.keys.peer_ca))
+        ends = min(tls.last_expiry(self.keys.client_ca), tls.last_expiry(self.keys.peer_ca))
         return replace(self.settings.etcd, trust=trust, trust_ends=ends)
 
 

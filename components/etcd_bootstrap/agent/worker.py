@@ -7,6 +7,9 @@ import threading
 import traceback
 from collections.abc import Callable
 
+on_crash: list[Callable[[], None]] = []
+"""Each is called when a job has raised an exception, just before the process exits."""
+
 
 class Worker:
     """Runs a job again and again. The job returns the seconds until its next run."""
@@ -29,4 +32,6 @@ class Worker:
         except Exception:
             # With a dead thread the agent would only look healthy, so exit. etcd keeps running.
             traceback.print_exc()
+            for callback in on_crash:
+                callback()
             os._exit(70)

@@ -52,7 +52,7 @@ class Auditor:
         }
         tried = set(self._results)
         # Finding damage changes the plan, and the new plan may need objects that are still unread.
-        while due := set(self._keys_to_read(catalog.knowing(self.flaws), versions)) - tried:
+        while due := set(self._keys_to_read(catalog.with_findings(self.flaws), versions)) - tried:
             tried |= due
             for key in sorted(due):
                 with contextlib.suppress(PlatformError):  # It may have been merged or pruned.

@@ -101,7 +101,7 @@ class Catalog:
             reached=(ended,) if ended else (),
         )
 
-    def knowing(self, flaws: Iterable[Flaw] = (), reached: Iterable[Reached] = ()) -> Catalog:
+    def with_findings(self, flaws: Iterable[Flaw] = (), reached: Iterable[Reached] = ()) -> Catalog:
         """Return a copy that also has these flaws, and this evidence of revisions reached."""
         return replace(
             self, flaws=tuple(sorted({*self.flaws, *flaws})), reached=(*self.reached, *reached)
@@ -177,14 +177,14 @@ class Catalog:
             joined = last and (start.index <= last.end.index or start.revision == last.end.revision)
             earlier = found.pop().origins if joined else ()
             found.append(Range((*earlier, origin), end))
-        return tuple(replace(r, end=replace(r.end, time=self.quiet_until(r.end))) for r in found)
+        return tuple(replace(r, end=replace(r.end, time=self.idle_until(r.end))) for r in found)
 
     @property
     def coverage(self) -> str:
         """The last three ranges in words, for messages."""
         return "; ".join(map(str, self.ranges[-3:])) or "no moment"
 
-    def quiet_until(self, point: Point) -> float:
+    def idle_until(self, point: Point) -> float:
         """Return the last time at which the point's revision is known to have been the newest."""
         evidence = [
             reached for reached in self._evidence() if reached.generation == point.generation

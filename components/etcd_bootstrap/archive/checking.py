@@ -44,7 +44,7 @@ def keys_only(checkpoint: Checkpoint) -> Checkpoint:
     return replace(checkpoint, leases="", users="")
 
 
-def survivor(
+def check_survivor(
     tools: Path,
     database: Path,
     log: Path,

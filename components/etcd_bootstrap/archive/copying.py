@@ -33,9 +33,9 @@ class Copy:
         pruned or merged.
         """
         source = listing.read_with_versions(self._source, self._lineage, None)[0]
-        source = source.knowing(self._bad_in_source)
+        source = source.with_findings(self._bad_in_source)
         target, versions = listing.read_with_versions(self._target, self._lineage, None)
-        target = target.knowing(self._auditor.audit(target, versions))
+        target = target.with_findings(self._auditor.audit(target, versions))
         unwanted = self._unwanted(source, target, policy, now) | source.damaged
         copied = {backup.key for backup in target.backups} - target.damaged
         lacking = [backup for backup in source.backups if backup.key not in unwanted | copied]
@@ -54,7 +54,10 @@ class Copy:
             raise
         if now is not None:
             target = listing.read_with_versions(self._target, self._lineage, None)[0]
-            for key in sorted(retention.surplus(target, policy, now, backup)):
+            target = target.with_findings(
+                flaw for flaw in self._auditor.flaws if flaw.key != backup.key
+            )
+            for key in sorted(retention.keys_to_delete(target, policy, now, backup)):
                 self._target.delete(key)
         return len(lacking) == 1
 
@@ -85,4 +88,4 @@ class Copy:
         both = replace(source, listed=(), backups=tuple(backups), chunks=chunks)
         if now is None or both.last_backup is None:
             return set()
-        return retention.surplus(both, policy, now, both.last_backup)
+        return retention.keys_to_delete(both, policy, now, both.last_backup)

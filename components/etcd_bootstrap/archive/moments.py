@@ -38,7 +38,7 @@ class _BlockTimes(NamedTuple):
     """Why these times may be wrong. Empty if they are trusted."""
 
 
-def pin(plan: Plan, catalog: Catalog, store: Store) -> Plan | NoPlan:
+def locate_time(plan: Plan, catalog: Catalog, store: Store) -> Plan | NoPlan:
     """Return the plan with `stop` set to the entry at which its goal's time falls.
 
     Returns `NoPlan` if the log does not show which entry that is. Raises `DamagedChunk`.
@@ -78,8 +78,8 @@ def pin(plan: Plan, catalog: Catalog, store: Store) -> Plan | NoPlan:
 def _past_the_end(plan: Plan, catalog: Catalog) -> Plan | NoPlan:
     """Accept a time after the plan's last write only if the cluster is known to have been idle."""
     time, end = plan.goal.time, plan.end
-    quiet_until = catalog.quiet_until(end)
-    if time <= quiet_until:
+    idle_until = catalog.idle_until(end)
+    if time <= idle_until:
         return replace(plan, stop=end.index)
     refusal = f"{moment(time)} cannot be restored"
     covers = f"The store covers {catalog.coverage}"
@@ -89,7 +89,7 @@ def _past_the_end(plan: Plan, catalog: Catalog) -> Plan | NoPlan:
     if furthest > end.revision:
         lacks = f"the cluster reached revision {furthest}, and the log ends at {end.revision}"
         return Unconfirmed(f"{refusal}: {lacks}. {covers}")
-    unknown = f"nothing shows what was written after {moment(quiet_until)}"
+    unknown = f"nothing shows what was written after {moment(idle_until)}"
     generation_ended = any(origin.point.generation > end.generation for origin in catalog.origins)
     reason = f"{refusal}: {unknown}. {covers}"
     return NoPlan(reason) if generation_ended else Unconfirmed(reason)

@@ -55,7 +55,7 @@ def make(catalog: Catalog, goal: Goal, store: Store, tools: Tools, target: Path)
         if outcome.flaw in catalog.flaws:
             rebuilding.discard(target)
             raise Unreachable(NoPlan(outcome.flaw.reason))
-        catalog = catalog.knowing([outcome.flaw])
+        catalog = catalog.with_findings([outcome.flaw])
         best = catalog.plan(goal)
         if goal == NEWEST and outcome.good and isinstance(best, Plan):
             # If the new plan would only rebuild what `target` already holds, keep that.
@@ -68,7 +68,7 @@ def make(catalog: Catalog, goal: Goal, store: Store, tools: Tools, target: Path)
 def _plan(catalog: Catalog, goal: Goal, store: Store) -> Plan:
     plan = catalog.plan(goal)
     if isinstance(plan, Plan) and goal.time < math.inf:
-        plan = moments.pin(plan, catalog, store)
+        plan = moments.locate_time(plan, catalog, store)
     if isinstance(plan, NoPlan):
         unmentioned = [flaw for flaw in catalog.flaws if flaw.reason not in plan.reason]
         raise Unreachable(replace(plan, reason=plan.reason + _reasons(unmentioned)))

@@ -28,7 +28,7 @@ snapshot, unless one of those restores needs them.
 The second store is pruned by the same policy, each time a snapshot has been copied to it and read
 back, except during a pause or while the clocks disagree. Only its own contents count, so deleting a
 snapshot from the first store never deletes the copy. A copy that is found damaged is copied again
-if the first store still has it. Until then, pruning there counts it as sound.
+if the first store still has it.
 
 An object's age comes from the time in its name. If that time is in the future, or contradicts the
 order of the data, it is not trusted: see `_trusted_times`.
@@ -56,7 +56,7 @@ MINIMUM = 3
 """This many snapshots are kept at any age, so that a long outage still leaves a choice."""
 
 
-def surplus(catalog: Catalog, policy: BackupPolicy, now: float, good: Backup) -> set[str]:
+def keys_to_delete(catalog: Catalog, policy: BackupPolicy, now: float, good: Backup) -> set[str]:
     """Return the keys to delete. `good` is the snapshot that has just been verified."""
     if good.key not in {backup.key for backup in catalog.backups} - catalog.damaged:
         return set()
@@ -85,7 +85,7 @@ def surplus(catalog: Catalog, policy: BackupPolicy, now: float, good: Backup) ->
 def expendable(
     backups: Sequence[Backup], retention: float, now: float, good: Backup
 ) -> list[Backup]:
-    """Return the backups that are too old, or that thinning drops. `surplus` may still keep some.
+    """Return the backups that are too old or that thinning drops. A restore may yet need some.
 
     Thinning spares a backup that was not scheduled, since it was taken for a reason. It also spares
     the last of each generation, which is the way to undo a restore.

@@ -22,8 +22,8 @@ from etcd_bootstrap.formats.settings import Downloads
 from etcd_bootstrap.host import files, programs
 from etcd_bootstrap.net.http import routed
 
-GOOGLES = "https://storage.googleapis.com/etcd"
-OFFICIAL = ("https://github.com/etcd-io/etcd/releases/download", GOOGLES)
+GOOGLE_MIRROR = "https://storage.googleapis.com/etcd"
+OFFICIAL = ("https://github.com/etcd-io/etcd/releases/download", GOOGLE_MIRROR)
 _EXECUTABLES = ("etcd", "etcdctl", "etcdutl")
 _CHUNK = 1 << 20
 Fetch = Callable[[str], Iterator[bytes]]

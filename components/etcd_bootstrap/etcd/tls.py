@@ -90,7 +90,7 @@ def expiry(keys: Keys) -> float:
 
 
 @functools.lru_cache(maxsize=4)
-def last_end(bundle: str) -> float:
+def last_expiry(bundle: str) -> float:
     """Return the time at which the last of the CAs in this PEM bundle expires."""
     return max(_expiry_times(bundle), default=0.0)
 

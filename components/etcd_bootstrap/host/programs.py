@@ -75,7 +75,7 @@ def run(
 
 
 @contextlib.contextmanager
-def tethered(
+def child_process(
     command: Sequence[str | Path], folder: Path, log: Path, owner: tuple[int, int] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run a program in `folder`. It is killed at the end of the block, or if this process dies.

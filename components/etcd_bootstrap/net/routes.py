@@ -67,7 +67,7 @@ def _open(host: str, found: tuple[object, ...], wait: float, timeout: float) -> 
     return opened
 
 
-def stranded() -> str:
+def unreachable_hosts() -> str:
     """Return a clause that names the hosts that stay unreachable, or "" if there are none."""
     now = time.monotonic()
     lost = [

@@ -24,7 +24,7 @@ from etcd_bootstrap.rules.model.actions import (
 )
 from etcd_bootstrap.rules.model.view import CRASH_LOOP, Timer, View
 from etcd_bootstrap.rules.recovery import undo_copies
-from etcd_bootstrap.rules.trial import installed
+from etcd_bootstrap.rules.trial import install_first
 
 _REPLAY_TIME = 2.0
 """Seconds without progress after which etcd is taken to have applied its whole log."""
@@ -154,7 +154,7 @@ def _prepare(view: View, disk_state: DiskState, record: Record) -> Step | None:
         step = Step(
             action, "founding", f"preparing a new cluster of {prose.names(start_plan.members)}"
         )
-    return installed(view, start_plan.config.version, step)
+    return install_first(view, start_plan.config.version, step)
 
 
 def _supervise(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step | None:
@@ -196,7 +196,7 @@ def _supervise(view: View, disk_state: DiskState, identity: MemberIdentity) -> S
         step = Step(start, "founding", "every member of the new cluster is ready")
     else:
         step = Step(start, "joining", "starting as a learner")
-    return installed(view, config.version, step)
+    return install_first(view, config.version, step)
 
 
 def _announce_again(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step | None:

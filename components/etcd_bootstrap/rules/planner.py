@@ -85,7 +85,7 @@ def _proposed_steps(view: View) -> Iterator[Step | None]:
             yield Step(Stop(), "stopping", "my disk was wiped while etcd ran")
         yield wait(view.errors.disk or "my disk is not mounted")
         return
-    yield divergence.step_aside(view)
+    yield divergence.stop_if_diverged(view)
     own = rolled_back.instead_of_starting(view, own_member.next_step(view, me.disk_state))
     yield divergence.instead_of_starting(view, own)
     yield lost_record.rewrite(view)
@@ -106,7 +106,7 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
     if record_update:
         return
     if coordinator:
-        yield membership.give_up_dead(view, record)
+        yield membership.begin_removing_dead(view, record)
         yield membership.readmit_retired(view, record)
         yield membership.remove(view, record)
         yield agreement.remove_wrong_member(view, record)
@@ -137,7 +137,7 @@ def _apply_failures(view: View, step: Step) -> Step:
     if isinstance(step.action, WriteRecord) and view.store is StoreState.DOWN:
         return wait(f"{step.reason}, but {prose.about_store(view)}")
     kind = type(step.action)
-    trouble = view.troubles.get(kind)
+    trouble = view.failed_actions.get(kind)
     if trouble is None:
         return step
     stuck = (
@@ -182,7 +182,7 @@ def _remarks(view: View) -> Iterator[str]:
         # The record was rebuilt while this member was away, and lacks its storage ID. So nothing
         # can ever show that its data is gone, and only an order removes it.
         if not recorded.machine.storage_id and not view.report_of(recorded):
-            name, advice = recorded.name, prose.ask(view, f"replace {recorded.name}")
+            name, advice = recorded.name, prose.how_to_order(view, f"replace {recorded.name}")
             yield f"nothing shows where {name} has its data: if it is gone for good, {advice}"
     if quorum.is_coordinator(view) and len(view.machines or ()) < view.settings.size:
         yield prose.about_listing(view)

@@ -57,7 +57,7 @@ def _keep_or_revert(view: View, disk_state: DiskState, identity: MemberIdentity)
     first = minor_steps.first_try(identity.config, view.desired)
     if view.me.ready and disk_state.trial == first != view.desired:
         if view.record and view.me.serving and quorum.others_serve(view, view.record):
-            return installed(view, view.desired.version, restart(view, view.desired))
+            return install_first(view, view.desired.version, restart(view, view.desired))
         return wait("I restart a second time once every member serves")
     if view.me.ready and disk_state.trial:
         proven = replace(
@@ -133,7 +133,7 @@ def _try_settings_while_down(
         newer = max(desired, view.record.config, key=lambda config: versions.minor(config.version))
         if versions.minor(newer.version) > versions.minor(identity.config.version):
             reason = f"the cluster has moved on to etcd {newer.version}, and I must follow"
-            return installed(view, newer.version, Step(StartTrial(newer), "rolling", reason))
+            return install_first(view, newer.version, Step(StartTrial(newer), "rolling", reason))
     if desired == identity.config or (
         failure and (failure.halts or view.failures(Start) < _EXITS_BEFORE_RETRY)
     ):
@@ -145,7 +145,7 @@ def _try_settings_while_down(
     never_started = bool(identity.founders) and not me.has_log
     if view.failures(Start) >= CRASH_LOOP and not me.running and (same_minor or never_started):
         step = Step(StartTrial(desired), "rolling", "etcd does not start with its old settings")
-        return None if me.damaged else installed(view, desired.version, step)
+        return None if me.damaged else install_first(view, desired.version, step)
     return None
 
 
@@ -158,7 +158,7 @@ def restart(view: View, config: EtcdConfig) -> Step:
     return Step(StartTrial(config), "rolling", reason)
 
 
-def installed(view: View, version: str, then: Step) -> Step:
+def install_first(view: View, version: str, then: Step) -> Step:
     """Return `then` if this version of etcd is installed, and otherwise a step that installs it."""
     if version in view.installed:
         return then

@@ -140,7 +140,7 @@ def prepare(given: Path, folder: Path, auth_off: bool) -> tuple[Path, str, bool]
         archives.extract(given, copy)
         file = copy
     _check(file)
-    auth_offset = bolt.auth_switch(file)
+    auth_offset = bolt.auth_flag_offset(file)
     has_hash = snapshot.has_hash(file)
     if file != copy and (not has_hash or (auth_offset and auth_off)):
         file = shutil.copyfile(file, copy)

@@ -41,7 +41,7 @@ class AuthorityProvider(Provider):
             return dynamic.CheckResult({**kept, "cert": news["first"]}, [])
         origin = documents.fingerprint(news["first"].encode())
         cert = olds["cert"] if olds.get("of") == origin else news["first"]
-        if renewal.is_ending(cert, news["renewBefore"]):
+        if renewal.is_due(cert, news["renewBefore"]):
             cert = _extended(cert, news["key"], news["hours"])
         return dynamic.CheckResult({**kept, "of": origin, "cert": cert}, [])
 

@@ -21,7 +21,7 @@ HOLD = "PULUMI_ETCD_HOLD_RENEWAL"
 what else would change."""
 
 
-def is_ending(ca: str, notice: float) -> bool:
+def is_due(ca: str, notice: float) -> bool:
     """Return whether a CA is due for renewal, because it expires within `notice` seconds."""
     return material.end(ca) - time.time() < notice and not os.environ.get(HOLD)
 

@@ -27,9 +27,9 @@ class Assessment(Survey):
 
     def _member_conditions(self) -> Iterator[Condition]:
         # `serving` counts too: if only a member's etcd answered, only that answer has its alarms.
-        for status in (*self.speaking, *self.serving):
+        for status in (*self.live_statuses, *self.serving):
             yield from conditions.of(status)
-        for name in self.unattended:
+        for name in self.serving_without_agent:
             yield Condition(Kind.AGENT_SILENT, "its etcd serves, but its agent is silent", name)
         if clock := self.target.clock_warning():
             yield Condition(Kind.CLOCK_CORRECTED, clock)

@@ -20,7 +20,7 @@ from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.prose import duration
 from pulumi_etcd.cli import display, points
 from pulumi_etcd.cli.errors import CommandError
-from pulumi_etcd.cli.target import Target, informed
+from pulumi_etcd.cli.target import Target, with_status_reports
 
 LATEST = "latest"
 
@@ -28,7 +28,7 @@ LATEST = "latest"
 def show(target: Target, as_json: bool) -> None:
     catalog = target.catalog()
     statuses = target.statuses()
-    catalog = informed(catalog, statuses, statuses)
+    catalog = with_status_reports(catalog, statuses, statuses)
     damaged = catalog.damaged
     found = catalog.listed
     ranges = _ranges(target, catalog)

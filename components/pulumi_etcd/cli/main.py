@@ -69,7 +69,7 @@ def _run(given: argparse.Namespace) -> int:
     if given.command != "status":
         _run_on(stack.only(targets), given)
         return 0
-    look = status.Look(targets, ask=not given.from_store, as_json=given.json)
+    look = status.StatusCommand(targets, ask=not given.from_store, as_json=given.json)
     if given.watch:
         look.watch()
     return look.wait(given.timeout) if given.wait else look.show(given.check)

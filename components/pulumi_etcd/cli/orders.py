@@ -15,7 +15,7 @@ from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.ordering import follow, give, unread
 from pulumi_etcd.cli.target import Target, fresh, voters
 
-READING = 45.0
+READ_TIMEOUT = 45.0
 """Seconds within which a live agent has read the store three times."""
 
 
@@ -25,7 +25,9 @@ def pause(target: Target, paused: bool, timeout: float | None) -> None:
     published = target.statuses()
     readers = []
     if timeout is not None and fresh(published, target.now()):
-        statuses = follow(target, orders, timeout, lambda s: not unread(s, orders), enough=READING)
+        statuses = follow(
+            target, orders, timeout, lambda s: not unread(s, orders), enough=READ_TIMEOUT
+        )
         readers = [status for status in statuses if status.orders >= orders.serial]
     if not readers:
         say(f"Ordered. The agents of {target.name} obey when they next read the store.")

@@ -103,7 +103,7 @@ def make(target: Target, goal: Goal, file: Path) -> Done:
                 raise
             time.sleep(1.0 if retried else 0.0)
             survey = Survey(target, ask=True)
-            if retried and not any(status.serving for status in survey.speaking):
+            if retried and not any(status.serving for status in survey.live_statuses):
                 raise
             retried = True
     say(f"That is revision {done.point.revision}, last changed by {moment(done.point.time)}.")
@@ -113,8 +113,8 @@ def make(target: Target, goal: Goal, file: Path) -> Done:
 def _make(target: Target, goal: Goal, file: Path, survey: Survey) -> Done:
     """Make one attempt. The statuses were read first, so they are no newer than the log."""
     statuses = [*survey.published, *(status for status in survey.asked.values() if status.settings)]
-    doubt = next((status.clock_doubt for status in survey.speaking if status.clock_doubt), "")
+    doubt = next((status.clock_doubt for status in survey.live_statuses if status.clock_doubt), "")
     if doubt and goal.time < math.inf:
         raise CommandError(f"no time can be trusted, as {doubt}: set it right, or give --revision")
-    catalog = target.catalog().knowing(reached=filter(None, map(furthest, statuses)))
+    catalog = target.catalog().with_findings(reached=filter(None, map(furthest, statuses)))
     return restoring.make(catalog, goal, target.store, tools_of(target), file).done

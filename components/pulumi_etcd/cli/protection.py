@@ -12,14 +12,14 @@ from etcd_bootstrap.formats.status import LAGGING, Lag
 from etcd_bootstrap.formats.words import moment
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.survey import Survey
-from pulumi_etcd.cli.target import informed
+from pulumi_etcd.cli.target import with_status_reports
 
 
 class Protection:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._statuses = [*survey.published, *survey.asked.values()]
-        self._speaking = sorted(survey.speaking, key=lambda status: -status.time)
+        self._speaking = sorted(survey.live_statuses, key=lambda status: -status.time)
         self._catalog = catalog = self._read_catalog()
         taken = filter(None, (status.last_backup for status in self._speaking))
         self.last_backup = catalog.last_backup if catalog else max(taken, default=None)
@@ -41,7 +41,7 @@ class Protection:
         with contextlib.suppress(AgentError, CommandError):
             if not survey.error:
                 catalog = survey.target.catalog_for(survey.record)
-                return informed(catalog, self._speaking, self._statuses)
+                return with_status_reports(catalog, self._speaking, self._statuses)
         return None
 
     @property
@@ -57,7 +57,7 @@ class Protection:
             return Lag(lag.seconds if lag else 0.0, "the store has no sound snapshot")
         if not (plan and self._catalog):
             return lag
-        ends = self._catalog.quiet_until(plan.end)
+        ends = self._catalog.idle_until(plan.end)
         behind = max(0.0, self._survey.now - ends)
         if plan.lacking:
             return Lag(behind, plan.lacking, ends)

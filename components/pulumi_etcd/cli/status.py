@@ -40,13 +40,13 @@ class _Cluster(Assessment):
         self.name = target.name
         self.leader = leaders[-1][2] if leaders else None
         self.restored = max(restores, key=lambda restored: restored.time, default=None)
-        proofs = filter(None, (status.proof for status in self.speaking))
+        proofs = filter(None, (status.proof for status in self.live_statuses))
         self.proof = max(proofs, key=lambda proof: max(proof.proved, proof.failed), default=None)
         self.warnings = [each for each in self.conditions if each.kind not in _WITH_OWN_LINES]
 
 
 @dataclass(frozen=True)
-class Look:
+class StatusCommand:
     """The three ways to show the clusters' status: once, after a wait, or again and again."""
 
     targets: Sequence[Target]
@@ -83,7 +83,8 @@ class Look:
                 clear = _CLEAR_SCREEN if sys.stdout.isatty() else ""
                 print(clear + display.moment(time.time()))
             self._print(clusters)
-            print(_failures(clusters), flush=True)
+            print(_failures(clusters), file=sys.stderr if self.as_json else sys.stdout)
+            sys.stdout.flush()
             time.sleep(2.0)
 
     def _clusters(self) -> list[_Cluster]:

@@ -63,7 +63,7 @@ class Survey:
         self.settings = settings
 
     @property
-    def speaking(self) -> list[Status]:
+    def live_statuses(self) -> list[Status]:
         """The latest status, if recent, of each member whose agent is not known to be down."""
         stored = {status.name: status for status in self.published}
         found = []
@@ -134,14 +134,14 @@ class Survey:
         return [m for m in self.members if m.state == _SILENT and m.name in self.voters]
 
     @property
-    def unattended(self) -> list[str]:
+    def serving_without_agent(self) -> list[str]:
         """The members whose etcd serves while their agent is known to be down."""
-        speaking = {status.name for status in self.speaking}
+        live_statuses = {status.name for status in self.live_statuses}
         known = {status.name for status in self.published}
         return [
             member.name
             for member in self.serving
-            if member.name not in speaking and member.name in (*known, *member.silent)
+            if member.name not in live_statuses and member.name in (*known, *member.silent)
         ]
 
 

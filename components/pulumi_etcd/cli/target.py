@@ -159,7 +159,9 @@ def fresh(statuses: list[Status], now: float) -> list[Status]:
     return [s for s in statuses if is_recent(s, now) and (s.name in listed or not s.serving)]
 
 
-def informed(catalog: Catalog, current: Iterable[Status], every: Iterable[Status]) -> Catalog:
+def with_status_reports(
+    catalog: Catalog, current: Iterable[Status], every: Iterable[Status]
+) -> Catalog:
     """Return the catalog with what the statuses add to it.
 
     The `current` statuses say which backups are damaged. Those in `every`, however old, say which
@@ -167,7 +169,7 @@ def informed(catalog: Catalog, current: Iterable[Status], every: Iterable[Status
     """
     damaged = {key for status in current for key in status.damaged_backups}
     reached = filter(None, (furthest(status) for status in every if status.generation))
-    return catalog.knowing((Flaw(key, f"{key} is damaged") for key in damaged), reached)
+    return catalog.with_findings((Flaw(key, f"{key} is damaged") for key in damaged), reached)
 
 
 def voters(statuses: list[Status]) -> tuple[str, ...]:

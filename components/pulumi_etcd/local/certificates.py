@@ -15,7 +15,7 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Pair
 from pulumi_etcd.certificates import material, rotation
 from pulumi_etcd.certificates.plan import Plan
-from pulumi_etcd.certificates.renewal import HOLD, Renewal, is_ending
+from pulumi_etcd.certificates.renewal import HOLD, Renewal, is_due
 from pulumi_etcd.local import ownership, signing
 from pulumi_etcd.local.folder import Folder
 from pulumi_etcd.resources.provider import Props, Provider, Resource
@@ -35,13 +35,14 @@ class IssuerProvider(Provider):
         folder = Folder(Path(use["folder"]))
         if olds or not use["ca"] or ownership.running_for(folder) != use["stack"]:
             return dynamic.CheckResult(kept, [])
-        reason = f"{use['owner']}: {rotation.replacement(use['ca'])}. {ownership.override(folder)}."
+        advice = ownership.override_advice(folder)
+        reason = f"{use['owner']}: {rotation.replacement(use['ca'])}. {advice}."
         return dynamic.CheckResult(kept, [dynamic.CheckFailure("", reason)])
 
     def diff(self, _id: str, olds: Props, news: Props) -> dynamic.DiffResult:
         """Report a change if a CA that we made is due for renewal. Pulumi compares the inputs."""
         ours = (ca["cert"] for ca in olds["made"]["cas"].values() if "request" in ca)
-        due = any(is_ending(cert, news.get("renew_before", 0)) for cert in ours)
+        due = any(is_due(cert, news.get("renew_before", 0)) for cert in ours)
         return dynamic.DiffResult(changes=due or None)
 
     def create(self, props: Props) -> dynamic.CreateResult:
@@ -63,7 +64,7 @@ def issue(requests: Props, earlier: Mapping[str, Any]) -> dict[str, Any]:
         old = earlier.get("cas", {}).get(name, {})
         if "cert" in request:
             cas[name] = request
-        elif old.get("request") == _digest(request) and not is_ending(old["cert"], notice):
+        elif old.get("request") == _digest(request) and not is_due(old["cert"], notice):
             cas[name] = old
         else:
             # A CA of ours keeps its key when it is reissued, so its existing leaves stay valid.

@@ -28,7 +28,7 @@ class Folder:
         return self.root / "etcd"
 
     @property
-    def claim(self) -> Path:
+    def owner_file(self) -> Path:
         """The file that names the stack which last started members here."""
         return self.root / "stack"
 

@@ -59,7 +59,7 @@ class MembersProvider(Provider):
         return _converge(news, olds.get("starts", 0))
 
     def delete(self, _id: str, props: Props) -> None:
-        if ownership.claimant(_folder(props)) in ("", props["stack"]):
+        if ownership.owning_stack(_folder(props)) in ("", props["stack"]):
             _stop(_folder(props))
 
 
@@ -122,7 +122,7 @@ def _folder_in_use(olds: Props, news: Props) -> str:
         return (
             "replacing the members would stop them all at once. Give one a fresh start with "
             "`pulumi-etcd replace`, or stop them with `pulumi destroy`. "
-            f"{ownership.override(folder)}"
+            f"{ownership.override_advice(folder)}"
         )
     return ""
 
@@ -156,7 +156,7 @@ def _converge(props: Props, starts: float) -> dict[str, Any]:
         fail(f"{props['owner']}: {problem}.")
     try:
         folder.make()
-        folder.claim.write_text(props["stack"])
+        folder.owner_file.write_text(props["stack"])
         binaries.provide(settings.etcd.version, folder.binaries)
         if props["seed"] and not _has_formed(folder):
             given, digest, auth_off = props["seed"]

@@ -14,9 +14,9 @@ def this_stack() -> str:
     return f"the stack {pulumi.get_stack()} of {os.getcwd()}"
 
 
-def claimant(folder: Folder) -> str:
+def owning_stack(folder: Folder) -> str:
     """Return the stack that last started members in the folder, or ""."""
-    return folder.claim.read_text() if folder.claim.exists() else ""
+    return folder.owner_file.read_text() if folder.owner_file.exists() else ""
 
 
 def running_for(folder: Folder) -> str:
@@ -25,9 +25,11 @@ def running_for(folder: Folder) -> str:
     If that is this stack, a resource that has no old inputs is being replaced, not created.
     """
     used = any(keeper.running(folder.home(member)) for member in folder.members())
-    return claimant(folder) if used else ""
+    return owning_stack(folder) if used else ""
 
 
-def override(folder: Folder) -> str:
+def override_advice(folder: Folder) -> str:
     """Return the sentence that tells the user how to get past a refusal based on `running_for`."""
-    return f"To go ahead all the same, as when the stack's state is lost, delete {folder.claim}"
+    return (
+        f"To go ahead all the same, as when the stack's state is lost, delete {folder.owner_file}"
+    )

@@ -17,7 +17,7 @@ from pulumi_etcd.plugin import translation, wire
 from pulumi_etcd.plugin.fields import PLATFORMS, platform
 from pulumi_etcd.plugin.shapes import PACKAGE, of_class
 from pulumi_etcd.plugin.spelling import respell
-from pulumi_etcd.resources.provider import CARRIER
+from pulumi_etcd.resources.provider import PLUGIN_OPTIONS
 
 _THREADS = 256
 """Each resource occupies a thread until the engine has made it, which for a gate takes minutes."""
@@ -80,7 +80,7 @@ class _Cluster(provider.Provider):
         request, this_provider = self._request, self._this_provider
         root = _roots.setdefault(request.monitorEndpoint, DependencyResource(request.parent))
         settings.set_root_resource(root)
-        CARRIER.set(
+        PLUGIN_OPTIONS.set(
             pulumi.ResourceOptions(provider=DependencyProviderResource(this_provider["reference"]))
             if "reference" in this_provider
             else pulumi.ResourceOptions(version=this_provider.get("version"))

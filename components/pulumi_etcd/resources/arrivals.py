@@ -17,7 +17,7 @@ from pulumi_etcd.resources import kinds
 
 _POLL_INTERVAL = 10.0
 """Seconds between questions to the platform, and before the first."""
-# The values of `Arrival.patience`.
+# The values of `Arrival.give_up_after`.
 AT_ONCE = 0.0
 RETRIED = 90.0
 """For a trouble that may pass: the platform retries, and a new role or grant takes a minute to take
@@ -38,7 +38,7 @@ class Arrival:
     booted: bool = False
     trouble: str = ""
     """What is wrong and how to fix it, or ""."""
-    patience: float = NEVER
+    give_up_after: float = NEVER
     """Seconds for which the trouble must last before the gate gives up."""
 
 
@@ -75,7 +75,7 @@ class Watch:
         self._read_error = ""
         self._formed: bool | None = None
 
-    def hopeless(self, fresh: Sequence[Status], new: Sequence[Status] = ()) -> str:
+    def reason_to_give_up(self, fresh: Sequence[Status], new: Sequence[Status] = ()) -> str:
         """Return why waiting will not help, or "".
 
         `new` has the statuses that were published since the wait began.
@@ -92,7 +92,7 @@ class Watch:
             Arrival(
                 s.name,
                 trouble=f"the store refuses it ({s.store_error})",
-                patience=_STORE_REFUSAL_TIMEOUT,
+                give_up_after=_STORE_REFUSAL_TIMEOUT,
             )
             for s in fresh
             if s.store_error
@@ -104,7 +104,7 @@ class Watch:
         }
         self._troubled_since = {name: self._troubled_since.get(name, now) for name in troubled}
         for name, arrival in troubled.items():
-            if now - self._troubled_since[name] >= arrival.patience:
+            if now - self._troubled_since[name] >= arrival.give_up_after:
                 return f"{name}: {arrival.trouble}"
         return ""
 

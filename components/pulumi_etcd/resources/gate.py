@@ -55,7 +55,7 @@ class GateProvider(Provider):
                 return {**news, "members": _members(fresh)}
             if state.failed:
                 fail(f"{owner}: {state.reason}")
-            if cause := watch.hopeless(fresh, list(filter(clock.is_new, fresh))):
+            if cause := watch.reason_to_give_up(fresh, list(filter(clock.is_new, fresh))):
                 fail(f"{owner}: {cause}. Mend that, and run `pulumi up` again.")
             line = watch.describe(fresh, news["settings"], size)
             if time.monotonic() >= deadline:

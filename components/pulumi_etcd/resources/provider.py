@@ -12,7 +12,7 @@ from pulumi import dynamic
 from pulumi_etcd.resources import kinds
 
 Props = dict[str, Any]
-CARRIER: ContextVar[pulumi.ResourceOptions] = ContextVar("carrier")
+PLUGIN_OPTIONS: ContextVar[pulumi.ResourceOptions] = ContextVar("carrier")
 """The options that make Pulumi's engine hand a resource to the plugin. It is set only in the
 plugin's process."""
 
@@ -46,13 +46,13 @@ class Resource(dynamic.Resource):
         kind = kinds.name_of(provider)
         merge = pulumi.ResourceOptions.merge
         self._resource_type_name = f"dynamic/etcd:{kind}"  # type: ignore[misc]
-        if CARRIER.get(None) is None:
+        if PLUGIN_OPTIONS.get(None) is None:
             # Any pickle of this provider loads the same code, so a changed one needs no update.
             kept = pulumi.ResourceOptions(ignore_changes=["__provider"])
             super().__init__(provider, name, dict(inputs), merge(opts, kept))
         else:
             alias = pulumi.Alias(type_=f"pulumi-python:{self._resource_type_name}")
-            opts = merge(merge(opts, CARRIER.get()), pulumi.ResourceOptions(aliases=[alias]))
+            opts = merge(merge(opts, PLUGIN_OPTIONS.get()), pulumi.ResourceOptions(aliases=[alias]))
             pulumi.CustomResource.__init__(self, f"pulumi-etcd:index:{kind}", name, inputs, opts)
 
 

@@ -12,7 +12,7 @@ from pulumi_etcd.arguments.seed import OR_REMOVE
 from pulumi_etcd.arguments.spec import Spec
 from pulumi_etcd.resources.provider import Props
 
-WHICH = (
+AUTH_UNDECIDED = (
     "seed has auth on, and auth is not declared. To keep it on, give each client its rights in "
     f"auth. To turn it off, set auth to false. Do one of those, {OR_REMOVE}."
 )
@@ -41,7 +41,7 @@ def judge(olds: Props, news: Props, statuses: Callable[[], list[Status]]) -> tup
         return origin, ""
     # If Pulumi cannot read the statuses, a cluster that has state may have been created already.
     may_exist = bool(olds) and "reader" not in news
-    refusal = WHICH if undecided else ""
+    refusal = AUTH_UNDECIDED if undecided else ""
     return (origin if may_exist else seed), refusal
 
 

@@ -39,7 +39,8 @@ class SeedFromStoreProvider(Provider):
                 store.path.mkdir(mode=0o700, exist_ok=True)
             record = _record(store)
             formed = store.read(FOUNDED) or (record and record.generation)
-            return {**news, "remark": "" if formed else _copy_seed(news, store)}
+            remark, incomplete = ("", False) if formed else _copy_seed(news, store)
+            return {**news, "remark": remark, "incomplete": incomplete}
         except (AgentError, OSError, ValueError) as error:
             fail(f"{news['owner']}: seed cannot be taken from {news['url']}: {error}.")
 
@@ -49,8 +50,11 @@ def _record(store: Store) -> Record | None:
     return documents.load(Record, stored.data) if stored else None
 
 
-def _copy_seed(props: Props, store: Store) -> str:
-    """Rebuild the source's newest data, upload it as the seed, and return a description of it."""
+def _copy_seed(props: Props, store: Store) -> tuple[str, bool]:
+    """Rebuild the source's newest data, and upload it as the seed.
+
+    Returns a description of that data, and whether it lacks the end of the source's log.
+    """
     url, _, lineage = props["url"].partition("#")
     source = open_store(url, props["address"])
     tools = binaries.replayers(Downloads(props["mirror"], props["checksums"]))
@@ -62,15 +66,18 @@ def _copy_seed(props: Props, store: Store) -> str:
             raise ValueError(f"{refusal}: raise version")
         file, _, had_auth = seed.prepare(file, Path(folder), props["auth"] == "off")
         if had_auth and props["auth"] == "undecided":
-            raise ValueError(seeding.WHICH.removesuffix("."))
+            raise ValueError(seeding.AUTH_UNDECIDED.removesuffix("."))
         store.upload(props["object"], snapshot.of_database(file))
     point = f"revision {made.done.point.revision}, as of {moment(made.done.point.time)}"
-    return f"{point}, without the log's end: {made.lacking}" if made.lacking else point
+    if made.lacking:
+        return f"{point}, without the log's end: {made.lacking}", True
+    return point, False
 
 
 class SeedFromStore(Resource):
     remark: pulumi.Output[str | None]
     """Describes the data that the cluster starts from. Empty if it had been created before."""
+    incomplete: pulumi.Output[bool | None]
 
     def __init__(
         self,
@@ -99,11 +106,13 @@ class SeedFromStore(Resource):
             "checksums": spec.checksums,
             **store.inputs,
             "remark": None,
+            "incomplete": None,
         }
         super().__init__(SeedFromStoreProvider(), name, inputs, opts)
-        self.remark.apply(lambda remark: self._log_remark(spec, remark or ""))
+        outcome = pulumi.Output.all(self.remark, self.incomplete)
+        outcome.apply(lambda both: self._log_remark(spec, both[0] or "", bool(both[1])))
 
-    def _log_remark(self, spec: Spec, remark: str) -> None:
+    def _log_remark(self, spec: Spec, remark: str, incomplete: bool) -> None:
         if remark and not pulumi.runtime.is_dry_run():
-            say = pulumi.log.warn if "without" in remark else pulumi.log.info
+            say = pulumi.log.warn if incomplete else pulumi.log.info
             say(f"{spec.owner}: the seed is {remark}.", self)

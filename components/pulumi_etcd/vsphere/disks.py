@@ -19,7 +19,7 @@ from pulumi.output import contains_unknowns
 from etcd_bootstrap.errors import AgentError
 from pulumi_etcd.resources.provider import Props, Provider, Resource
 from pulumi_etcd.vsphere import timeouts
-from pulumi_etcd.vsphere.vcenter import VCenter, finish, session, vim
+from pulumi_etcd.vsphere.vcenter import VCenter, session, vim, wait_for_task
 
 _KIB_IN_GIB = 2**20
 _MAKING_FOLDER = threading.Lock()
@@ -59,7 +59,7 @@ class DataDiskProvider(Provider):
                 capacityKb=int(props["size"]) * _KIB_IN_GIB,
             )
             file = f"[{props['datastore']}] {path}"
-            finish(disks.CreateVirtualDisk_Task(file, datacenter, spec))
+            wait_for_task(disks.CreateVirtualDisk_Task(file, datacenter, spec))
             uuid: str = disks.QueryVirtualDiskUuid(file, datacenter)
             return uuid.replace(" ", "").replace("-", "").lower()
 
@@ -78,7 +78,9 @@ class DataDiskProvider(Provider):
                 raise timeouts.NotYet(f"the datastore {props['datastore']} cannot be reached")
             search = vim.host.DatastoreBrowser.SearchSpec(matchPattern=[name])
             try:
-                return bool(finish(datastore.browser.SearchDatastore_Task(folder, search)).file)
+                return bool(
+                    wait_for_task(datastore.browser.SearchDatastore_Task(folder, search)).file
+                )
             except vim.fault.FileNotFound:
                 return False
 
@@ -99,13 +101,13 @@ class DataDiskProvider(Provider):
                         if device.capacityInKB < capacity:
                             device.capacityInKB, device.capacityInBytes = capacity, capacity * 1024
                             edit = vim.vm.device.VirtualDeviceSpec(operation="edit", device=device)
-                            finish(
+                            wait_for_task(
                                 vm.handle.ReconfigVM_Task(vim.vm.ConfigSpec(deviceChange=[edit]))
                             )
                         return
             datacenter, disks = _managers(vcenter, news)
             eager = news["type"] == "eagerZeroedThick"
-            finish(disks.ExtendVirtualDisk_Task(file, datacenter, capacity, eager))
+            wait_for_task(disks.ExtendVirtualDisk_Task(file, datacenter, capacity, eager))
 
         if news["size"] > olds["size"]:
             timeouts.once(news, grow)
@@ -115,7 +117,7 @@ class DataDiskProvider(Provider):
         def remove(vcenter: VCenter) -> None:
             datacenter, disks = _managers(vcenter, props)
             with contextlib.suppress(vim.fault.FileNotFound):
-                finish(disks.DeleteVirtualDisk_Task(_file(_id, props), datacenter))
+                wait_for_task(disks.DeleteVirtualDisk_Task(_file(_id, props), datacenter))
 
         timeouts.once(props, remove)
 

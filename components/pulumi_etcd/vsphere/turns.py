@@ -14,7 +14,7 @@ from pulumi_etcd.resources.agent_clock import AgentClock
 from pulumi_etcd.resources.provider import Props, Provider, Resource, fail
 from pulumi_etcd.vsphere import timeouts
 from pulumi_etcd.vsphere.delivery import published, storage_ids
-from pulumi_etcd.vsphere.vcenter import MACHINE, VCenter, Vm, finish, session
+from pulumi_etcd.vsphere.vcenter import MACHINE, VCenter, Vm, session, wait_for_task
 
 
 class TurnProvider(Provider):
@@ -59,7 +59,7 @@ class TurnProvider(Provider):
 def _clear_leftover(vcenter: VCenter, props: Props) -> None:
     """Delete a failed clone of the member. It has no data, and the next VM needs its name."""
     if (vm := vcenter.leftover(props["member"])) is not None:
-        finish(vm.Destroy_Task())
+        wait_for_task(vm.Destroy_Task())
 
 
 def _is_outdated(vm: Vm, news: Props) -> bool:

@@ -56,7 +56,7 @@ class Vm:
             if self.extra_config.get(key, "") != guestinfo.encode(value)
         ]
         if changed:
-            finish(self.handle.ReconfigVM_Task(vim.vm.ConfigSpec(extraConfig=changed)))
+            wait_for_task(self.handle.ReconfigVM_Task(vim.vm.ConfigSpec(extraConfig=changed)))
 
     @property
     def status(self) -> Status | None:
@@ -165,7 +165,7 @@ def _connect(account: Login) -> Any:
     return instance
 
 
-def finish(task: Any) -> Any:
+def wait_for_task(task: Any) -> Any:
     """Wait for a vCenter task, and return its result or raise its fault."""
     deadline = time.monotonic() + _LONGEST_TASK
     while (info := task.info).state not in ("success", "error"):

@@ -41,7 +41,7 @@ def test_it_does_not_vote_even_to_make_a_quorum_and_rejoins_once_the_others_serv
         kept, member = [other.status.member_id for other in (early, late)], node.status.member_id
         power_cut(cluster, [node])
         early.start()
-        node.start().says("my disk was put back to an earlier state, so I do not vote")
+        node.start().says("my disk was rolled back to an earlier state, so I do not vote")
         assert never_ran(node) and not (node.disk / "set-aside").exists()
         late.start()
         cluster.settle()
@@ -61,7 +61,7 @@ def test_peers_tell_while_the_store_is_down(tmp_path):
         (node.home / "etcd.log").unlink()
         node.start()
         cluster.until(lambda: list(node.disk.glob("set-aside/*")))
-        assert never_ran(node) and "my disk was put back" in node.log
+        assert never_ran(node) and "my disk was rolled back" in node.log
         (tmp_path / "away").rename(cluster.store.path)
         cluster.settle()
 

@@ -69,24 +69,24 @@ def test_the_odd_member_stops_and_the_history_says_what_only_it_had(
 ):
     with Cluster(tmp_path, version=OLD, backups=SHIPPED, timeouts=QUICK) as cluster:
         agreed = prepared(cluster)
-        odd = cluster.leader if leads else cluster.followers[0]
-        member_id = odd.status.member_id
-        transactions.refuse(odd, shape)
-        swaps = swap_until_stopped(odd) if swapping else []
+        differing = cluster.leader if leads else cluster.followers[0]
+        member_id = differing.status.member_id
+        transactions.refuse(differing, shape)
+        swaps = swap_until_stopped(differing) if swapping else []
 
-        event = told(cluster, f"{odd.name} stopped serving")
+        event = told(cluster, f"{differing.name} stopped serving")
         assert not swaps or f"to {agreed + len(swaps)} may hold writes that no other" in event
         copy = cluster.store.path / event.partition("the store, as ")[2]
         kept = b"".join(value for _, value in bolt.items(copy, b"key"))
         assert all(value in kept for value in swaps) and b"refused" not in kept
 
-        cluster.until(lambda: odd.status.member_id not in (0, member_id))
+        cluster.until(lambda: differing.status.member_id not in (0, member_id))
         cluster.settle()
         (value,) = {value_on(node) for node in cluster.nodes}
-        with odd.client() as client:
+        with differing.client() as client:
             shipped(cluster, client.put("later", b"x"))
         restore_from_nothing(cluster)
-        assert value_on(odd) == value and not cluster.record.restored.omission
+        assert value_on(differing) == value and not cluster.record.restored.omission
 
 
 @pytest.mark.parametrize("shape", ["compacted", pytest.param("future", marks=long), "forbidden"])

@@ -123,3 +123,14 @@ def test_a_damaged_chunk_does_not_keep_the_rest_from_the_copy(store, second):
     copy = Copy(store, second, LINEAGE)
     assert [copy.catch_up(POLICY, 102), copy.catch_up(POLICY, 102)] == [False, True]
     assert read(second, 2) == ([3, 4], "")
+
+
+def test_a_damaged_copy_does_not_count_among_the_snapshots_that_are_always_kept(store, second):
+    policy, copy = BackupPolicy(retention=10.0), Copy(store, second, LINEAGE)
+    oldest, middle, damaged, newest = (base(n, 100 * n) for n in (1, 2, 3, 4))
+    for backup in (oldest, middle):
+        second.upload(backup.key, [SNAPSHOT])
+    second.upload(damaged.key, [b"garbage"])
+    store.upload(newest.key, [SNAPSHOT])
+    assert copy.catch_up(policy, 401)
+    assert [backup.index for backup in listing.list_backups(second)] == [1, 2, 4]

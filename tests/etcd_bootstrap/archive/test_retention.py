@@ -73,7 +73,7 @@ def test_every_moment_of_the_window_stays_within_reach_and_older_log_goes(seed, 
         index += 10
         if gap or hour % 6 == 0 or rng.random() < 0.1:
             backups.append(base(index, now))
-            gone = retention.surplus(catalog(backups, log), policy, now, backups[-1])
+            gone = retention.keys_to_delete(catalog(backups, log), policy, now, backups[-1])
             backups, log = ([one for one in some if one.key not in gone] for some in (backups, log))
         ever += [(now + 1, index)] * bool(backups)
     ranges = catalog(backups, log).ranges
@@ -100,12 +100,12 @@ def test_a_chunk_that_a_wrong_clock_named_stays(error):
     backups = [base(1, START), base(41, START + 5)]
     log = [chunk(10 * n + 2, 10 * n + 11, START + n + error * (n == 2)) for n in range(6)]
     policy = BackupPolicy(continuous=True)
-    assert retention.surplus(catalog(backups, log), policy, START + 60, backups[-1]) == set()
+    assert retention.keys_to_delete(catalog(backups, log), policy, START + 60, backups[-1]) == set()
 
 
 def test_another_clusters_backups_are_never_pruned():
     ours = [base(n, START + n * DAY) for n in range(1, 8)]
     theirs = [replace(each, lineage="fedcba98") for each in ours]
     policy = BackupPolicy(retention=HOUR)
-    gone = retention.surplus(catalog(ours + theirs), policy, START + 8 * DAY, ours[-1])
+    gone = retention.keys_to_delete(catalog(ours + theirs), policy, START + 8 * DAY, ours[-1])
     assert gone == {each.key for each in ours[:-MINIMUM]}

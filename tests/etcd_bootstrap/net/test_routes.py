@@ -31,17 +31,17 @@ def fail(times):
 
 def test_many_addresses_take_one_timeout_and_only_lasting_silence_is_a_missing_route(network):
     fail(5)
-    assert (round(network.now), routes.stranded()) == (50, "")
+    assert (round(network.now), routes.unreachable_hosts()) == (50, "")
     fail(1)
-    assert routes.stranded().startswith("this machine has no route to s3.test (timed out)")
+    assert routes.unreachable_hosts().startswith("this machine has no route to s3.test (timed out)")
 
 
 def test_a_refusal_shows_that_there_is_a_route_and_old_failures_are_forgotten(network):
     fail(6)
     network.now += 60
     fail(1)
-    assert routes.stranded() == ""
+    assert routes.unreachable_hosts() == ""
     fail(5)
     network.error = ConnectionRefusedError()
     fail(1)
-    assert routes.stranded() == ""
+    assert routes.unreachable_hosts() == ""

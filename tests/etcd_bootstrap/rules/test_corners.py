@@ -112,7 +112,7 @@ CORNERS = [
         "a draft of another cluster meets the only data",
         13029,
         "etcd-0: founding: preparing a new cluster of etcd-0",
-        "etcd-1: reading: a peer has newer news",
+        "etcd-1: reading: a peer has a newer record",
         "etcd-1: waiting: the cluster record is lost, but etcd-1 holds data",
         "will start the cluster from member etcd-1",
     ),
@@ -152,7 +152,7 @@ def test_damaged_members_that_were_leaving_cost_the_quorum_only_if_etcd_still_co
     view = shrinking(stopped())
     view = replace(view, peers=tuple(replace(peer, damaged=True) for peer in view.peers))
     assert not quorum.beyond_repair(view, view.record)
-    later = replace(view, held={(Timer.NO_QUORUM, None): 3600})
+    later = replace(view, timers={(Timer.NO_QUORUM, None): 3600})
     assert quorum.beyond_repair(later, view.record)
 
 
@@ -164,7 +164,7 @@ def test_the_member_list_of_a_stalled_agent_does_not_end_a_cluster_that_has_shru
         views.with_me(view, disk_state=DiskState("blank"), has_log=False, members=()),
         peers=(stalled,),
         gone=frozenset({"disk-3"}),
-        held={(Timer.NO_QUORUM, None): 3600},
+        timers={(Timer.NO_QUORUM, None): 3600},
     )
     assert not quorum.beyond_repair(view, view.record)
     current = replace(view, peers=(replace(stalled, members=views.whole(1).me.members),))
@@ -175,8 +175,8 @@ def test_a_report_of_damage_from_before_a_restore_does_not_condemn_the_new_membe
     view = views.whole(1)
     view = replace(view, peers=(replace(view.peers[0], damaged=True),))
     member = view.record.members[1]
-    assert quorum.why_dead(view, member) == "its data is damaged"
-    assert quorum.why_dead(view, replace(member, member_id=22)) == ""
+    assert quorum.why_removable(view, member) == "its data is damaged"
+    assert quorum.why_removable(view, replace(member, member_id=22)) == ""
 
 
 @pytest.mark.parametrize(("voters", "runs"), [(1, True), (3, False)])

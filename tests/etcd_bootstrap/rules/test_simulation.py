@@ -133,8 +133,18 @@ GUARDS = {
     "not found must be repeated": (Absences, "looked_up", one_look_is_enough, "cut discovery"),
     "a platform must find the asker": (Absences, "looked_up", without_control, "cut discovery"),
     "the record is swapped, not written": (World, "swap", last_writer_wins, "stall wipe cut"),
-    "history forbids founding": (lost_record, "history", always(""), "lose_record wipe"),
-    "a start plan with a dead founder is redrawn": (start_plans, "_stands", always(True), "wipe"),
+    "history forbids founding": (
+        lost_record,
+        "evidence_of_a_cluster",
+        always(""),
+        "lose_record wipe",
+    ),
+    "a start plan with a dead founder is redrawn": (
+        start_plans,
+        "_is_still_valid",
+        always(True),
+        "wipe",
+    ),
     "only removed members set data aside": (own_member, "_is_removed", always(True), "kill_etcd"),
     "a change is recorded first": (membership, "grow", promoting_unrecorded, "wipe"),
     "the only copy keeps its machine": (turns, "halted", always(""), "change"),
@@ -200,7 +210,13 @@ ARCHIVE_GUARDS = {
         "14",
     ),
     "a loss in the store is made up for": (inspecting, "shortfall", always(""), "lose_chunk", "9"),
-    "a diverged member stops": (divergence, "step_aside", always(None), "diverge", "to converge"),
+    "a diverged member stops": (
+        divergence,
+        "stop_if_diverged",
+        always(None),
+        "diverge",
+        "to converge",
+    ),
 }
 
 

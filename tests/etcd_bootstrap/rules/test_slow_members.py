@@ -192,22 +192,22 @@ GUARDS = {
         is_replaced(Mishap(150, Exit("panic")), 800),
     ),
     "work without end is none": (
-        (timers, "_AT_MOST", lambda _: 10**6),
+        (timers, "_MAX_EXTENSION", lambda _: 10**6),
         is_replaced(Mishap(10**6, KILLED), 1000),
     ),
     "kills are not the settings' fault": (
-        (trial, "_charge", blaming_every_exit),
+        (trial, "_why_trial_failed", blaming_every_exit),
         rolls_through(*[Mishap(2, KILLED)] * 2),
     ),
     "a full disk is not the settings' fault": (
-        (trial, "_charge", blaming_every_exit),
+        (trial, "_why_trial_failed", blaming_every_exit),
         rolls_through(*[Mishap(0, Exit("no space left on device"))] * 3),
     ),
     "what stops the old settings too is not": (
-        (trial, "_acquit", always(None)),
+        (trial, "_reconsider_failure", always(None)),
         rolls_through(*[PORT_TAKEN] * 12),
     ),
-    "replacements stop": ((machines, "_TRIES", lambda _: 99), replacements_stop),
+    "replacements stop": ((machines, "_MAX_REPLACEMENTS", lambda _: 99), replacements_stop),
     "the best copy keeps its machine": (
         (machines, "must_stay", always(None)),
         a_survivor_that_was_left_out_stays,

@@ -125,7 +125,7 @@ def test_auth_is_turned_off_in_a_copy_and_only_when_asked(made, tmp_path):
     given = written(tmp_path, made["locked"])
     kept, opened = read_seed(given, False), read_seed(given, True)
     assert kept.had_auth and opened.had_auth and kept.digest != opened.digest
-    assert bolt.auth_switch(kept.file) and not bolt.auth_switch(opened.file)
+    assert bolt.auth_flag_offset(kept.file) and not bolt.auth_flag_offset(opened.file)
     assert given.read_bytes() == made["locked"]
     assert b"".join(content(given, opened.digest, True)) == unpacked(opened.file).read_bytes()
     with pytest.raises(ValueError, match="has changed"):

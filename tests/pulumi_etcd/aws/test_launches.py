@@ -11,8 +11,8 @@ from pulumi_etcd.resources import arrivals
 
 
 @pytest.mark.parametrize("ahead", [3600, -3600])
-@pytest.mark.parametrize(("age", "patience"), [(10, arrivals.AT_ONCE), (3600, arrivals.NEVER)])
-def test_a_failed_launch_is_as_old_as_aws_says_whatever_our_clock_does(ahead, age, patience):
+@pytest.mark.parametrize(("age", "give_up_after"), [(10, arrivals.AT_ONCE), (3600, arrivals.NEVER)])
+def test_a_failed_launch_is_as_old_as_aws_says_whatever_our_clock_does(ahead, age, give_up_after):
     at_aws = time.time() - ahead
     activity = {
         **dict.fromkeys(("ActivityId", "AutoScalingGroupName", "Cause"), "any"),
@@ -27,4 +27,4 @@ def test_a_failed_launch_is_as_old_as_aws_says_whatever_our_clock_does(ahead, ag
     with Stubber(scaling) as stub:
         reply = {"Activities": [activity], "ResponseMetadata": metadata}
         stub.add_response("describe_scaling_activities", reply)
-        assert launches._failure(scaling, "group")[1] == patience
+        assert launches._failure(scaling, "group")[1] == give_up_after

@@ -49,7 +49,7 @@ def test_a_risky_choice_is_warned_of(args, warning, caplog):
         ({"cloud_init": "#!/bin/sh\n# " + os.urandom(16_000).hex()}, "AWS allows 16,384"),
         (
             {"tls": {"issued": {"sever": {"cert": "x", "key": "y"}}}},
-            "tls.issued.sever is for nobody",
+            "tls.issued.sever matches no member or client",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -66,7 +66,7 @@ def test_leaves_are_renewed_with_a_third_of_their_life_left():
         ({"ca": [THEIRS]}, "no key with which to issue 'server-main-0'"),
         ({"issued": {"peer": PAIR}}, "any client could act as a peer"),
         ({"issued": {"admin": {"cert": "c"}}}, "tls.issued.admin.key is required"),
-        ({"issued": {"client-gone": PAIR}}, "is for nobody"),
+        ({"issued": {"client-gone": PAIR}}, "matches no member or client"),
         ({"validity": "30d", "renew_before": "30d"}, "would renew on every"),
         ({"validity": "20y"}, "would outlast the CA"),
         ({"validity": 365}, "must be a duration with a unit"),

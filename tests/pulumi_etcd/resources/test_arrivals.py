@@ -40,8 +40,8 @@ def test_only_our_last_line_on_a_console_counts():
 def test_a_trouble_that_the_platform_gets_over_does_not_end_the_wait(platform):
     def after(seconds, trouble):
         platform.now += seconds
-        platform.arrivals = [Arrival("a", trouble=trouble, patience=arrivals.RETRIED)]
-        return platform.watch.hopeless([])
+        platform.arrivals = [Arrival("a", trouble=trouble, give_up_after=arrivals.RETRIED)]
+        return platform.watch.reason_to_give_up([])
 
     steps = [(10, "no key"), (80, "no key"), (10, ""), (10, "no key"), (90, "no key")]
     assert [after(*step) for step in steps] == ["", "", "", "", "a: no key"]
@@ -54,7 +54,7 @@ def test_a_first_up_shows_what_each_machine_has_reached(platform):
     )
     waiting = {"serving": False, "sentence": "waiting: there is no quorum yet: a does not answer"}
     fresh = [member("b", **waiting, has_disk=True), member("c", **waiting, has_etcd=True)]
-    assert platform.watch.hopeless(fresh) == ""
+    assert platform.watch.reason_to_give_up(fresh) == ""
     assert platform.watch.describe(fresh, "new", 3) == (
         "0 of 3 members serve; b has its disk; c has etcd; d is to be launched; e is launched; "
         "f has booted"
@@ -72,5 +72,5 @@ def test_a_roll_reads_as_progress():
 
 def test_only_a_missing_route_that_is_reported_during_the_wait_ends_it():
     fresh = [member("a", stranded="it has no route")]
-    assert Watch(None).hopeless(fresh) == ""
-    assert Watch(None).hopeless(fresh, fresh) == "a: it has no route"
+    assert Watch(None).reason_to_give_up(fresh) == ""
+    assert Watch(None).reason_to_give_up(fresh, fresh) == "a: it has no route"

@@ -186,7 +186,7 @@ def test_a_mirror_cannot_vouch_for_itself_but_the_user_can(monkeypatch, server, 
     made_on(stack := GuardedStack(monkeypatch), "3.6.14")
     published = server.publish("mirror", V7)
     assert stack.up(mirror=server.mirror) == "3.6.14"
-    assert "a mirror cannot vouch for itself" in said()
+    assert "a mirror's own checksums are not trusted" in said()
     assert stack.up(mirror=server.mirror, checksums=published) == V7
 
 

@@ -104,7 +104,7 @@ class Jobs:
 
     def Prune(self, duty, view):
         store = self.world.store
-        gone = retention.surplus(duty.catalog, view.settings.backups, view.now, duty.good)
+        gone = retention.keys_to_delete(duty.catalog, view.settings.backups, view.now, duty.good)
         for backup in [backup for backup in store.backups if backup.key in gone]:
             self.world.promises.pruning(backup, view.settings.backups)
             del store.backups[backup]
@@ -130,7 +130,7 @@ class Jobs:
     def Drill(self, _, view):
         store, lineage = self.world.store, tag(view.me.identity.lineage)
         proof = store.proof or Proof(lineage)
-        plan = catalog(store, view.record).knowing(filter(None, [proof.flaw])).plan()
+        plan = catalog(store, view.record).with_findings(filter(None, [proof.flaw])).plan()
         if not isinstance(plan, Plan):
             raise AgentError(plan.reason)
         flaw, _ = replay(self.world, plan)

@@ -259,7 +259,7 @@ class Promises:
         store = self.world.store
         if not self.world.ships or archive.ALTERED in store.chunks.values():
             return []
-        plan = archive.catalog(store, record).knowing(archive.damage_in(store)).plan()
+        plan = archive.catalog(store, record).with_findings(archive.damage_in(store)).plan()
         return [(plan.end.generation, plan.end.revision)] if isinstance(plan, Plan) else []
 
     def pruning(self, backup, policy):
@@ -272,7 +272,7 @@ class Promises:
     def is_protected(self):
         """Whether the loss of every disk now would cost no more than this second's write."""
         store, ((leader, _),) = self.world.store, self.world.raft.leaders.values()
-        plan = archive.catalog(store, leader.copy).knowing(archive.damage_in(store)).plan()
+        plan = archive.catalog(store, leader.copy).with_findings(archive.damage_in(store)).plan()
         if not isinstance(plan, Plan) or plan.end.generation != leader.copy.generation:
             return False
         flaw, log = archive.replay(self.world, plan)

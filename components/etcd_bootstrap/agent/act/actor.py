@@ -186,7 +186,7 @@ class Actor:
         index = disk_state.log.index if disk_state.log else 0
         database = data_dir.offered(disk_state)
         try:
-            checking.survivor(
+            checking.check_survivor(
                 tools, database, data_dir.log, index, action.checkpoints, data_dir.rebuilt
             )
         except checking.Differs as error:

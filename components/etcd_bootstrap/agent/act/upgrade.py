@@ -15,7 +15,7 @@ import subprocess
 import sys
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -57,10 +57,11 @@ class Running:
 
 @dataclass(frozen=True)
 class Probation:
-    """A new agent's starts since its trial, kept until it is known not to keep crashing."""
+    """When a new agent passed its trial, and when it has crashed since."""
 
     attempt: str
-    starts: tuple[float, ...] = ()
+    began: float
+    crashes: tuple[float, ...] = ()
 
 
 def running(boot: Boot) -> Running:
@@ -104,7 +105,7 @@ def watch_trial(boot: Boot) -> None:
         threading.Thread(target=_end_with_the_watcher, daemon=True).start()
     elif Path(sys.argv[0]).name == _CURRENT and not watch:
         with contextlib.suppress(OSError, AgentError):  # A full disk must not stop the agent.
-            _count_start(home)
+            _go_back_if_crashing(home)
     if not watch:
         return
     attempt, status_url = watch.split()
@@ -118,23 +119,28 @@ def watch_trial(boot: Boot) -> None:
         (home / _NEXT).unlink()
         return
     files.write(home / _PREVIOUS, (home / _CURRENT).read_bytes(), 0o755)
-    files.write(home / _PROBATION, documents.dump(Probation(attempt)))
+    files.write(home / _PROBATION, documents.dump(Probation(attempt, time.time())))
     _switch_to(home / _NEXT)
 
 
-def _count_start(home: Path) -> None:
-    """Count this start during probation, and go back to the old agent if there are too many."""
+def note_crash(boot: Boot) -> None:
+    """Count a crash of this agent, if it is a new one on probation."""
+    file = Path(boot.home, _PROBATION)
+    with contextlib.suppress(OSError, AgentError):
+        probation = documents.load(Probation, file.read_bytes())
+        crashes = (*probation.crashes, time.time())
+        files.write(file, documents.dump(replace(probation, crashes=crashes)))
+
+
+def _go_back_if_crashing(home: Path) -> None:
     file = home / _PROBATION
     probation = documents.load(Probation, file.read_bytes())
-    starts = (*probation.starts, time.time())
-    if new_agent.keeps_crashing(starts):
+    if new_agent.keeps_crashing(probation.began, probation.crashes):
         failure = Failure(probation.attempt, "the new agent kept crashing after its trial")
         files.write(home / _FAILURE, documents.dump(failure))
         file.unlink()
         _switch_to(home / _PREVIOUS)
-    if new_agent.on_probation(starts):
-        files.write(file, documents.dump(Probation(probation.attempt, starts)))
-    else:
+    if not new_agent.on_probation(probation.began, time.time()):
         file.unlink()
 
 

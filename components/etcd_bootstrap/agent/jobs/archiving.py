@@ -78,7 +78,7 @@ class Archiving:
 
     def prune(self, duty: jobs.Prune, view: View) -> None:
         for key in sorted(
-            retention.surplus(duty.catalog, view.settings.backups, view.now, duty.good)
+            retention.keys_to_delete(duty.catalog, view.settings.backups, view.now, duty.good)
         ):
             self._store.delete(key)
 

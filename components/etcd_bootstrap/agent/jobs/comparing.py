@@ -28,7 +28,7 @@ class Comparer:
     def require_agreement(self, view: View) -> None:
         """Raises if the others contradict this member's data."""
         found = self._round(view)
-        self._sampler.contradictions += bool(found.odd)
+        self._sampler.contradictions += bool(found.differing)
         if comparing.contradicts_me(view, found):
             raise EtcdError("other members contradict my data")
 

@@ -112,7 +112,7 @@ class Proving:
             return self._binaries / view.me.identity.config.version
 
         catalog = listing.read(self._store, view.record, lineage=proof.lineage)
-        plan = catalog.knowing(filter(None, [proof.flaw])).plan()
+        plan = catalog.with_findings(filter(None, [proof.flaw])).plan()
         obstacle = self._lack_of_room(view, plan) if isinstance(plan, Plan) else plan.reason
         if obstacle or not isinstance(plan, Plan):
             return not_made(obstacle)

@@ -229,7 +229,7 @@ class Observer:
         Another member's trouble counts too: when one member rejects another, only the first logs
         why.
         """
-        held = self.view.held.items() if self.view and me.running else ()
+        held = self.view.timers.items() if self.view and me.running else ()
         in_trouble = any(
             timer in (Timer.DOWN, Timer.UNWELL) and seconds >= _DIAGNOSE_AFTER
             for (timer, _), seconds in held

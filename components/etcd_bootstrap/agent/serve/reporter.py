@@ -38,7 +38,7 @@ class Reporter:
 
     def update(self, status: Status) -> bool:
         """Take a new status. Log its sentence if that has changed, and return whether it has."""
-        status = replace(status, stranded=routes.stranded())
+        status = replace(status, stranded=routes.unreachable_hosts())
         status = replace(status, sentence=conditions.sentence(status))
         last = self.status
         same_state = last is not None and last.state == status.state

@@ -37,7 +37,7 @@ def consistent_index(file: Path) -> int:
     return int.from_bytes(_read(file, b"meta", b"consistent_index")[1], "big")
 
 
-def auth_switch(file: Path) -> int:
+def auth_flag_offset(file: Path) -> int:
     """Return the offset in the file of the byte that turns auth on, or 0 if auth is off."""
     at, value = _read(file, b"auth", b"authEnabled")
     return at if value == b"\1" else 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -82,8 +81,12 @@ def _read_between_commits(file: Path, reading: Callable[[Path], T]) -> T:
     """
     for _ in range(_TRIES):
         before = bolt.head(file)
-        with contextlib.suppress(Damaged, ValueError):
+        try:
             found = reading(file)
+        except (Damaged, ValueError) as error:
+            if bolt.head(file) == before:
+                raise EtcdError(f"{file} cannot be read: {error}") from None
+        else:
             if bolt.head(file) == before:
                 return found
     raise EtcdError(f"{file} kept changing while it was read")
@@ -113,7 +116,7 @@ def _read(file: Path) -> Contents:
         scheduled,
         _revision(finished) != scheduled,
         tuple((id, seconds) for id, seconds in leases),
-        _digest([users, list(bolt.items(file, b"authRoles")), bool(bolt.auth_switch(file))]),
+        _digest([users, list(bolt.items(file, b"authRoles")), bool(bolt.auth_flag_offset(file))]),
     )
 
 

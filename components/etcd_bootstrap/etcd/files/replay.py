@@ -135,7 +135,7 @@ def replaying(
             if _owner:
                 files.give_to(folder, _owner)
                 files.give_to(Path(sockets), _owner)
-            with programs.tethered(command, Path(sockets), folder / _LOG, _owner) as process:
+            with programs.child_process(command, Path(sockets), folder / _LOG, _owner) as process:
                 replayer = Replayer(tools.name, folder, Path(sockets), process, target)
                 replayer.revision()
                 yield replayer

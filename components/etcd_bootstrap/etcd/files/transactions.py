@@ -77,7 +77,7 @@ def _may_read(database: Path, header: Message, ranges: set[tuple[bytes, bytes]])
     auth_revision = int.from_bytes(bolt.value(database, b"auth", b"authRevision"), "big")
     if auth_revision != header.auth_revision:
         return False
-    if not bolt.auth_switch(database):
+    if not bolt.auth_flag_offset(database):
         return True
     roles = decode(_USER, bolt.value(database, b"authUsers", header.user)).roles
     stored = (decode(_ROLE, bolt.value(database, b"authRoles", role)) for role in roles)

@@ -50,6 +50,7 @@ class Metadata:
             if reply.status == 404 and "service-accounts" in path:
                 raise PlatformError("this instance has no service account: give it one")
             kind = Transient if reply.status in BUSY else PlatformError
-            raise kind(f"the metadata server has no {path} (status {reply.status})")
+            fault = "has no" if reply.status in (200, 404) else "does not give"
+            raise kind(f"the metadata server {fault} {path} (status {reply.status})")
 
         return retry(attempt)

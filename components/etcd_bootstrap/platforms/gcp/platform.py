@@ -26,7 +26,7 @@ _STORAGE_ID = re.compile(r"[a-z0-9-]+/[0-9]+")
 
 class Gcp(Platform):
     can_replace = True
-    releases = install.GOOGLES
+    releases = install.GOOGLE_MIRROR
 
     def __init__(self, boot: Boot) -> None:
         self._metadata = Metadata()

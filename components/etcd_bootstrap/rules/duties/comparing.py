@@ -85,10 +85,15 @@ def new_disagreement(view: View, found: Agreement) -> Disagreement | None:
     earlier, disagreement = agreement.comparison(view), view.me.disagreement
     # A member that is away does not undo what a majority has shown.
     weaker = disagreement and disagreement.majority and not found.agreed
-    if not (found.complete and found.odd and earlier and earlier.agreement == found) or weaker:
+    if (
+        not (found.complete and found.differing and earlier and earlier.agreement == found)
+        or weaker
+    ):
         return None
-    names = tuple(sorted(member.name for member in view.me.members if member.id in found.odd))
-    return Disagreement(view.now, tuple(sorted(found.odd)), names, bool(found.agreed), voters(view))
+    names = tuple(sorted(member.name for member in view.me.members if member.id in found.differing))
+    return Disagreement(
+        view.now, tuple(sorted(found.differing)), names, bool(found.agreed), voters(view)
+    )
 
 
 def conclude(view: View, found: Agreement, new: Disagreement | None) -> Comparison:
@@ -96,7 +101,7 @@ def conclude(view: View, found: Agreement, new: Disagreement | None) -> Comparis
     earlier, disagreement = agreement.comparison(view) or Comparison(), new or view.me.disagreement
     if disagreement and set(disagreement.members) <= found.agreed:
         disagreement = None
-    settled = found.complete and not found.odd and disagreement is None
+    settled = found.complete and not found.differing and disagreement is None
     last = found if found.complete else earlier.agreement
     return Comparison(last, disagreement, 0 if settled else earlier.open_rounds + 1)
 
@@ -107,7 +112,7 @@ def contradicts_me(view: View, found: Agreement) -> bool:
     A round that shows nothing either way does not put it in dispute.
     """
     me, disagreement = view.me.member_id, agreement.current_disagreement(view)
-    return me in found.odd or bool(
+    return me in found.differing or bool(
         disagreement and me in disagreement.members and me not in found.agreed
     )
 

@@ -49,7 +49,7 @@ def conclude(
     duty: Inspect, generation: int, catalog: Catalog, versions: Mapping[str, str], proof: Proof
 ) -> Inspection:
     """Work out what a listing shows. The job does this once, so that no view has to."""
-    catalog = catalog.knowing([*duty.flaws, *filter(None, [proof.flaw])])
+    catalog = catalog.with_findings([*duty.flaws, *filter(None, [proof.flaw])])
     ours = [origin for origin in catalog.origins if origin.point.generation == generation]
     start = next((origin for origin in reversed(ours) if origin.takes_log), None)
     seen = [b for b in (*catalog.backups, duty.expected) if b and b.generation == generation]

@@ -52,9 +52,9 @@ def take(view: View) -> TakeSnapshot | None:
     label = UNDATED if view.time.doubt else SCHEDULED
     if inspecting.shortfall(view, inspection):
         # If gaps keep coming, pause between snapshots, so the member is not always taking one.
-        just_mended = job.duty == TakeSnapshot(label, mends=True) and not job.error
+        just_mended = job.duty == TakeSnapshot(label, fills_gap=True) and not job.error
         may_run_again = not just_mended or job.idle_for(view.timeouts.inspect)
-        return TakeSnapshot(label, mends=True) if may_run_again else None
+        return TakeSnapshot(label, fills_gap=True) if may_run_again else None
     newest = _newest(view, record, inspection)
     due = newest is None or view.now - newest.time >= _interval(view, inspection)
     if due or (newest and view.settings.backups.continuous and _log_cannot_follow(view, newest)):

@@ -162,7 +162,7 @@ class TakeSnapshot(Duty[Backup]):
 
     label: str
     """The `Backup.label` to give it."""
-    mends: bool = False
+    fills_gap: bool = False
     """Whether the snapshot makes up for data that the store lacks,
     and is not due by the schedule."""
 
@@ -234,7 +234,7 @@ class Agreement:
 
     agreed: frozenset[int]
     """The members, a majority of the voters, that have the same data. Empty if none was found."""
-    odd: frozenset[int]
+    differing: frozenset[int]
     """The members that differ from all of `agreed` or, if that is empty, from any other member."""
     complete: bool
     """Whether the round is conclusive: asking the same members again would show no more."""

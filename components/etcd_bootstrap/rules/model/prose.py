@@ -88,7 +88,7 @@ def _about_loss(restored: Restored) -> str:
     return f"It has every revision that is known. {unknown}."
 
 
-def ask(view: View, order: str = "restore") -> str:
+def how_to_order(view: View, order: str = "restore") -> str:
     """Return a clause that tells an operator which command gives this order."""
     if view.store is StoreState.NONE:
         return f"run `etcd-bootstrap order {order}` on any machine"

@@ -49,7 +49,7 @@ def why_disabled(view: View, member: RecordedMember) -> str:
     return why_lost(view, member)
 
 
-def why_dead(view: View, member: RecordedMember) -> str:
+def why_removable(view: View, member: RecordedMember) -> str:
     """Return why a cluster that has a quorum should remove the member, or "".
 
     This needs less evidence than `why_lost`: once a quorum has removed a member, its data cannot

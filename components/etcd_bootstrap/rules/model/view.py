@@ -187,9 +187,9 @@ class View:
     """The platform can replace a machine when the agent asks."""
     done: frozenset[Action] = frozenset()
     """Recent actions whose effect takes time to show, so that the rules do not repeat them."""
-    troubles: Mapping[type[Action], FailedAction] = field(default_factory=dict)
+    failed_actions: Mapping[type[Action], FailedAction] = field(default_factory=dict)
     """The recent failures, by kind of action. An unplanned exit of etcd is a failure of `Start`."""
-    held: Mapping[tuple[Timer, object], float] = field(default_factory=dict)
+    timers: Mapping[tuple[Timer, object], float] = field(default_factory=dict)
     """For how many seconds each timer has run, by the timer and what it is about."""
     time: TimeOfDay = field(default_factory=TimeOfDay)
     """How this machine's clock compares with the others."""
@@ -278,11 +278,11 @@ class View:
 
     def failures(self, kind: type[Action]) -> int:
         """How many times in a row this kind of action has failed."""
-        return self.troubles[kind].count if kind in self.troubles else 0
+        return self.failed_actions[kind].count if kind in self.failed_actions else 0
 
     def has_lasted(self, timer: Timer, seconds: float, about: object = None) -> bool:
         """Whether the timer is running, and has run for at least this long."""
-        return self.held.get((timer, about), -1.0) >= seconds
+        return self.timers.get((timer, about), -1.0) >= seconds
 
     def amend(self, record: Record, **changes: Any) -> WriteRecord:
         """Return the action that writes `record` with these changes and the next serial."""

@@ -16,7 +16,7 @@ def found(view: View) -> Step | None:
         return None
     if view.store is StoreState.DOWN or view.backups is None:
         return wait(prose.about_store(view))
-    history = lost_record.history(view)
+    history = lost_record.evidence_of_a_cluster(view)
     if history:
         return wait(f"I create no cluster, because {history}") if record else None
     listed, present = roster.listed(view), roster.present(view)

@@ -12,7 +12,7 @@ BOOTING = 9
 """A machine that may be on its way is given this many times `Timeouts.gather`: three minutes."""
 
 
-def able(view: View) -> list[Report]:
+def available(view: View) -> list[Report]:
     """The reports of the machines that could take part now: disk mounted, and etcd stopped."""
     excused = view.restore_order.gone if view.restore_order else ()
     # A group does not replace a machine that has left and is still there: it may be all there is.
@@ -26,7 +26,7 @@ def founders(view: View, record: Record, source: Source | None) -> list[Report]:
     If a start plan for this source exists and all its machines are here, they go on, and latecomers
     join afterwards.
     """
-    here, start_plan = able(view), record.start_plan
+    here, start_plan = available(view), record.start_plan
     if start_plan and (start_plan.source and start_plan.source.id) == (source and source.id):
         data_ids = {member.data_id for member in start_plan.members}
         planned = [report for report in here if report.data_id in data_ids]
@@ -53,4 +53,4 @@ def _waited_long_enough(view: View) -> bool:
 
 def arrivals(view: View) -> frozenset[str]:
     """The names of the machines that could take part now."""
-    return frozenset(report.name for report in able(view))
+    return frozenset(report.name for report in available(view))

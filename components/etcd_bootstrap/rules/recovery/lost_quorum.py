@@ -45,12 +45,14 @@ def recover(view: View) -> Step | None:
             view.report_of(member) or quorum.why_lost(view, member) for member in record.members
         )
         if heard and view.has_lasted(Timer.NO_QUORUM, view.timeouts.trial):
-            reason += f"; if most have moved, {prose.ask(view)}"
+            reason += f"; if most have moved, {prose.how_to_order(view)}"
         return wait(reason)
     if view.store is StoreState.DOWN:
         return wait(f"the voters that I know of are lost, but {prose.about_store(view)}")
     if not _may_act_alone(view):
-        return wait(f"the quorum is lost for good ({state}): {prose.ask(view)}", stuck=True)
+        return wait(
+            f"the quorum is lost for good ({state}): {prose.how_to_order(view)}", stuck=True
+        )
     lost = prose.names(member for member in record.members if quorum.why_disabled(view, member))
     ending = Ending(f"no quorum can come back without the data of {lost}")
     return Step(view.amend(record, ending=ending), "restoring", ending.reason)
@@ -70,7 +72,7 @@ def _why_blocked_by_unstarted_voters(view: View, record: Record) -> str:
     return (
         f"there is no quorum, as a voter that was added by hand has never started "
         f"({', '.join(member.peer_url for member in absent)}): start it, or "
-        f"{prose.ask(view)} to go on without it"
+        f"{prose.how_to_order(view)} to go on without it"
     )
 
 
@@ -129,7 +131,7 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
         source = replace(source, time=data_loss.current)
     founders = gathering.founders(view, record, source)
     if not founders:
-        here = f"{len(gathering.able(view))} of {view.settings.size} machines are here"
+        here = f"{len(gathering.available(view))} of {view.settings.size} machines are here"
         return wait(f"{here} to restore {source or 'nothing'}")
     # A rebuilt record has forgotten its floor, but every restore has raised it by a step.
     reached = max(record.floor, (record.generation - 1) * start_plans.REVISION_STEP)
@@ -158,7 +160,10 @@ def _unfenced(view: View, record: Record) -> list[RecordedMember]:
 
 def _refusal(view: View, record: Record, source: Source | None, known: list[Source]) -> str:
     """Return why this restore needs an operator's order, or a different order, or ""."""
-    named, ask = view.restore_order.source if view.restore_order else NEWEST, prose.ask(view)
+    named, ask = (
+        view.restore_order.source if view.restore_order else NEWEST,
+        prose.how_to_order(view),
+    )
     if source is None:
         if named == NOTHING:
             return ""

@@ -19,7 +19,12 @@ _LOST = "the cluster record is lost"
 def rewrite(view: View) -> Step | None:
     """Return the step that replaces a lost or outdated record, or None if that is not needed."""
     record, identity = view.record, view.me.identity
-    if record and not record.generation and view.store is StoreState.NONE and history(view):
+    if (
+        record
+        and not record.generation
+        and view.store is StoreState.NONE
+        and evidence_of_a_cluster(view)
+    ):
         record = None  # It is a founding plan from before the members with data were declared.
     if view.store is StoreState.DOWN or (record and view.store is not StoreState.BEHIND):
         return None
@@ -34,7 +39,7 @@ def rewrite(view: View) -> Step | None:
                 break
             record = step.action.record
         return Step(view.amend(record), "repairing", _LOST)
-    if record is None and not history(view):
+    if record is None and not evidence_of_a_cluster(view):
         return None
     if view.restore_order and record:
         return Step(view.amend(record), "repairing", _LOST)
@@ -44,14 +49,14 @@ def rewrite(view: View) -> Step | None:
         if view.restore_order.source == NEWEST and (doubt := _why_newest_is_suspect(view)):
             return wait(f"{_LOST}, and {doubt}", stuck=True)
         return Step(view.amend(_from_traces(view)), "restoring", "an operator ordered a restore")
-    sign = "I have a copy" if record else history(view)
+    sign = "I have a copy" if record else evidence_of_a_cluster(view)
     return wait(
-        f"{_LOST}, but {sign}, so I create none: if no quorum returns, {prose.ask(view)}",
+        f"{_LOST}, but {sign}, so I create none: if no quorum returns, {prose.how_to_order(view)}",
         stuck=not record and not absent and not any(r.has_data for r in view.reports),
     )
 
 
-def history(view: View) -> str:
+def evidence_of_a_cluster(view: View) -> str:
     """Return what shows that a cluster has run before, or ""."""
     for report in view.reports:
         if report.has_data:

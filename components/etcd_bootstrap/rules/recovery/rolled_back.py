@@ -30,10 +30,10 @@ def instead_of_starting(view: View, step: Step | None) -> Step | None:
         others = prose.about_members(view, (s for s in voters if s.data_id != view.me.data_id))
         return wait(
             f"{_CAUSE}, so I do not vote, and rejoin once the others serve ({others}); "
-            f"if they cannot, {prose.ask(view)}"
+            f"if they cannot, {prose.how_to_order(view)}"
         )
     return wait(
-        f"{_CAUSE}, and too few members are whole for a quorum: {prose.ask(view)} to go on "
-        "from the newest data that any disk or backup holds",
+        f"{_CAUSE}, and too few members are whole for a quorum: {prose.how_to_order(view)} to go "
+        "on from the newest data that any disk or backup holds",
         stuck=True,
     )

@@ -91,7 +91,7 @@ def catalog(view: View, record: Record) -> Catalog:
     damaged_keys = (key for key in damaged(view, record) if not key.endswith(".log"))
     all_flaws = [flaw for report in view.reports for flaw in report.flaws]
     all_flaws += [Flaw(key, f"{key} is damaged") for key in damaged_keys if key not in flaws]
-    return Catalog.of(lineage, record, backups, view.log).knowing(all_flaws)
+    return Catalog.of(lineage, record, backups, view.log).with_findings(all_flaws)
 
 
 def damaged(view: View, record: Record) -> set[str]:
@@ -197,7 +197,7 @@ def _check(view: View, survivor: Source, archive: Catalog) -> Step | None:
 def _replay(view: View, plan: Plan, attempt: int) -> Step:
     """Replay the plan's log if this machine is the one to do it,
     and otherwise wait for that one."""
-    able = gathering.able(view)
+    able = gathering.available(view)
     what = f"the log to revision {plan.end.revision} onto {plan.origin}"
     if not able:
         return Step(None, "waiting", f"no machine is here that could replay {what}")

@@ -162,7 +162,7 @@ class Memory:
             recently_forged=now - self._forged_at < _FORGERY_NOTICE,
             gone=self.absences.gone(view, now),
             done=frozenset(self._done),
-            troubles={
+            failed_actions={
                 kind: FailedAction(count, reason, now < retry_at)
                 for kind, (count, reason, retry_at) in self._failed.items()
             },
@@ -170,7 +170,7 @@ class Memory:
             version_too_old=self._version_too_old,
             exits=self._exits,
         )
-        view = replace(view, held=self._stopwatch.read(view, now))
+        view = replace(view, timers=self._stopwatch.read(view, now))
         if disagreement := comparing.own_finding(view):
             view = replace(view, me=replace(view.me, disagreement=disagreement))
         replay_failures, replay_error, _ = self._failed.get(Replay, _Failures())

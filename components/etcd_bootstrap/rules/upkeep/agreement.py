@@ -51,13 +51,13 @@ def judge(samples: Sequence[Sample], voters: int, refused: Iterable[int] = ()) -
         group = frozenset(id for id in ids if id == first or same.get((first, id)))
         pairs = itertools.permutations(group, 2)
         if quorum.majority(len(group), voters) and all(same.get(pair) for pair in pairs):
-            odd = {id for id in ids if all(same.get((id, other)) is False for other in group)}
+            differing = {id for id in ids if all(same.get((id, other)) is False for other in group)}
             unsure = any(
-                equal is None and a not in odd for (a, b), equal in same.items() if b in group
+                equal is None and a not in differing for (a, b), equal in same.items() if b in group
             )
-            return Agreement(group, frozenset({*odd, *refused}), not unsure)
-    odd = {id for (id, _), equal in same.items() if equal is False}
-    return Agreement(frozenset(), frozenset(odd), None not in same.values())
+            return Agreement(group, frozenset({*differing, *refused}), not unsure)
+    differing = {id for (id, _), equal in same.items() if equal is False}
+    return Agreement(frozenset(), frozenset(differing), None not in same.values())
 
 
 def _same(a: Sample, b: Sample) -> bool | None:

@@ -34,6 +34,6 @@ def clear_alarm(view: View, record: Record) -> Step | None:
         return wait(f"etcd raised {name}, so the members' data is compared")
     return wait(
         f"etcd raised {name}, and no other member can be compared with this one: check the data, "
-        f"then `etcdctl alarm disarm`, or {prose.ask(view)}",
+        f"then `etcdctl alarm disarm`, or {prose.how_to_order(view)}",
         stuck=True,
     )

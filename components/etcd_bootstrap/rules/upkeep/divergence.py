@@ -55,7 +55,7 @@ def stands_alone(differing: Sequence[Sample], voters: int) -> bool:
     return peers_agree and quorum.majority(len(differing), voters)
 
 
-def step_aside(view: View) -> Step | None:
+def stop_if_diverged(view: View) -> Step | None:
     """Stop a diverged member if a majority serves without it, and then upload its database."""
     me, record, found = view.me, view.record, view.job(CompareRevisions).result
     noted = me.disk_state.diverged if me.disk_state else None
@@ -91,8 +91,7 @@ def instead_of_starting(view: View, step: Step | None) -> Step | None:
         fence = Step(Fence(identity.generation), "stopping", view.record.ending.reason)
         return fence if isinstance(step.action, Start) else step
     if isinstance(step.action, Start) or is_to_be_copied(view, disk_state.diverged):
-        rejoin = (
-            f"I rejoin once the others have removed my member; if they cannot, {prose.ask(view)}"
-        )
+        advice = prose.how_to_order(view)
+        rejoin = f"I rejoin once the others have removed my member; if they cannot, {advice}"
         return wait(f"{_CAUSE}, so I serve no clients. {rejoin}")
     return step

@@ -76,7 +76,7 @@ def _new_entry(view: View, record: Record, member: Member) -> RecordedMember:
     return RecordedMember(machine, "", member.id, Role.DISCARDING if member.learner else role)
 
 
-def give_up_dead(view: View, record: Record) -> Step | None:
+def begin_removing_dead(view: View, record: Record) -> Step | None:
     """Begin the removal of a member that will never serve again."""
     for member in record.members:
         # The last voter is removed only while another member serves, such as one that was about
@@ -85,7 +85,7 @@ def give_up_dead(view: View, record: Record) -> Step | None:
         alone = record.voters == (member,) and not any(map(view.serves, others))
         if member.leaving or alone:
             continue
-        reason = quorum.why_dead(view, member) or (
+        reason = quorum.why_removable(view, member) or (
             _why_drop_learner(view, record, member) if member.joining else ""
         )
         if reason:

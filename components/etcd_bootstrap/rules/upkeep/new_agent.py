@@ -15,10 +15,11 @@ from etcd_bootstrap.rules.model.view import Timer, View
 
 HUNG = 30.0
 """Seconds within which a new agent must have shown that it runs, or its predecessor takes over."""
-_STARTS = 5
-"""A new agent that starts this many times during its probation counts as crashing."""
+_CRASHES = 3
+"""A new agent that crashes this many times during its probation is taken back."""
 _PROBATION = 600.0
-"""Seconds, from a new agent's trial, during which its starts are counted."""
+"""Seconds from the end of a new agent's trial. Later, the store may hold what the old one cannot
+read."""
 
 
 def change(view: View) -> Step | None:
@@ -46,13 +47,13 @@ def unable_to_read(view: View, level: int) -> str:
     return min((report.name for report in view.reports if report.format_level < level), default="")
 
 
-def keeps_crashing(starts: Sequence[float]) -> bool:
-    """Whether to go back to the old agent, given when the new one has started since its trial."""
-    return len(starts) >= _STARTS and on_probation(starts)
+def keeps_crashing(trial_ended: float, crashes: Sequence[float]) -> bool:
+    """Whether to go back to the old agent, given the times of the new one's crashes."""
+    return sum(on_probation(trial_ended, crash) for crash in crashes) >= _CRASHES
 
 
-def on_probation(starts: Sequence[float]) -> bool:
-    return abs(starts[-1] - starts[0]) < _PROBATION
+def on_probation(trial_ended: float, now: float) -> bool:
+    return abs(now - trial_ended) < _PROBATION
 
 
 def _failure(view: View) -> str:

@@ -54,7 +54,7 @@ def lacks_room(view: View) -> bool:
 
 
 def _defragmenting_pays(view: View) -> bool:
-    me, trouble = view.me, view.troubles.get(Defragment)
+    me, trouble = view.me, view.failed_actions.get(Defragment)
     if not me.db_in_use or (trouble and trouble.backing_off):
         return False
     limit, free = quota(me), me.db_size - me.db_in_use

@@ -119,7 +119,7 @@ def _use_turn(view: View, record: Record, wanted: Want) -> Step:
         return step
     # In this order the backup is one that the older of the two versions can restore.
     step = minor_steps.prepare(view) or _back_up_first(view, record) or step
-    return trial.installed(view, view.desired.version, step)
+    return trial.install_first(view, view.desired.version, step)
 
 
 def _go_down(view: View, wanted: Want) -> Step:

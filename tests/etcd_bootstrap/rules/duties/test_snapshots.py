@@ -62,7 +62,7 @@ def test_snapshots_come_as_often_as_the_log_needs_them(policy, state, expected):
 
 @pytest.mark.parametrize(("age", "due"), [(24, False), (25, True)])
 def test_gaps_that_keep_coming_do_not_keep_a_member_taking_snapshots(age, due):
-    mended = Job(duty=TakeSnapshot("scheduled", mends=True), result=LAST, runs=1, age=age)
+    mended = Job(duty=TakeSnapshot("scheduled", fills_gap=True), result=LAST, runs=1, age=age)
     assert bool(snapshots.take(inspected(gap=2, jobs={TakeSnapshot: mended}))) == due
 
 

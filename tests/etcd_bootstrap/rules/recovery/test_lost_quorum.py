@@ -22,7 +22,7 @@ def forced(gone):
         peers=(peer,),
         store=StoreState.NONE,
         backups=(),
-        held={(Timer.ENDING, None): 3600},
+        timers={(Timer.ENDING, None): 3600},
     )
 
 

@@ -90,7 +90,7 @@ def test_it_stays_stopped_and_chooses_nothing_until_every_survivor_has_shown_its
 @pytest.mark.parametrize(("index", "chosen"), [(69, "m1"), (71, "m2")])
 def test_at_one_revision_the_longer_log_wins_since_it_may_add_a_lease_or_a_user(index, chosen):
     fenced = {"fenced": 1, "revision": 50}
-    view = stopped({**fenced, "log": Log(2, 50, index=index)}, held={(Timer.ENDING, None): 3600})
+    view = stopped({**fenced, "log": Log(2, 50, index=index)}, timers={(Timer.ENDING, None): 3600})
     view = views.with_me(
         view, disk_state=replace(view.me.disk_state, **fenced, log=Log(2, 50, index=70))
     )

@@ -58,19 +58,22 @@ def test_one_missing_write_shows_at_one_index_and_more_show_across_several():
         (replace(sample(3), hash=None), set(), False),
     ],
 )
-def test_a_member_differs_only_at_the_same_point_and_minor_version(third, odd, complete):
+def test_a_member_differs_only_at_the_same_point_and_minor_version(third, differing, complete):
     verdict = judge([third, sample(1), sample(2)], 3)
-    assert {1, 2} <= verdict.agreed and (verdict.odd, verdict.complete) == (odd, complete)
+    assert {1, 2} <= verdict.agreed and (verdict.differing, verdict.complete) == (
+        differing,
+        complete,
+    )
 
 
 def test_a_majority_is_one_of_all_the_voters():
     verdict = judge([sample(1), sample(2), sample(3, value=8)], 5)
-    assert (verdict.agreed, verdict.odd) == (set(), {1, 2, 3})
+    assert (verdict.agreed, verdict.differing) == (set(), {1, 2, 3})
 
 
 def test_a_member_that_etcd_refuses_is_odd_only_if_the_others_agree():
-    assert judge([sample(1), sample(2)], 3, refused=[3]).odd == {3}
-    assert judge([sample(1), sample(2, value=8)], 3, refused=[3]).odd == {1, 2}
+    assert judge([sample(1), sample(2)], 3, refused=[3]).differing == {3}
+    assert judge([sample(1), sample(2, value=8)], 3, refused=[3]).differing == {1, 2}
 
 
 @pytest.mark.parametrize(
