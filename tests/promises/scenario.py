@@ -36,16 +36,18 @@ def upgrade(site):
     project, stack = site.project, site.project.stack
     version = project.released.etcd
 
-    _say("The release brings a stack up, and a client's keys are backed up.")
+    _say("The release brings a stack up, and a client's keys are backed up and restored.")
     stack.declare(site.args)
     project.pulumi("up")
     outputs = stack.outputs()
     site.install(outputs)
     agents = site.agents(outputs)
-    members = _identities(agents)
-    assert [member["version"] for member in members] == [version] * 3
+    _identities(agents)
     early = _written(site, outputs)
     old_backup = project.back_up()
+    _restore(project, old_backup, agents)
+    members = _identities(agents)
+    assert [member["version"] for member in members] == [version] * 3
     released_names = _served(agents) | _printed(project)
     (released_agent,) = {agent.bundle for agent in agents}
 

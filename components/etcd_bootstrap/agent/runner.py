@@ -28,6 +28,7 @@ class Runner:
     def match(self, duties: Iterable[Duty[Any]], view: View) -> None:
         """Start the jobs that are due, and stop the repeated jobs that no longer are."""
         due = {type(duty): duty for duty in duties}
+        assert due.keys() <= self._slots.keys(), "a duty has no row in `jobs.table`"
         for kind, slot in self._slots.items():
             if kind in due:
                 slot.start(due[kind], view)

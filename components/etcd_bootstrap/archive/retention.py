@@ -137,6 +137,7 @@ def _trusted_times(named_times: Sequence[float], now: float) -> list[float]:
 def _plans_for_window(catalog: Catalog, horizon: float, now: float) -> Iterator[Plan]:
     """Yield plans that between them reach every moment since `horizon`, none by a long replay."""
     origins = [origin for span in catalog.ranges for origin in span.origins]
+    # An origin is dated a second after the time in its name, which is what must be trusted.
     times = dict(zip(origins, _trusted_times([origin.point.time - 1 for origin in origins], now)))
     for span in catalog.ranges:
         ends = max(span.end.time, times[span.origins[-1]])

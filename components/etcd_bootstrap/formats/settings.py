@@ -95,7 +95,7 @@ class BackupPolicy:
     continuous: bool = False
     """Whether etcd's log is shipped to the store too."""
     fixed: bool = False
-    """Whether the user gave `interval`. If so, it applies even while the log is shipped."""
+    """Whether the user gave `interval`. While the log is shipped, only such a one counts."""
     copy_to: str = ""
     """The URL of a second store, to which backups are copied. Empty if there is none."""
 

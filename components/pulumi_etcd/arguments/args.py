@@ -22,7 +22,7 @@ class BackupArgs(TypedDict, total=False):
     `s3://BUCKET/FOLDER?region=REGION` or `gs://BUCKET/FOLDER`. It may be in another region or
     account, and must exist."""
     retention: str
-    """How long backups are kept. Older ones are thinned out, and the last good one is never
+    """How long backups are kept. Older ones are thinned out, and the newest three are never
     deleted. Default `30d`."""
 
 

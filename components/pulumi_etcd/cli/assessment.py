@@ -37,6 +37,8 @@ class Assessment(Survey):
     def _store_conditions(self) -> Iterator[Condition]:
         if self.protection.lack:
             yield Condition(Kind.UNPROTECTED, self.protection.lack)
+        if self.store_fails:
+            yield Condition(Kind.STORE_UNREADABLE, f"the store cannot be read: {self.error}")
         if self.error:
             return
         try:

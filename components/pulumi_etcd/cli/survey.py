@@ -30,13 +30,15 @@ class Survey:
         self.target = target
         self.error = ""
         """Why the statuses could not be read, or ""."""
+        self.store_fails = False
+        """Whether that is a fault, and not only a cluster that has no store."""
         self.record: Record | None = None
         self.published: list[Status] = []
         settings = None
         try:
             self.published = target.statuses()
         except (AgentError, CommandError) as error:
-            self.error = str(error)
+            self.error, self.store_fails = str(error), isinstance(error, AgentError)
         with contextlib.suppress(AgentError, CommandError):
             if not self.error:
                 self.record, settings = target.record(), target.load(Settings, SETTINGS)

@@ -9,8 +9,10 @@ from dataclasses import replace
 
 import pytest
 
+from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.formats.settings import BackupPolicy
 from pulumi_etcd.cli import asking
+from pulumi_etcd.cli.target import Target
 from tests.pulumi_etcd.cli.test_on_a_stack import entered
 from tests.support.accidents import lose_disks, put
 from tests.support.cluster import Cluster
@@ -38,7 +40,7 @@ def test_members_that_can_be_reached_are_believed_over_the_store(cluster, run):
     says(0, "whole: 3 of 3 members serve, and it survives 1 more failure\n")
     first, second = cluster.followers
     first.kill_agent()
-    says(0, "whole: 3 of 3")
+    says(1, "degraded: 3 of 3")
     assert "etcd answers, and its agent does not answer" in run("status").out
     frozen = first.etcd_pid
     os.kill(frozen, signal.SIGSTOP)
@@ -133,3 +135,10 @@ def test_with_auth_on_the_administrator_gets_in_and_can_ask_through_the_client_p
         (shown,) = json.loads(cli("status", "--json", "--check").out)["clusters"]
         assert [member["live"] for member in shown["members"]] == [True] * 3
         assert "this platform has none" in cli("doctor").out
+
+        def refuse(_):
+            raise PlatformError("access denied")
+
+        monkeypatch.setattr(Target, "statuses", refuse)
+        (shown,) = json.loads(cli("status", "--json", "--check", code=1).out)["clusters"]
+        assert [each["kind"] for each in shown["conditions"]] == ["store-unreadable"]

@@ -82,7 +82,7 @@ def test_members_take_the_zones_in_turn_and_are_bound_to_their_disks():
         assert program.one("Disk", member.name).inputs["zone"] == member.zone
         place = program.one("RegionPerInstanceConfig", member.name).inputs
         assert (place["name"], place["removeInstanceOnDestroy"]) == (f"{ID}-{index}", True)
-        assert set(place["preservedState"]["metadata"].values()) == {member.name, member.holder}
+        assert set(place["preservedState"]["metadata"].values()) == {member.name, member.storage_id}
         assert place["preservedState"]["disks"][0]["deleteRule"] == "NEVER"
 
 

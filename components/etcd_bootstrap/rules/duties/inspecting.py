@@ -63,9 +63,8 @@ def protection(view: View) -> Protection | None:
     inspection, wanted = job.result, _wanted(view)
     if not (inspection and identity and wanted and isinstance(job.duty, Inspect)):
         return None
-    if (
-        job.duty.occasion[0] != wanted.occasion[0]
-    ):  # The listing is of an earlier generation or term.
+    listed_in, now_in = job.duty.occasion[0], wanted.occasion[0]  # The generation and the term.
+    if listed_in != now_in:
         return None
     catalog = inspection.catalog
     last = catalog.last_backup

@@ -42,7 +42,7 @@ def drill(view: View) -> Drill | None:
     if proof is None or view.orders.paused or not _is_my_job(view):
         return None
     recent = not proof.failed and 0 <= view.now - proof.proved < _DAY
-    # By then some log follows the snapshot, and the member is past the work of its start.
+    # Wait until the member has run for a while, so that there is some log to replay.
     settled = view.has_lasted(Timer.READY, wait) and view.job(RecordCheckpoint).runs
     return Drill() if settled and not recent and view.job(Drill).idle_for(3 * wait) else None
 

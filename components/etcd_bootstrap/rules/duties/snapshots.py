@@ -1,7 +1,7 @@
 """When a snapshot is taken, and when old ones are deleted.
 
 The coordinator's agent does both, or another member's while the coordinator's data is in dispute.
-Only that agent has an `inspecting.latest`. Neither happens while the agents are paused.
+It decides from its latest listing of the store. Neither happens while the agents are paused.
 
 A snapshot is taken when an operator orders one. Unless `backups.interval` is 0, one is also taken:
 
@@ -15,11 +15,11 @@ A snapshot is taken when an operator orders one. Unless `backups.interval` is 0,
 - before the first member changes its etcd version. That one is a step of the roll, in
   `upkeep/turns.py`.
 
-Old snapshots are deleted each time that one from `take` has been verified, unless the clocks
-disagree. So none is deleted while snapshots fail. The second store is pruned in the same way, after
-each snapshot that is copied to it. `archive/retention.py` says which ones go: those older than
-`backups.retention`, and more of the scheduled ones as they age, but never the newest three or any
-that a restore needs.
+Old snapshots are deleted each time that a new one has been verified, except the one before a change
+of version, and unless the clocks disagree. So none is deleted while snapshots fail. The second
+store is pruned in the same way, after each snapshot that is copied to it. `archive/retention.py`
+says which ones go: those older than `backups.retention`, and more of the scheduled ones as they
+age, but never the newest three or any that a restore needs.
 """
 
 from __future__ import annotations

@@ -133,7 +133,8 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
     if not founders:
         here = f"{len(gathering.available(view))} of {view.settings.size} machines are here"
         return wait(f"{here} to restore {source or 'nothing'}")
-    # A rebuilt record has forgotten its floor, but every restore has raised it by a step.
+    # A rebuilt record does not say which revision its generation began at. But each restore adds
+    # at least `REVISION_STEP`, so the generation gives a lower bound.
     reached = max(record.floor, (record.generation - 1) * start_plans.REVISION_STEP)
     revisions = [sign.revision for sign in loss.signs(view, record, known)]
     floor = start_plans.floor_above(max(reached, source.revision if source else 0, *revisions))

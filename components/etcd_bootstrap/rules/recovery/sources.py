@@ -11,7 +11,8 @@ if it has everything that the store has:
   over.
 
 Where the store's plan has a log, one agent first replays it and stores the result as a backup. The
-next plan is that backup, and the restore goes on as from any other.
+next plan is that backup, and the restore goes on as from any other. If the store damages that
+result three times, the snapshot is taken without its log.
 
 If there is no source, or it would lose too much (see `loss.refusal`), the agents wait for an order.
 """
@@ -174,7 +175,7 @@ def _has_all_of(survivor: Point, plan: Plan) -> bool:
         return survivor.generation > end.generation
     if survivor.index and end.index:
         longer = survivor.index >= end.index
-        # The end of a log is known only to have at least its revision.
+        # A log's real last revision can be above `end.revision`, so there only the index counts.
         more = survivor.revision > end.revision and not plan.chunks
         return more or (longer and survivor.revision >= end.revision)
     # A log may go on with leases and users after its last revision, so a tie goes to the log.

@@ -17,7 +17,7 @@ _MAX_UPLOAD_TRIES = 3
 
 
 def copy_first(view: View, record: Record) -> Step | None:
-    """Upload this member's data before it prepares, if it is the one that should. Else None.
+    """If this member is the one to do so, upload its data before it stages the restored data.
 
     The survivor with the newest data uploads. No generation starts until all founders have
     prepared, so a founder's upload comes first. Nothing waits for a survivor that the start plan
