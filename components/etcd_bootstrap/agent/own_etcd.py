@@ -6,11 +6,11 @@ import time
 from dataclasses import dataclass
 
 from etcd_bootstrap.agent.instructions import Contexts, InstructionSource
-from etcd_bootstrap.agent.observe.progress import ProgressMeter
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import client
 from etcd_bootstrap.etcd.process import Process
 from etcd_bootstrap.formats.report import Member
+from etcd_bootstrap.host.progress import ProgressMeter
 from etcd_bootstrap.net.routes import is_local
 
 _HOST = "127.0.0.1"

@@ -1,1 +1,1 @@
-"""This machine's files and programs."""
+"""This machine's files and programs, and whether those make progress."""

@@ -19,6 +19,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
+from etcd_bootstrap.agent.observe.bundle import CURRENT, FAILURE, NEXT
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.disk_state import Failure
@@ -31,10 +32,7 @@ from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.upkeep import new_agent
 
-_CURRENT = "agent.pyz"
-_NEXT = "agent.next.pyz"
 _PREVIOUS = "agent.previous.pyz"
-_FAILURE = "agent.failure.json"
 _PROBATION = "agent.probation.json"
 _WATCH = "PULUMI_ETCD_WATCH"
 """This environment variable tells the old agent to watch. It holds the attempt and the new agent's
@@ -46,16 +44,6 @@ _SPAN = 3.0
 
 
 @dataclass(frozen=True)
-class Running:
-    """The bundle that this process runs from."""
-
-    sha256: str = ""
-    """Empty for an agent that was installed another way."""
-    on_trial: bool = False
-    failure: Failure | None = None
-
-
-@dataclass(frozen=True)
 class Probation:
     """When a new agent passed its trial, and when it has crashed since."""
 
@@ -64,22 +52,12 @@ class Probation:
     crashes: tuple[float, ...] = ()
 
 
-def running(boot: Boot) -> Running:
-    home, program = Path(boot.home).resolve(), Path(sys.argv[0]).resolve()
-    if program not in (home / _CURRENT, home / _NEXT):
-        return Running()
-    failure = None
-    with contextlib.suppress(FileNotFoundError):
-        failure = documents.load_or_none(Failure, (home / _FAILURE).read_bytes())
-    return Running(hashlib.sha256(program.read_bytes()).hexdigest(), program.name == _NEXT, failure)
-
-
 def change_to(sha256: str, platform: Platform, view: View) -> NoReturn:
     """Download the new agent, and restart this process as its watcher.
 
     The new agent must first show that it can read its settings and keys.
     """
-    candidate, me = Path(platform.boot.home, _NEXT), view.me.machine
+    candidate, me = Path(platform.boot.home, NEXT), view.me.machine
     try:
         files.write(candidate, platform.bundle(sha256), 0o755)
         if hashlib.sha256(candidate.read_bytes()).hexdigest() != sha256:
@@ -101,26 +79,26 @@ def watch_trial(boot: Boot) -> None:
     It returns only if this process is to go on as the agent.
     """
     home, watch = Path(boot.home), os.environ.pop(_WATCH, "")
-    if Path(sys.argv[0]).name == _NEXT:
+    if Path(sys.argv[0]).name == NEXT:
         threading.Thread(target=_end_with_the_watcher, daemon=True).start()
-    elif Path(sys.argv[0]).name == _CURRENT and not watch:
+    elif Path(sys.argv[0]).name == CURRENT and not watch:
         with contextlib.suppress(OSError, AgentError):  # A full disk must not stop the agent.
             _go_back_if_crashing(home)
     if not watch:
         return
     attempt, status_url = watch.split()
-    with subprocess.Popen(_command(home / _NEXT), stdin=subprocess.PIPE) as child:
+    with subprocess.Popen(_command(home / NEXT), stdin=subprocess.PIPE) as child:
         try:
             fault = _trial_fault(child, status_url)
         finally:
             child.kill()
     if fault:
-        files.write(home / _FAILURE, documents.dump(Failure(attempt, fault)))
-        (home / _NEXT).unlink()
+        files.write(home / FAILURE, documents.dump(Failure(attempt, fault)))
+        (home / NEXT).unlink()
         return
-    files.write(home / _PREVIOUS, (home / _CURRENT).read_bytes(), 0o755)
+    files.write(home / _PREVIOUS, (home / CURRENT).read_bytes(), 0o755)
     files.write(home / _PROBATION, documents.dump(Probation(attempt, time.time())))
-    _switch_to(home / _NEXT)
+    _switch_to(home / NEXT)
 
 
 def note_crash(boot: Boot) -> None:
@@ -137,7 +115,7 @@ def _go_back_if_crashing(home: Path) -> None:
     probation = documents.load(Probation, file.read_bytes())
     if new_agent.keeps_crashing(probation.began, probation.crashes):
         failure = Failure(probation.attempt, "the new agent kept crashing after its trial")
-        files.write(home / _FAILURE, documents.dump(failure))
+        files.write(home / FAILURE, documents.dump(failure))
         file.unlink()
         _switch_to(home / _PREVIOUS)
     if not new_agent.on_probation(probation.began, time.time()):
@@ -145,7 +123,7 @@ def _go_back_if_crashing(home: Path) -> None:
 
 
 def _switch_to(bundle: Path) -> NoReturn:
-    current = bundle.with_name(_CURRENT)
+    current = bundle.with_name(CURRENT)
     files.rename(bundle, current)
     os.execv(sys.executable, _command(current))
 

@@ -2,5 +2,6 @@
 
 `observer` puts it together from `record_store` (the record), `discovery` (the platform's machines),
 `sampling` (etcd's position and hashes, under `hash_lock`), `counters` (rolled-back disks),
-`disagreements`, `progress` and `timekeeper`. `probe` keeps a slow answer from holding up the loop.
+`disagreements`, `bundle` (which agent runs) and `timekeeper`.
+`probe` keeps a slow answer from holding up the loop.
 """

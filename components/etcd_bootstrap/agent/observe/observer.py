@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Optional
 
-from etcd_bootstrap.agent.act import upgrade
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Contexts, Instructions
+from etcd_bootstrap.agent.observe import bundle
 from etcd_bootstrap.agent.observe.counters import RollbackCounters
 from etcd_bootstrap.agent.observe.disagreements import DisagreementLog
 from etcd_bootstrap.agent.observe.discovery import Discovery
@@ -73,7 +73,7 @@ class Observer:
         self._health: Probe[Health] = Probe(2.0, wake)
         self._last_known: Probe[tuple[Member, ...]] = Probe(0.5, lambda: None)
         self._peers: dict[tuple[str, int], tuple[peers.Peer, Probe[_Answer]]] = {}
-        self._agent = upgrade.running(platform.boot)
+        self._agent = bundle.running(platform.boot)
 
     def observe(
         self,

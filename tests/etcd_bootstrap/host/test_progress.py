@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from etcd_bootstrap.agent.observe.progress import ProgressMeter
+from etcd_bootstrap.host.progress import ProgressMeter
 from tests.support.etcd import VERSIONS, Etcd, running
 from tests.support.pki import Pki
 from tests.support.waiting import wait_for
