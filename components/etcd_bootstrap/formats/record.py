@@ -118,6 +118,9 @@ class Ending:
     order: Optional[RestoreOrder] = field(default=None, metadata=stored_as("word"))
     """The order that ended the generation.
     None if the agents found the quorum lost by themselves."""
+    from_traces: bool = False
+    """The record was lost, and lists only the members whose disks were found. There may have been
+    more."""
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,9 @@ def _follow_record(view: View, disk_state: DiskState, record: Record) -> Step | 
     me, identity = view.me, disk_state.identity
     member = member_with_data(record.members, disk_state.data_id)
     current = identity is not None and identity.token == record.token
-    if me.prepared and me.prepared == record.token and not current:
+    # A restore waits only for the members in the record, and a rebuilt record may lack this one.
+    overlooked = record.ending is not None and member is None
+    if me.prepared and me.prepared == record.token and not (current or overlooked):
         return _after_stopping(
             view,
             Activate(),

@@ -230,7 +230,7 @@ def test_shipping_waits_until_every_agent_can_replay_the_log(tmp_path):
         old.released = True
         for node in cluster.nodes:
             node.start()
-        cluster.settle()
+        cluster.until(lambda: all(node.status.serving for node in cluster.nodes))
         with cluster.leader.client() as client:
             client.move_leader(new[0].status.member_id)
         revision = put(cluster, "key")

@@ -14,7 +14,7 @@ from etcd_bootstrap.formats.orders import NOTHING, Orders, RestoreOrder
 from etcd_bootstrap.formats.record import Ending, Role, Source, StartPlan
 from etcd_bootstrap.rules import record_copies
 from etcd_bootstrap.rules.model import quorum
-from etcd_bootstrap.rules.model.actions import Prepare, StoreOwnData
+from etcd_bootstrap.rules.model.actions import Activate, Prepare, StoreOwnData
 from etcd_bootstrap.rules.model.view import StoreState, Timer
 from etcd_bootstrap.rules.planner import plan
 from etcd_bootstrap.rules.recovery import undo_copies
@@ -238,3 +238,13 @@ def test_a_copy_of_the_record_from_before_a_restore_does_not_stop_the_new_member
     identity = replace(view.me.identity, generation=2, token="next")
     view = views.with_me(view, disk_state=replace(view.me.disk_state, identity=identity))
     assert plan(replace(view, store=StoreState.NONE, backups=())).action is None
+
+
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_founder_that_a_restore_does_not_wait_for_does_not_start_the_ended_cluster(listed):
+    view = views.whole(3, running=False, ready=False, serving=False)
+    members = view.record.members[: 3 if listed else 1]
+    record = replace(view.record, members=members, ending=Ending("ordered"))
+    blank = DiskState(view.me.data_id)
+    view = views.with_me(view, record=record, disk_state=blank, has_log=False, prepared="token")
+    assert isinstance(plan(replace(view, peers=())).action, Activate) == listed

@@ -48,7 +48,7 @@ class Cloud:
         assert json.loads(text)["size"] == size
         done = {"serving": True, "current": True, "settings": documents.fingerprint(text)}
         for name in names:
-            status = Status(name, time.time() + 600, "serving", "", voters=names, **done)
+            status = Status(name, time.time() + 120, "serving", "", voters=names, **done)
             self.s3.put_object(
                 Bucket=bucket, Key=f"status/{name}.json", Body=documents.dump(status)
             )

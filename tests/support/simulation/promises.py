@@ -177,7 +177,9 @@ class Promises:
             seen = at_work and view.report_from(machine) and view.now > host.started + 10
             require(not seen, "to wait: a member lost its machine while it loaded")
             if host.dud:
-                duds = self._duds.setdefault(view.attempt, set())
+                # In `stable` each member has its own count.
+                whose = "" if self.world.elastic else machine.name
+                duds = self._duds.setdefault((view.attempt, whose), set())
                 duds.add(machine.id)
                 require(len(duds) <= 3, "to stop: machine after machine is replaced in vain")
 

@@ -56,6 +56,10 @@ class Script:
             f"generation {generation} should serve"
         )
 
+    def expect_possible_loss(self):
+        """Fails if the last restore's report says that nothing can have been lost."""
+        assert not self.world.store.record.restored.complete
+
     def die_after_every_step(self):
         self.world.dies_after_acting = True
 

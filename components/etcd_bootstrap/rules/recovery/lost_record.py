@@ -99,5 +99,5 @@ def _from_traces(view: View) -> Record:
         token=latest.token if latest else "",
         members=tuple(members),
         floor=view.founded.floor if view.founded else 0,
-        ending=Ending("an operator ordered a restore", view.restore_order),
+        ending=Ending("an operator ordered a restore", view.restore_order, from_traces=True),
     )
