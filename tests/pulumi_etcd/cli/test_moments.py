@@ -44,6 +44,7 @@ def test_one_wrong_clock_of_three_changes_no_answer(tmp_path, at, seconds, for_g
         shipper = cluster.form().leader
         shipper.set_clock(seconds)
         shipper.says("my clock is 60 min")
+        quiet_moment()  # A write right after the jump would get no trusted time.
         shipped(cluster, put(cluster, "a"))
         shipper.set_clock(seconds * for_good)
         moments = [quiet_moment()]
