@@ -1,6 +1,8 @@
 # Every target installs what it needs under .venv and .tools, without root or a prompt.
 UV := sh tools/uv.sh
 PYTHON := .venv/bin/python
+# The tests prefer a distribution's Python, which is an optimized build. One from pyenv is not.
+SYSTEM_PYTHON := $(or $(UV_PYTHON),$(firstword $(wildcard /usr/bin/python3.1[0-3])))
 # One `pulumi up` starts Python three times, and the tests hundreds: let it keep its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 # More workers than cores, since the tests mostly wait. In file order, the slow lab starts first.
@@ -83,4 +85,4 @@ program:
 	@$(UV) sync --frozen --inexact --no-default-groups --group program
 
 dev:
-	@$(UV) sync --frozen --inexact --all-extras
+	@$(UV) sync --frozen --inexact --all-extras $(addprefix --python ,$(SYSTEM_PYTHON))

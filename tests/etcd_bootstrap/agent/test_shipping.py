@@ -240,3 +240,17 @@ def test_shipping_waits_until_every_agent_can_replay_the_log(tmp_path):
         old.released = False
         old.start()
         shipped(cluster, revision)
+
+
+@pytest.mark.long
+def test_the_chunks_of_a_minute_that_is_over_are_merged_and_replay_the_same(tmp_path):
+    with Cluster(tmp_path, backups=SHIPPED, timeouts=QUICK) as cluster:
+        cluster.form()
+        for key in "abcd":
+            shipped(cluster, put(cluster, key))
+        for node in cluster.nodes:
+            node.set_clock(120)
+        # The writes may have fallen into two minutes.
+        cluster.until(lambda: 0 < len(chunks_of(cluster)) <= 2)
+        restore_from_nothing(cluster)
+        assert all(has(cluster, key) for key in "abcd")
