@@ -155,7 +155,7 @@ def _how_to_undo(target: Target, restored: Restored, ended: int) -> str:
     copies = undo_copies.copies(listing.list_backups(target.store), ended)
     if copies:
         return f"To go back: {target.command} restore {backups.name_of(copies[-1])}"
-    if restored.source != NOTHING and Backup.parse(restored.source) is None:
+    if restored.source != NOTHING and not restored.source.startswith(BACKUPS):  # A survivor.
         return "That was the newest data, so there is nothing to go back to."
     return (
         "No member put a copy of the replaced data in the store. What a member still held is on "
