@@ -47,7 +47,7 @@ def test_one_missing_write_shows_at_one_index_and_more_show_across_several():
 
 
 @pytest.mark.parametrize(
-    ("third", "odd", "complete"),
+    ("third", "differing", "complete"),
     [
         (sample(3), set(), True),
         (sample(3, value=8), {3}, True),
