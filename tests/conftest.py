@@ -6,7 +6,7 @@ import pytest
 from etcd_bootstrap.etcd import versions
 from tests.support import no_cloud
 from tests.support.quick import Quick
-from tools.etcd import ETCD
+from tools.etcd import ETCD, release
 
 
 def pytest_addoption(parser):
@@ -16,7 +16,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     # For a replay the command takes any release that lies beside the etcd on PATH.
-    os.environ["PATH"] = f"{ETCD / str(versions.DEFAULT)}{os.pathsep}{os.environ['PATH']}"
+    # A run on another version may not have built the default.
+    folders = [str(ETCD / version) for version in (str(versions.DEFAULT), release())]
+    os.environ["PATH"] = os.pathsep.join([*folders, os.environ["PATH"]])
     if config.getoption("--quick"):
         config.pluginmanager.register(Quick())
 

@@ -32,12 +32,16 @@ _PROGRAMS = ("etcd", "etcdctl", "etcdutl")
 
 def etcd(wanted: str = MAIN) -> Path:
     """For the tests: the folder of a release such as `3.5.30`, or of the one pinned for `3.6`."""
-    pinned = {path.name: go.pinned(path.name, _SERVER) for path in go.MODULES.glob("etcd-*")}
-    version = pinned.get(f"etcd-{wanted}") or _IN_DEBIAN.get(wanted, wanted)
+    version = release(wanted)
     with lock(f"etcd-{version}"):
         if version in _installed():
             return ETCD / version
-        return _from_go(version) if version in pinned.values() else _from_debian(version)
+        return _from_go(version) if version in _pinned().values() else _from_debian(version)
+
+
+def release(wanted: str = MAIN) -> str:
+    """The release that `etcd` gives for this version, without installing it."""
+    return _pinned().get(f"etcd-{wanted}") or _IN_DEBIAN.get(wanted, wanted)
 
 
 def link_for_tests() -> Path:
@@ -81,6 +85,10 @@ def link_default() -> Path:
     for program in _PROGRAMS:
         link(folder / program)
     return folder
+
+
+def _pinned() -> dict[str, str]:
+    return {path.name: go.pinned(path.name, _SERVER) for path in go.MODULES.glob("etcd-*")}
 
 
 def _installed() -> list[str]:
