@@ -64,8 +64,9 @@ def keys_to_delete(catalog: Catalog, policy: BackupPolicy, now: float, good: Bac
     sound = [backup for backup in catalog.backups if backup.key not in catalog.damaged]
     old = {backup.key for backup in expendable(sound, policy.retention, now, good)}
     # Damaged snapshots, and files that operators brought, are deleted by age alone.
-    others = (b for b in catalog.listed if b.key in catalog.damaged or not b.generation)
-    old.update(backup.key for backup in others if now - backup.time > policy.retention)
+    damaged = [backup for backup in catalog.backups if backup.key in catalog.damaged]
+    brought = [backup for backup in catalog.listed if not backup.generation]
+    old.update(b.key for b in (*damaged, *brought) if now - b.time > policy.retention)
     for log in (
         {chunk.key: chunk.time for chunk in catalog.chunks},
         {checkpoint.key: checkpoint.time for checkpoint in catalog.checkpoints},

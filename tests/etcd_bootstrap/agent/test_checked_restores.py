@@ -158,6 +158,7 @@ def test_revisions_go_on_through_an_empty_start_and_its_loss_is_true(tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.unaided
 def test_revisions_go_on_through_two_empty_starts_and_a_return_to_a_backup(tmp_path):
     with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
         revisions = [put(cluster.form(), "old")]

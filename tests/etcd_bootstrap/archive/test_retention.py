@@ -6,6 +6,7 @@ import pytest
 from etcd_bootstrap.archive import retention
 from etcd_bootstrap.archive.retention import MINIMUM, expendable
 from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.settings import BackupPolicy
 from tests.support.chunks import base, catalog, chunk
 
@@ -107,5 +108,7 @@ def test_another_clusters_backups_are_never_pruned():
     ours = [base(n, START + n * DAY) for n in range(1, 8)]
     theirs = [replace(each, lineage="fedcba98") for each in ours]
     policy = BackupPolicy(retention=HOUR)
-    gone = retention.keys_to_delete(catalog(ours + theirs), policy, START + 8 * DAY, ours[-1])
+    listed = catalog(ours + theirs).with_findings([Flaw(theirs[0].key, "it is damaged")])
+    assert theirs[0].key in listed.damaged
+    gone = retention.keys_to_delete(listed, policy, START + 8 * DAY, ours[-1])
     assert gone == {each.key for each in ours[:-MINIMUM]}

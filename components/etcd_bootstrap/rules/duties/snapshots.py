@@ -6,14 +6,16 @@ It decides from its latest listing of the store. Neither happens while the agent
 A snapshot is taken when an operator orders one. Unless `backups.interval` is 0, one is also taken:
 
 - when this generation has no sound snapshot yet;
-- when the newest one is older than the interval. That is `backups.interval`, 15 minutes by default.
-  While the log is shipped it is 6 hours, or less if the user gave less. It falls back to 15 minutes
-  at most while the log is behind, long, or not proved by a recent drill;
-- when the store has lost data: the newest snapshot is gone or damaged, or the log has a gap;
+- when the newest one is older than:
+  - 6 hours, while the shipped log is current, short and proved by a recent drill;
+  - 15 minutes, while the log is shipped but is not all of those;
+  - `backups.interval`, if the user gave a shorter one or the log is not shipped;
+- when the store has lost data: the newest snapshot is gone or damaged, the log has a gap, or a
+  drill has found bad data in it. `inspecting.shortfall` tells that;
 - when the log is shipped but cannot be replayed onto the newest snapshot, as after a change of
   minor version;
 - before the first member changes its etcd version. That one is a step of the roll, in
-  `upkeep/turns.py`.
+  `upkeep/turns.py`. It is not run as a job, so `prune` never sees it.
 
 Old snapshots are deleted each time that a new one has been verified, except the one before a change
 of version, and unless the clocks disagree. So none is deleted while snapshots fail. The second
