@@ -158,7 +158,10 @@ def test_released_agents_plan_the_restore_and_stage_the_same_data(tmp_path):
             node.released = True
         for node in cluster.nodes:
             node.start()
-        cluster.settle(generation=2)
+        # Not `settle`: if a released agent leads, nothing tells the new one that there is a backup.
+        cluster.until(
+            lambda: all(n.status.serving and n.status.generation == 2 for n in cluster.nodes)
+        )
         assert "will start generation 2" in first.log
         assert keys(survivor) == keys(others[0]) == keys(others[1])
         assert any(kv.key.startswith(b"stranded/") for kv in keys(first)[0])
