@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import sys
 
@@ -15,7 +16,12 @@ def main(argv: list[str] | None = None) -> int:
         module, arguments = _COMMANDS[arguments[0]], arguments[1:]
     else:
         module = "oneshot"
-    status: int = importlib.import_module(f"etcd_bootstrap.{module}").main(arguments)
+    # Nothing that an import makes is garbage, and looking for it would take a tenth of the start.
+    gc.disable()
+    command = importlib.import_module(f"etcd_bootstrap.{module}")
+    gc.freeze()
+    gc.enable()
+    status: int = command.main(arguments)
     return status
 
 

@@ -6,7 +6,6 @@ majority. Data is never ordered by time, so this only keeps the times on backups
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -41,7 +40,7 @@ def agree(name: str, others: Mapping[str, float], carried: float | None) -> Time
     groups = ([b for b in clocks.values() if abs(a - b) <= TOLERANCE] for a in clocks.values())
     largest, doubt = max(groups, key=len), ""
     if 2 * len(largest) > len(clocks):
-        correction = statistics.median(largest)
+        correction = median(largest)
     else:
         near = clocks.get(STORE, 0.0) if carried is None else carried
         correction = min(clocks.values(), key=lambda offset: abs(offset - near))
@@ -55,3 +54,9 @@ def agree(name: str, others: Mapping[str, float], carried: float | None) -> Time
 def apart(seconds: float) -> str:
     """Describe an offset between clocks, such as `5 s ahead of` or `3 min behind`."""
     return f"{duration(abs(seconds))} {'ahead of' if seconds > 0 else 'behind'}"
+
+
+def median(numbers: list[float]) -> float:
+    """As `statistics.median`, whose imports would cost every agent time and memory."""
+    ordered = sorted(numbers)
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-import statistics
 
+from etcd_bootstrap.rules.model import timekeeping
 from etcd_bootstrap.rules.model.view import View
 
 _MIN_SAMPLES = 5
@@ -25,4 +25,4 @@ class Latencies:
             self._samples = []
         elif view.latency is not None and now - self._taken_at >= _SPACING:
             self._samples, self._taken_at = [*self._samples, view.latency][-_MAX_SAMPLES:], now
-        return statistics.median(self._samples) if len(self._samples) >= _MIN_SAMPLES else 0.0
+        return timekeeping.median(self._samples) if len(self._samples) >= _MIN_SAMPLES else 0.0
