@@ -47,7 +47,7 @@ lint: dev ## Only lint and check the types
 	$(PYTHON) -m mypy
 	.venv/bin/lint-imports
 
-test-long: long long-3.4 long-3.5 long-3.6 long-pulumi ## Run all five of these, outside the lab:
+test-long: long-pulumi long-3.5 long-3.4 long-3.6 long ## Run all five of these, outside the lab:
 
 long: dev ## The tests that are too slow for CI
 	$(PYTHON) $(PYTEST) -m long --ignore tests/lab
