@@ -23,6 +23,7 @@ class Floor(Side):
         super().__init__(size)
         self._tls = TlsFiles(self.root / "tls")
         self._tls.write(pki().keys())
+        self._tls.write_revoked()
         self._token = ""
 
     def form(self) -> None:

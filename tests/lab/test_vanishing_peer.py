@@ -22,10 +22,8 @@ def test_it_does_not_hold_up_the_agent_that_asked(lab, tmp_path):
         over.wait()
         return listener.Reply(200)
 
-    def admit(plain):
-        return peers.admit(contexts, plain)
-
-    other.call(listener.listen, [machine.host], machine.ports.agent, vanish, admit)
+    door = peers.PeerDoor(lambda: contexts)
+    other.call(listener.listen, [machine.host], machine.ports.agent, vanish, door)
     with ThreadPoolExecutor() as pool:
         asked = pool.submit(asker.call, peers.Peer(machine).get, contexts, "/", 90)
         try:

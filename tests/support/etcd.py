@@ -35,6 +35,7 @@ class Etcd:
         self.data_dir = folder / name / "data"
         self.tls = TlsFiles(folder / name / "tls")
         self.tls.write(pki.keys())
+        self.tls.write_revoked()
         self.process = open_process(self.boot)
         self.client = self.client_as("root")
 
@@ -53,6 +54,7 @@ class Etcd:
             initial_cluster=",".join(f"{m.name}={m.peer_url}" for m in machines),
             token="test",
             new=new,
+            signs_tokens=True,
         )
         self.process.start(self.tools / "etcd", arguments)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import ipaddress
+import secrets
 import ssl
 import tempfile
 from collections.abc import Iterable
@@ -29,20 +30,20 @@ class Authority:
         self.cert = (parent or self)._sign(self._name, self._key, days, extensions)
         self.key = _pem(self._key)
 
-    def issue(self, name: str, hosts: Iterable[str] = (), days: float = 365) -> Pair:
-        """A client's certificate. With hosts, a server's too."""
+    def issue(self, name: str, hosts: Iterable[str] = (), days: float = 365, ahead=0) -> Pair:
+        """A client's certificate. With hosts, a server's too. `ahead` delays its start."""
         key = ec.generate_private_key(ec.SECP256R1())
         names = [_general_name(host) for host in dict.fromkeys(hosts)]
         usages = [ExtendedKeyUsageOID.CLIENT_AUTH, *[ExtendedKeyUsageOID.SERVER_AUTH] * bool(names)]
         extensions = [x509.ExtendedKeyUsage(usages)]
         if names:
             extensions.append(x509.SubjectAlternativeName(names))
-        return Pair(self._sign(_subject(name), key, days, extensions), _pem(key))
+        return Pair(self._sign(_subject(name), key, days, extensions, ahead), _pem(key))
 
-    def _sign(self, subject, key, days, extensions) -> str:
+    def _sign(self, subject, key, days, extensions, ahead=0) -> str:
         now = datetime.datetime.now(datetime.timezone.utc)
         end = now + datetime.timedelta(days=days)
-        start = min(now, end) - datetime.timedelta(hours=1)
+        start = min(now, end) + datetime.timedelta(seconds=ahead or -3600)
         builder = x509.CertificateBuilder(
             self._name, subject, key.public_key(), x509.random_serial_number(), start, end
         )
@@ -63,6 +64,7 @@ class Pki:
     def __init__(self, client_ca: Authority | None = None, peer_ca: Authority | None = None):
         self.client_ca = client_ca or Authority("client-ca")
         self.peer_ca = peer_ca or Authority("peer-ca")
+        self.token_key = secrets.token_hex()
 
     def keys(self, hosts: Iterable[str] = (), days: float = 365) -> Keys:
         """Fresh leaves for one member. As in a stack, a peer's names only these hosts."""
@@ -74,6 +76,7 @@ class Pki:
             peer=self.peer_ca.issue(PEER_NAME, hosts or LOOPBACK, days),
             admin=self.client_ca.issue(ADMIN, days=days),
             peer_name=PEER_NAME,
+            token_key=self.token_key,
         )
 
     def context(self, client: str = ADMIN) -> ssl.SSLContext:
@@ -81,8 +84,11 @@ class Pki:
         return client_context(self.client_ca.cert, pair.cert, pair.key)
 
 
-def client_context(ca: str, cert: str, key: str) -> ssl.SSLContext:
-    """From PEM text, such as a stack's outputs. It checks host names, as real clients do."""
+def client_context(ca: str, cert: str, key: str, password: str = "") -> ssl.SSLContext:
+    """From PEM text, such as a stack's outputs. It checks host names, as real clients do.
+
+    `password` is ignored, so that any entry of the `clients` output can be passed.
+    """
     context = ssl.create_default_context(cadata=ca)
     with tempfile.TemporaryDirectory() as folder:
         pair = Path(folder, "pair.pem")
@@ -92,7 +98,9 @@ def client_context(ca: str, cert: str, key: str) -> ssl.SSLContext:
 
 
 def _subject(name: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+    """An empty name gives a subject with no common name."""
+    kind = NameOID.COMMON_NAME if name else NameOID.ORGANIZATION_NAME
+    return x509.Name([x509.NameAttribute(kind, name or "nobody")])
 
 
 def _general_name(host: str) -> x509.GeneralName:

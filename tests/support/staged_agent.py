@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from etcd_bootstrap.agent.act.actor import Actor
+from etcd_bootstrap.agent.jobs import auth
 from etcd_bootstrap.agent.loop import Agent
 from etcd_bootstrap.agent.serve import reporter
 from etcd_bootstrap.agent.serve.peers import Peer
@@ -161,6 +162,18 @@ def _obey_hangs(boot):
     planner.plan = unless_hung
 
 
+def _obey_held_auth(boot):
+    """It sets no rights while it has a file `hold_auth` in its home."""
+    reconcile = auth.reconcile
+
+    def unless_held(*arguments):
+        while Path(boot.home, "hold_auth").exists():
+            time.sleep(0.1)
+        reconcile(*arguments)
+
+    auth.reconcile = unless_held
+
+
 def _hash_slowly(boot):
     """With the option `hash_seconds`. The file `hashes` tells when each begins and ends."""
     own_hash, log = Client.hash, Path(boot.options["root"], "hashes")
@@ -190,6 +203,7 @@ if __name__ == "__main__":
     _obey_wrong_clock(given)
     _obey_full_disk(given)
     _obey_hangs(given)
+    _obey_held_auth(given)
     _hash_slowly(given)
     _skip_merges(given)
     reporter.HEARTBEAT = float(given.options.get("heartbeat", reporter.HEARTBEAT))

@@ -65,9 +65,13 @@ class DataDir:
             self.note(disk_state)
         return disk_state
 
+    def saved_state(self) -> DiskState | None:
+        """Return the state of the data directory that is in place now. It changes nothing."""
+        return _read(DiskState, self.state_file)
+
     def member_id(self) -> int:
         """Return the member ID of the data directory that is in place now, or 0."""
-        disk_state = _read(DiskState, self.state_file)
+        disk_state = self.saved_state()
         return disk_state.identity.member_id if disk_state and disk_state.identity else 0
 
     def note(self, disk_state: DiskState) -> None:

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import ssl
+import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from etcd_bootstrap.errors import AgentError, FormatError, NewerFormat
-from etcd_bootstrap.etcd import tls
+from etcd_bootstrap.etcd import der, tls
 from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.settings import EtcdConfig, Keys, Settings
 from etcd_bootstrap.formats.store_keys import ORDERS, SETTINGS
 from etcd_bootstrap.host import files
 from etcd_bootstrap.platforms.base import Platform
+from etcd_bootstrap.rules.upkeep import access
 
 _RECHECK_NEW_KEYS = 30.0
 """Seconds until changed keys are read again: a secret service may at first give the old ones."""
@@ -36,7 +40,8 @@ class Instructions:
 
     @property
     def desired(self) -> EtcdConfig:
-        trusted = "\n".join((self.keys.client_ca, self.keys.peer_ca, self.keys.peer_name))
+        keys = self.keys
+        trusted = "\n".join((keys.client_ca, keys.peer_ca, keys.peer_name + keys.token_key))
         trust = documents.fingerprint(trusted.encode())
         ends = min(tls.last_expiry(self.keys.client_ca), tls.last_expiry(self.keys.peer_ca))
         return replace(self.settings.etcd, trust=trust, trust_ends=ends)
@@ -51,6 +56,8 @@ class Contexts:
     peer_server: ssl.SSLContext
     peer_name: str
     expiry: float
+    refused_peers: frozenset[str] = frozenset()
+    """The serials of the peer certificates that are revoked."""
 
 
 def fetch(
@@ -80,7 +87,28 @@ def fetch(
         )
     same_keys = last is not None and last.settings.keys == settings.keys and not keys_too
     keys = last.keys if last and same_keys else platform.keys(settings)
+    if not (known and same_keys):
+        _require_unrevoked(settings, keys)
+        # A new machine must join even if a failed `pulumi up` has left newer keys than settings.
+        if last:
+            _require_passwords(settings, keys)
     return Instructions(settings, fingerprint, keys, platform.me(settings))
+
+
+def _require_unrevoked(settings: Settings, keys: Keys) -> None:
+    """Raise if these keys are older than the settings, as a secret service's can be at first."""
+    for revoked, own in (
+        (settings.access.revoked_clients, keys.server.cert + keys.admin.cert),
+        (settings.access.revoked_peers, keys.peer.cert),
+    ):
+        if {entry.serial for entry in revoked} & set(der.serials(own)):
+            raise FormatError("they revoke my certificates, whose successors have not reached me")
+
+
+def _require_passwords(settings: Settings, keys: Keys) -> None:
+    for grant in settings.auth or ():
+        if grant.password_id and grant.password_id not in keys.passwords:
+            raise FormatError(f"the password of {grant.client} has not reached me")
 
 
 def _load(kind: type[T], data: bytes, key: str, remedy: str) -> T:
@@ -93,7 +121,9 @@ def _load(kind: type[T], data: bytes, key: str, remedy: str) -> T:
 
 
 class InstructionSource:
-    def __init__(self, platform: Platform, group: int | None) -> None:
+    def __init__(
+        self, platform: Platform, group: int | None, disk_state: Callable[[], DiskState | None]
+    ) -> None:
         home = Path(platform.boot.home)
         self.tls = tls.TlsFiles(home / "tls")
         self.orders_file = home / ORDERS
@@ -105,6 +135,8 @@ class InstructionSource:
         """Why the store's orders are not the ones in force. Empty if they are."""
         self._platform = platform
         self._group = group
+        self._disk_state = disk_state
+        self._lock = threading.Lock()
         self._cache = home / "brief.json"
         self._keys_due = 0.0
         with contextlib.suppress(OSError, AgentError):
@@ -124,10 +156,25 @@ class InstructionSource:
             self.error = ""
         except (AgentError, OSError) as error:
             self.error = str(error)
-            if self.latest is None and last:
+            if last:
                 with contextlib.suppress(OSError, AgentError):
                     self._adopt(last, False)
         return before != (self.latest, self.orders, self.error, self.orders_error)
+
+    def write_revoked(self) -> None:
+        """Bring the revocation lists into line with a disk state that may have changed."""
+        with self._lock:
+            assert self.latest and self.contexts
+            self._refuse(self.latest.settings, self.contexts)
+
+    def _refuse(self, settings: Settings, contexts: Contexts) -> None:
+        disk_state = None
+        with contextlib.suppress(OSError, AgentError):  # The view reports a disk that fails.
+            disk_state = self._disk_state()
+        refused = access.refused(settings, disk_state)
+        self.tls.write_revoked(refused.clients, refused.peers, self._group)
+        changed = refused.peers != contexts.refused_peers
+        self.contexts = replace(contexts, refused_peers=refused.peers) if changed else contexts
 
     def _cached(self) -> Instructions | None:
         try:
@@ -170,16 +217,20 @@ class InstructionSource:
             self._keys_due = time.monotonic() + _RECHECK_NEW_KEYS
         elif reread_keys:
             self._keys_due = time.monotonic() + _REREAD_KEYS
-        if old is None or old.keys != instructions.keys or not self.tls.peer_cert.exists():
-            self.tls.write(instructions.keys, self._group)
-            self.contexts = Contexts(
-                self.tls.admin_context(),
-                self.tls.peer_context(server_side=False),
-                self.tls.peer_context(server_side=True),
-                instructions.keys.peer_name,
-                tls.expiry(instructions.keys),
-            )
-        if instructions != old:
+        with self._lock:
+            contexts, keys = self.contexts, instructions.keys
+            if not (contexts and old and old.keys == keys and self.tls.peer_cert.exists()):
+                self.tls.write(keys, self._group)
+                contexts = Contexts(
+                    self.tls.admin_context(),
+                    self.tls.peer_context(server_side=False),
+                    self.tls.peer_context(server_side=True),
+                    keys.peer_name,
+                    tls.expiry(keys),
+                )
+            self._refuse(instructions.settings, contexts)
+            if instructions == old:
+                return
             self.latest = instructions
-            with contextlib.suppress(OSError):
-                files.write(self._cache, documents.dump(instructions))
+        with contextlib.suppress(OSError):
+            files.write(self._cache, documents.dump(instructions))

@@ -53,7 +53,8 @@ class Agent:
         process = open_process(platform.boot)
         replay.run_as(process.owner)
         self._data_dir = DataDir(Path(platform.boot.disk))
-        self._source = InstructionSource(platform, process.owner[1] if process.owner else None)
+        group = process.owner[1] if process.owner else None
+        self._source = InstructionSource(platform, group, self._data_dir.saved_state)
         self._etcd = etcd = OwnEtcd(process, self._source)
         self._clock = clock = Timekeeper(platform.store)
         self._sampler = sampler = Sampler(etcd, self._source, self._data_dir.database)
@@ -71,6 +72,7 @@ class Agent:
             platform, self._source, self._data_dir, etcd, self._observer, work.get(TakeSnapshot)
         )
         self._preparer, self._publisher = Worker(self._prepare), Worker(self._publish)
+        self._door = peers.PeerDoor(lambda: self._source.contexts)
         self._listening: set[int] = set()
         self._disk_error = ""
         self._disk_failures = 0
@@ -144,12 +146,8 @@ class Agent:
         if ports.agent not in self._listening:
             report, offered = self._observer.current_report, self._data_dir.offered
             answers = peers.Answers(report, offered, self._on_peer_news)
-            listener.listen(hosts, ports.agent, self._sampler.route(answers), self._admit)
+            listener.listen(hosts, ports.agent, self._sampler.route(answers), self._door)
             self._listening.add(ports.agent)
-
-    def _admit(self, plain: socket.socket) -> socket.socket:
-        assert self._source.contexts
-        return peers.admit(self._source.contexts, plain)
 
     def _report(self, view: View, step: Step, contexts: Contexts) -> None:
         status = replace(describe(view, step), certificates_expire=contexts.expiry)

@@ -85,6 +85,7 @@ class Client:
     ) -> None:
         self._channel = Channel(host, port, context)
         self._timeout = timeout
+        self._token: list[Header] = []
 
     def close(self) -> None:
         """Drop the connections. A later call dials again."""
@@ -99,9 +100,15 @@ class Client:
     ) -> Message:
         request_table, reply_table = messages.CALLS[method]
         path, body = f"/etcdserverpb.{method}", encode(request_table, request)
-        reply = self._channel.call(path, body, timeout or self._timeout, headers)
+        reply = self._channel.call(path, body, timeout or self._timeout, [*self._token, *headers])
         with explained(self._channel.address):
             return decode(reply_table, reply)
+
+    def log_in(self, user: str, password: str) -> None:
+        """Make later calls as this user, until the token expires or any rights change."""
+        self._token = []
+        reply = self.call("Auth/Authenticate", {"name": user, "password": password})
+        self._token = [("token", reply.token)]
 
     def status(self, timeout: float | None = None) -> EtcdStatus:
         reply = self.call("Maintenance/Status", {}, timeout)

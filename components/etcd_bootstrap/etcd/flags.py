@@ -21,6 +21,8 @@ _REASONS = {
         client-cert-file client-key-file client-cert-allowed-hostname peer-cert-file peer-key-file
         peer-trusted-ca-file peer-client-cert-auth peer-auto-tls peer-client-cert-file
         peer-client-key-file peer-cert-allowed-cn peer-cert-allowed-hostname""",
+    "the agent keeps the revocation lists. List the serials in tls.revoked": """client-crl-file
+        peer-crl-file""",
     "the agent keeps all data on the member's disk": "data-dir wal-dir",
     "the agent reads etcd's log": """logger log-outputs log-output log-format enable-log-rotation
         log-rotation-config-json""",
@@ -43,10 +45,12 @@ def arguments(
     token: str,
     new: bool,
     check_at_start: bool = True,
+    signs_tokens: bool = False,
 ) -> list[str]:
     """Return etcd's flags.
 
-    With `check_at_start`, etcd compares its data with its peers' before it serves.
+    With `check_at_start`, etcd compares its data with its peers' before it serves. With
+    `signs_tokens`, a client that logs in gets a token signed with `Keys.token_key`.
     """
 
     def urls(hosts: Sequence[str], port: int, scheme: str = "https") -> str:
@@ -71,20 +75,38 @@ def arguments(
         "key-file": str(tls.server_cert),
         "trusted-ca-file": str(tls.client_ca),
         "client-cert-auth": "true",
+        "client-crl-file": str(tls.client_crl),
         "peer-cert-file": str(tls.peer_cert),
         "peer-key-file": str(tls.peer_cert),
         "peer-trusted-ca-file": str(tls.peer_ca),
         "peer-client-cert-auth": "true",
+        "peer-crl-file": str(tls.peer_crl),
         "peer-cert-allowed-cn": peer_name,
         "logger": "zap",
         "log-outputs": "stderr",
     }
     chosen = {name: value for name, value in config.flags.items() if name not in OWNED}
     default_flags = defaults(version, chosen, check_at_start)
+    if signs_tokens:
+        default_flags["auth-token"] = _signed_tokens(tls)
     flags = {**default_flags, **chosen, **{name: value for name, value in owned.items() if value}}
     if "feature-gates" in default_flags and chosen.get("feature-gates"):
         flags["feature-gates"] += f",{default_flags['feature-gates']}"
     return [f"--{name}={value}" for name, value in flags.items()]
+
+
+def _signed_tokens(tls: TlsFiles) -> str:
+    """Return the value of `--auth-token` for tokens that outlast a restart and a restore.
+
+    etcd's default tokens live in each member's memory and end with a raft index, for which a member
+    waits. After a restore the indexes start again, and so every call with an old token would hang.
+    """
+    key = tls.token_key
+    # The flag cannot quote these characters. Only a home on `local` can have them, and there etcd
+    # runs in that home.
+    if set(str(key)) & set(",="):
+        key = key.relative_to(tls.folder.parent)
+    return f"jwt,sign-method=HS256,priv-key={key},ttl=1h"
 
 
 def defaults(

@@ -47,6 +47,7 @@ _STATUS = {
 }
 _HASH = {**_REPLY, "hash": (2, int), "compact_revision": (3, int)}
 _NAME = {"name": (1, str)}
+_LOGIN = {**_NAME, "password": (2, str)}
 _ROLE = {"role": (1, str)}
 _ROLES = {"roles": (2, [str])}
 _PERMISSION = {"permType": (1, int), "key": (2, bytes), "range_end": (3, bytes)}
@@ -75,9 +76,10 @@ CALLS: dict[str, tuple[Table, Table]] = {
     "Auth/AuthStatus": ({}, {"enabled": (2, bool)}),
     "Auth/AuthEnable": ({}, {}),
     "Auth/AuthDisable": ({}, {}),
-    "Auth/Authenticate": ({}, {}),
+    "Auth/Authenticate": (_LOGIN, {"token": (2, str)}),
     "Auth/UserList": ({}, {"users": (2, [str])}),
-    "Auth/UserAdd": ({**_NAME, "options": (3, {"no_password": (1, bool)})}, {}),
+    "Auth/UserAdd": ({**_LOGIN, "options": (3, {"no_password": (1, bool)})}, {}),
+    "Auth/UserChangePassword": (_LOGIN, {}),
     "Auth/UserDelete": (_NAME, {}),
     "Auth/UserGet": (_NAME, _ROLES),
     "Auth/UserGrantRole": ({"user": (1, str), "role": (2, str)}, {}),

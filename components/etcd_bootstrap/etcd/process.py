@@ -184,7 +184,7 @@ class _Detached(Process):
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                cwd="/",
+                cwd=self._log_file.parent,
                 env=programs.environment(),
                 pass_fds=[pid_file.fileno()],
                 start_new_session=True,

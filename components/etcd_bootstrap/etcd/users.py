@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any, NamedTuple
 
 from etcd_bootstrap.etcd.client import Client, Rejected
@@ -15,6 +16,12 @@ class Permission(NamedTuple):
     kind: int
     key: bytes
     end: bytes
+
+
+class Login(enum.Enum):
+    ACCEPTED = enum.auto()
+    WRONG_PASSWORD = enum.auto()
+    HAS_NO_PASSWORD = enum.auto()
 
 
 class Users:
@@ -45,9 +52,26 @@ class Users:
     def names(self) -> tuple[str, ...]:
         return tuple(self._call("UserList", {}).users)
 
-    def add(self, user: str) -> None:
-        """Add a user with no password, who can log in only with a certificate of that name."""
-        self._call("UserAdd", {"name": user, "options": {"no_password": True}})
+    def add(self, user: str, password: str = "") -> None:
+        """Add a user. With no password, only a certificate of that name can act as the user."""
+        options = {"no_password": not password}
+        self._call("UserAdd", {"name": user, "password": password, "options": options})
+
+    def change_password(self, user: str, password: str) -> None:
+        """Change a password. It has no effect on a user who was added without one."""
+        self._call("UserChangePassword", {"name": user, "password": password})
+
+    def try_password(self, user: str, password: str) -> Login:
+        """Auth must be on."""
+        try:
+            self._call("Authenticate", {"name": user, "password": password})
+        except Rejected as error:
+            if "no password user" in str(error):
+                return Login.HAS_NO_PASSWORD
+            if "authentication failed" not in str(error):
+                raise
+            return Login.WRONG_PASSWORD
+        return Login.ACCEPTED
 
     def delete(self, user: str) -> None:
         self._call("UserDelete", {"name": user})

@@ -84,6 +84,9 @@ class DiskState:
     writes that the database lacks, and `Salvage` has yet to apply them."""
     diverged: Optional[Divergence] = None
     """Set once this data is found to differ from a majority's. etcd never runs on it again."""
+    clients_held: bool = False
+    """Whether clients are refused, because this data may still have the users and roles of the
+    backup or seed that it came from."""
 
     @property
     def config(self) -> EtcdConfig | None:

@@ -64,8 +64,12 @@ class EtcdConfig:
     The agent adds the flags that it owns."""
     client_url: str = ""
     """What members advertise to clients, when that is not their own address."""
+    revocations: int = 0
+    """Rises whenever a certificate is revoked. etcd checks only new connections against its lists,
+    so it takes a restart to end those that are open."""
     trust: str = ""
-    """A digest of the CA certificates. The agent fills it in."""
+    """A digest of what etcd reads from `Keys` only as it starts: the CAs, the peers' name and the
+    key for tokens. The agent fills it in."""
     trust_ends: float = field(default=0.0, compare=False)
     """When those CAs leave etcd with no valid one for its peers or for its clients.
     The agent fills it in."""
@@ -138,6 +142,34 @@ class Grant:
     """The prefixes that the client may write, and also read."""
     admin: bool = False
     """Whether the client has etcd's role `root`, without which etcd refuses to compact."""
+    password_id: str = ""
+    """Under which key `Keys.passwords` has the client's password. It changes with the password, and
+    does not reveal it. Empty if the client has none."""
+
+
+@dataclass(frozen=True)
+class Revoked:
+    """A certificate that is to be refused."""
+
+    serial: str
+    """Its serial, in lower-case hexadecimal with no leading zeros."""
+    after: int = 0
+    """For a certificate that members have used, the `EtcdConfig.revocations` from which it is
+    refused. Zero: at once."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """Whose access has ended, and which certificates the declared clients have."""
+
+    revoked_clients: tuple[Revoked, ...] = ()
+    """What the client port refuses."""
+    revoked_peers: tuple[Revoked, ...] = ()
+    """What the peer port and the agents' port refuse."""
+    client_serials: tuple[str, ...] = ()
+    """With `auth`, the serial of every certificate that a declared client may hold."""
+    former_clients: tuple[str, ...] = ()
+    """With `auth`, the clients that were once declared. Their users are deleted."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +223,7 @@ class Settings:
     recovery: RecoveryPolicy = RecoveryPolicy()
     auth: Optional[tuple[Grant, ...]] = None
     """The clients' rights. None leaves etcd's auth alone, unless the agent turned it on."""
+    access: Access = Access()
     inventory: str = ""
     """The etcd key under which to keep the list of members. Empty: keep none."""
     timeouts: Timeouts = field(default=Timeouts(), metadata=stored_as("patience"))
@@ -231,3 +264,7 @@ class Keys:
     """A client certificate whose common name is `ADMIN`."""
     peer_name: str = ""
     """The common name that every peer certificate has. Empty: any under the peer CA will do."""
+    token_key: str = field(default="", repr=False)
+    """The key with which every member signs the tokens of clients that log in."""
+    passwords: dict[str, str] = field(default_factory=dict, repr=False)
+    """The clients' passwords, by `Grant.password_id`."""

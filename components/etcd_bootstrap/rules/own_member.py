@@ -25,6 +25,7 @@ from etcd_bootstrap.rules.model.actions import (
 from etcd_bootstrap.rules.model.view import CRASH_LOOP, Timer, View
 from etcd_bootstrap.rules.recovery import undo_copies
 from etcd_bootstrap.rules.trial import install_first
+from etcd_bootstrap.rules.upkeep import access
 
 _REPLAY_TIME = 2.0
 """Seconds without progress after which etcd is taken to have applied its whole log."""
@@ -96,7 +97,9 @@ def _follow_record(view: View, disk_state: DiskState, record: Record) -> Step | 
             record.lineage, record.generation, record.token, member.member_id, config
         )
         reason = f"my disk is empty, and learner {prose.short(member.member_id)} is mine"
-        return Step(SaveDiskState(replace(disk_state, identity=identity)), "joining", reason)
+        held = access.holds_clients_at_first(view)
+        joining = replace(disk_state, identity=identity, clients_held=held)
+        return Step(SaveDiskState(joining), "joining", reason)
     not_in_record = all(member.name != me.name for member in record.members)
     if me.has_data and not current and not_in_record and any(peer.serving for peer in view.peers):
         reason = "the cluster serves without my data, so it is set aside"
@@ -149,7 +152,8 @@ def _prepare(view: View, disk_state: DiskState, record: Record) -> Step | None:
         start_plan.config,
         initial_cluster(start_plan.members),
     )
-    action = Prepare(start_plan, DiskState(disk_state.data_id, identity))
+    held = access.holds_clients_at_first(view)
+    action = Prepare(start_plan, DiskState(disk_state.data_id, identity, clients_held=held))
     if source:
         step = Step(action, "restoring", f"copying the data of {source}")
     else:

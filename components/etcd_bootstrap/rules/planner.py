@@ -26,6 +26,7 @@ from etcd_bootstrap.rules.model.actions import (
 from etcd_bootstrap.rules.model.view import StoreState, Timer, View
 from etcd_bootstrap.rules.recovery import founding, lost_quorum, lost_record, rolled_back
 from etcd_bootstrap.rules.upkeep import (
+    access,
     agreement,
     corruption,
     divergence,
@@ -99,6 +100,7 @@ def _proposed_steps(view: View) -> Iterator[Step | None]:
 
 def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
     """Yield the steps of the rules that apply only while this member serves."""
+    yield access.admit_clients(view)
     coordinator = quorum.is_coordinator(view)
     record_update = membership.follow_etcd(view, record)
     if coordinator:

@@ -1,4 +1,5 @@
 import contextlib
+from dataclasses import replace
 
 import pytest
 
@@ -6,7 +7,7 @@ from etcd_bootstrap.agent.jobs import auth
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd.client import Rejected
 from etcd_bootstrap.etcd.files import snapshot
-from etcd_bootstrap.etcd.users import READ, Permission, Users
+from etcd_bootstrap.etcd.users import READ, READ_WRITE, Login, Permission, Users
 from etcd_bootstrap.formats.settings import Grant
 from tests.support.etcd import VERSIONS, running
 
@@ -86,14 +87,15 @@ def test_auth_that_a_user_turned_on_stays_on_and_the_agent_keeps_working(etcd):
     auth.reconcile(etcd.client, (APP,))
     auth.reconcile(etcd.client, None)
     assert users.enforced()
-    assert [rights(etcd, "app", key) for key in ("theirs", "app/x")] == ["r", ""]
+    assert [rights(etcd, "app", key) for key in ("theirs", "app/x")] == ["", ""]
+    assert "app" in users.roles()
     assert etcd.client.has_quorum() and etcd.client_as("undeclared").has_quorum()
     assert etcd.client.add("https://127.0.0.1:1") in [m.id for m in etcd.client.members()]
     assert sum(map(len, snapshot.verified(etcd.client.snapshot()))) > 0
     etcd.client.defragment()
 
 
-def test_only_an_admin_may_compact_and_only_our_own_gift_is_taken_back(etcd):
+def test_only_a_declared_admin_may_compact(etcd):
     def compacts(name):
         with contextlib.closing(etcd.client_as(name)) as client:
             try:
@@ -108,5 +110,37 @@ def test_only_an_admin_may_compact_and_only_our_own_gift_is_taken_back(etcd):
     auth.reconcile(Rationed(etcd.client, 0), (Grant("app", admin=True), AUDIT))
     users.give("audit", "root")
     auth.reconcile(etcd.client, (APP, AUDIT))
-    assert rights(etcd, "app", "any") == "" and compacts("audit")
+    assert rights(etcd, "app", "any") == "" and rights(etcd, "audit", "any") == "r"
     assert etcd.config.version.startswith("3.4.") or not compacts("app")
+
+
+def test_a_declared_client_loses_what_a_seed_gave_it_and_a_stranger_keeps_it(etcd):
+    users = Users(etcd.client)
+    users.add_role("wide")
+    users.permit("wide", Permission(READ_WRITE, b"\0", b"\0"))
+    for name in ("app", "gone", "stranger"):
+        users.add(name, "from the seed")
+        users.give(name, "wide")
+    auth.reconcile(etcd.client, (APP,), former_clients=["gone"])
+    assert [rights(etcd, name, "other") for name in ("app", "gone", "stranger")] == ["", "", "rw"]
+    assert rights(etcd, "app", "app/x") == "rw"
+    assert users.try_password("app", "from the seed") is not Login.ACCEPTED
+    assert users.try_password("stranger", "from the seed") is Login.ACCEPTED
+    auth.reconcile(Rationed(etcd.client, 0), (APP,), former_clients=["gone"])
+
+
+def test_a_password_is_given_changed_and_taken_away(etcd):
+    passwords = {"1": "first", "2": "sécond, with = and spaces"}
+
+    def works(password):
+        with contextlib.closing(etcd.client_as("")) as client, contextlib.suppress(Rejected):
+            client.log_in("app", password)
+            return bool(client.put("app/x", b"x"))
+        return False
+
+    for chosen in ("", "1", "2", ""):
+        grants = (replace(APP, password_id=chosen),)
+        auth.reconcile(etcd.client, grants, passwords=passwords)
+        auth.reconcile(Rationed(etcd.client, 0), grants, passwords=passwords)
+        assert [key for key, password in passwords.items() if works(password)] == list(chosen)
+        assert rights(etcd, "app", "app/x") == "rw"

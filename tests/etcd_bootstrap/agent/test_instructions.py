@@ -7,9 +7,9 @@ import pytest
 from etcd_bootstrap.agent.instructions import InstructionSource
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.orders import Orders, RestoreOrder
-from etcd_bootstrap.formats.settings import Boot, EtcdConfig, Settings
+from etcd_bootstrap.formats.settings import Boot, EtcdConfig, Grant, Settings
 from etcd_bootstrap.platforms.local import Local
-from tests.support.pki import Pki
+from tests.support.pki import Authority, Pki
 
 
 class Machine:
@@ -22,7 +22,7 @@ class Machine:
         self.reboot()
 
     def reboot(self):
-        self.source = InstructionSource(self.platform, None)
+        self.source = InstructionSource(self.platform, None, lambda: None)
         self.source.refresh()
 
     def reads(self, key, document):
@@ -76,3 +76,33 @@ def test_orders_that_go_back_neither_restore_nor_start_or_end_a_pause(machine, p
     assert machine.source.orders == present
     machine.reads("orders.json", Orders(8, not paused))
     assert machine.source.orders.paused != paused and not machine.source.orders_error
+
+
+def test_certificates_from_a_clock_that_was_ahead_wait_and_the_old_ones_stay(machine, tmp_path):
+    machine.size_after(1, 3)
+    working = machine.source.tls.server_cert.read_text()
+    keys = machine.source.latest.keys
+    authority = Authority()
+    early = replace(keys, client_ca=authority.cert, server=authority.issue("a", ["a"], ahead=1200))
+    (tmp_path / "keys.json").write_bytes(documents.dump(early))
+    machine.reads("settings.json", Settings("a", 3, EtcdConfig("3.6.14"), keys="new", serial=2))
+    assert "the clock of the computer that issued it was ahead" in machine.source.error
+    assert machine.source.tls.server_cert.read_text() == working
+
+
+def test_a_revocation_list_that_is_lost_or_cut_short_is_written_again(machine):
+    machine.size_after(1, 3)
+    files = machine.source.tls.client_crl, machine.source.tls.peer_crl
+    whole = [file.read_bytes() for file in files]
+    files[0].unlink()
+    files[1].write_bytes(whole[1][:9])
+    machine.source.refresh()
+    assert [file.read_bytes() for file in files] == whole
+
+
+def test_settings_wait_for_the_password_that_they_name(machine):
+    machine.size_after(1, 3)
+    auth = (Grant("app", password_id="id"),)
+    machine.reads("settings.json", Settings("a", 3, EtcdConfig("3.6.14"), auth=auth, serial=2))
+    assert machine.source.latest.settings.auth is None
+    assert "the password of app has not reached me" in machine.source.error

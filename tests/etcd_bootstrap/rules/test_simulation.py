@@ -19,7 +19,15 @@ from etcd_bootstrap.rules.recovery import (
     start_plans,
 )
 from etcd_bootstrap.rules.remembering.absences import Absences
-from etcd_bootstrap.rules.upkeep import divergence, machines, membership, new_agent, space, turns
+from etcd_bootstrap.rules.upkeep import (
+    access,
+    divergence,
+    machines,
+    membership,
+    new_agent,
+    space,
+    turns,
+)
 from tests.support.simulation.promises import Broken
 from tests.support.simulation.run import simulate
 from tests.support.simulation.script import TRANSCRIPTS, played
@@ -239,6 +247,7 @@ def test_the_simulation_catches_a_missing_guard_of_the_archive(guard, monkeypatc
         (loss, "refusal", "", "altered_log_costs_too_much", "10"),
         (space, "lacks_room", False, "no_room_to_defragment", "to leave room"),
         (new_agent, "unable_to_read", "", "one_agent_cannot_read_the_log", "to change together"),
+        (access, "holds_clients_at_first", False, "clients_wait_for_their_rights", "15"),
     ],
 )
 def test_a_transcript_catches_a_missing_guard(

@@ -187,9 +187,12 @@ class Jobs:
         """`Host` does that, also in the runs that have no jobs."""
 
     def ReconcileAuth(self, duty, _):
-        if duty.grants != self.world.grants:
+        if not self.world.raft.leader_of(self.host):
+            raise AgentError("etcd has no quorum")
+        token = self.host.etcd.log.token
+        if duty.grants and duty.grants != self.world.grants.get(token):
             self._say(f"gives rights to {', '.join(grant.client for grant in duty.grants)}")
-        self.world.grants = duty.grants
+        self.world.grants[token] = duty.grants
 
     def PublishInventory(self, duty, _):
         names = [machine.name for machine in duty.machines]

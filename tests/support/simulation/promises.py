@@ -27,7 +27,7 @@ class Promises:
         """Of the cluster that served last."""
         self.acknowledged = self.revision = 0
         self.restores = 0
-        self._ended = set()
+        self._ended, self._begun_under_auth = set(), set()
         self._writes = 0
         self._checked = None
         self._members = ()
@@ -70,6 +70,15 @@ class Promises:
             require(not self.acknowledged & ~log.writes, "2: an acknowledged write is lost")
             self._members = log.members
             self._check_record(log)
+            if self.world.settings.auth:
+                self._check_rights(token)
+
+    def _check_rights(self, token):
+        """Data that is restored under auth admits no client before its rights have been set."""
+        if token in self._begun_under_auth and not self.world.grants.get(token):
+            members = (h.etcd for h in self.world.hosts if h.etcd and h.etcd.log.token == token)
+            held = all(member.disk_state.clients_held for member in members)
+            require(held, "15: a client was served with the rights of a backup")
 
     def _check_record(self, log):
         """What promises 1 and 5 rest on: a restore judges the quorum from this list."""
@@ -100,6 +109,8 @@ class Promises:
             forgotten = self.world.store is None and not kept
             require(forgotten, "1: an empty cluster was founded where there was data")
             self.revision = 0
+        if self.world.grants.get(self.token):
+            self._begun_under_auth.add(log.token)
         self._ended.add(self.token)
         self.token, self.acknowledged = log.token, log.writes
 

@@ -77,6 +77,8 @@ def simulate(seed: int, only: str = "", ships: bool = False) -> World:
         reuses_names=random.random() < 0.3,
         ships=ships,
     )
+    if ships and seed % 2:
+        faults.declare_clients(world, "app")
     try:
         _storm(world, random, only.split())
         _calm(world)

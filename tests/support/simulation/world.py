@@ -77,7 +77,9 @@ class World:
         self.transcript: list[str] = []
         self.errors = Errors("no answer", "no answer", peers=_NoAnswer())
         self.hosts, self.alarms, self.disagreements = [], (), ()
-        self.grants = self.inventory = self.registered = None
+        self.inventory = self.registered = None
+        self.grants = {}
+        """By token: the rights that the agents have set in that generation's data."""
         """The names that DNS and the balancer have."""
         self.given = []
         """The orders to restore that an operator really gave."""

@@ -46,7 +46,7 @@ class Actor:
         self._handlers: dict[type[a.Action], Callable[[Any, View], object]] = {
             a.WriteRecord: lambda action, _: observer.records.write(action.record),
             a.AdoptCopies: self._adopt_copies,
-            a.SaveDiskState: lambda action, _: data_dir.note(action.disk_state),
+            a.SaveDiskState: self._save_disk_state,
             a.Start: self._start,
             a.Stop: lambda *_: etcd.process.stop(),
             a.Restart: lambda *_: etcd.process.stop(),
@@ -93,9 +93,14 @@ class Actor:
         if action.orders != view.orders:
             self._source.keep_orders(action.orders)
 
+    def _save_disk_state(self, action: a.SaveDiskState, _view: View) -> None:
+        self._data_dir.note(action.disk_state)
+        self._source.write_revoked()
+
     def _start(self, action: a.Start, view: View) -> None:
         tools, process = self._tools(action.config.version, view), self._etcd.process
-        assert self._source.contexts
+        assert self._source.contexts and self._source.latest
+        self._source.write_revoked()
         if process.owner:
             files.give_to(self._data_dir.path, process.owner)
             self._link_current(tools)
@@ -110,6 +115,7 @@ class Actor:
             token=action.token,
             new=action.new,
             check_at_start=agreement.checks_at_start(view),
+            signs_tokens=bool(self._source.latest.keys.token_key),
         )
         process.start(tools / "etcd", arguments)
 

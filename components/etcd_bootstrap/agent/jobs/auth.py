@@ -1,81 +1,111 @@
 """Making etcd's users and roles match the declared grants.
 
-A client is the user that its certificate names, and has one role that the agent made. The agent
-records what it made only in the names of roles. So every backup has that record, and all other
-users and roles are left alone.
+A declared client is one etcd user, with one role that the agent made, the role `root` if it is an
+admin, and no other. The agent records what it made only in the names of roles, so every backup has
+that record. Users that the program never named are left alone, and so are their roles.
 """
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+
 from etcd_bootstrap.etcd.client import Client, prefix_range
-from etcd_bootstrap.etcd.users import READ, READ_WRITE, Permission, Users
+from etcd_bootstrap.etcd.users import READ, READ_WRITE, Login, Permission, Users
 from etcd_bootstrap.formats.settings import ADMIN, Grant
 
-_CLIENT_ROLE = "pulumi-etcd/client/"
-_MADE_ADMIN = "pulumi-etcd/made-admin/"
-_TURNED_ON = "pulumi-etcd/turned-auth-on"
+_OUR_ROLES = "pulumi-etcd/"
+_CLIENT_ROLE = f"{_OUR_ROLES}client/"
+_TURNED_ON = f"{_OUR_ROLES}turned-auth-on"
 
 
-def reconcile(client: Client, grants: tuple[Grant, ...] | None) -> None:
+def reconcile(
+    client: Client,
+    grants: tuple[Grant, ...] | None,
+    former_clients: Collection[str] = (),
+    passwords: Mapping[str, str] | None = None,
+) -> None:
     """Make etcd's auth match `grants`. If that is None, undo what the agent has set up.
 
-    It is safe to repeat after a failure at any step. Even its reads pass through etcd's log.
+    `passwords` is `Keys.passwords`. It is safe to repeat after a failure at any step. Even its
+    reads pass through etcd's log.
     """
     users = Users(client)
     roles = users.roles()
+    # Turn auth off before the users are deleted, or the clients would be locked out meanwhile.
+    if grants is None and _TURNED_ON in roles and users.enforced():
+        users.enforce(False)
     declared = {grant.client: grant for grant in grants or () if grant.client != ADMIN}
-    if grants is None and _TURNED_ON in roles:
-        # Turn auth off before the roles are deleted, or the clients would be locked out meanwhile.
-        if users.enforced():
-            users.enforce(False)
-        users.delete_role(_TURNED_ON)
+    made = {role.removeprefix(_CLIENT_ROLE) for role in roles if role.startswith(_CLIENT_ROLE)}
+    named = made if grants is None else made | set(former_clients)
+    if removed := named - {*declared, ADMIN}:
+        for name in sorted(removed & set(users.names())):
+            users.delete(name)
+    wanted = {_CLIENT_ROLE + name for name in declared} | (
+        {_TURNED_ON} if grants is not None else set()
+    )
     for role in roles:
-        name = role.removeprefix(_MADE_ADMIN)
-        if name != role and not (name in declared and declared[name].admin):
-            if name in users.names() and ADMIN in users.roles_of(name):
-                users.take(name, ADMIN)
-            users.delete_role(role)
-    for role in roles:
-        name = role.removeprefix(_CLIENT_ROLE)
-        if name != role and name not in declared:
-            if name in users.names() and set(users.roles_of(name)) <= {role}:
-                users.delete(name)
+        if role.startswith(_OUR_ROLES) and role not in wanted:
             users.delete_role(role)
     if grants is None:
         return
-    names = users.names()
-    enforced = users.enforced()
+
+    names, enforced = users.names(), users.enforced()
+    secrets = {name: (passwords or {}).get(g.password_id, "") for name, g in declared.items()}
     if not enforced and ADMIN not in roles:
         users.add_role(ADMIN)
     for name, grant in declared.items():
-        role = _CLIENT_ROLE + name
-        if role not in roles:
-            users.add_role(role)
-        _set_permissions(users, role, grant)
-        _enrol(users, name, role, names)
-        if grant.admin and ADMIN not in users.roles_of(name):
-            if _MADE_ADMIN + name not in roles:
-                users.add_role(_MADE_ADMIN + name)
-            users.give(name, ADMIN)
+        if _CLIENT_ROLE + name not in roles:
+            users.add_role(_CLIENT_ROLE + name)
+        _set_permissions(users, grant)
+        if name not in names:
+            users.add(name, secrets[name])
+        _set_roles(users, grant)
     if not enforced:
-        _enrol(users, ADMIN, ADMIN, names)
-        if _TURNED_ON not in roles:
-            users.add_role(_TURNED_ON)
-        users.enforce(True)
+        _turn_on(users, names, roles)
+    # etcd tries a password only while auth is on.
+    for name in sorted(declared.keys() & set(names)):
+        _set_password(users, declared[name], secrets[name])
 
 
-def _enrol(users: Users, name: str, role: str, names: tuple[str, ...]) -> None:
-    if name not in names:
-        users.add(name)
-    if role not in users.roles_of(name):
-        users.give(name, role)
+def _turn_on(users: Users, names: tuple[str, ...], roles: tuple[str, ...]) -> None:
+    if ADMIN not in names:
+        users.add(ADMIN)
+    if ADMIN not in users.roles_of(ADMIN):
+        users.give(ADMIN, ADMIN)
+    if _TURNED_ON not in roles:
+        users.add_role(_TURNED_ON)
+    users.enforce(True)
 
 
-def _set_permissions(users: Users, role: str, grant: Grant) -> None:
+def _set_roles(users: Users, grant: Grant) -> None:
+    wanted = {_CLIENT_ROLE + grant.client, *([ADMIN] if grant.admin else [])}
+    held = set(users.roles_of(grant.client))
+    # Give first, so that a key which both the old roles and the new allow is never out of reach.
+    for role in sorted(wanted - held):
+        users.give(grant.client, role)
+    for role in sorted(held - wanted):
+        users.take(grant.client, role)
+
+
+def _set_password(users: Users, grant: Grant, password: str) -> None:
+    login = users.try_password(grant.client, password or "none")
+    if login is (Login.ACCEPTED if password else Login.HAS_NO_PASSWORD):
+        return
+    if password and login is Login.WRONG_PASSWORD:
+        users.change_password(grant.client, password)
+        return
+    # Whether a user has a password is fixed when the user is added.
+    users.delete(grant.client)
+    users.add(grant.client, password)
+    _set_roles(users, grant)
+
+
+def _set_permissions(users: Users, grant: Grant) -> None:
+    role = _CLIENT_ROLE + grant.client
     kinds = {**dict.fromkeys(grant.read, READ), **dict.fromkeys(grant.write, READ_WRITE)}
     wanted = {Permission(kind, *prefix_range(prefix)) for prefix, kind in kinds.items()}
     held = users.permissions(role)
-    # Grant first, so that a key under both the old prefixes and the new is never out of reach.
+    # Grant first, for the same reason as in `_set_roles`.
     for permission in sorted(wanted - held):
         users.permit(role, permission)
     for permission in sorted(held):

@@ -38,7 +38,9 @@ def work(
         jobs.CompareRevisions: RevisionWatch(sampler, data_dir.log, data_dir.database),
         jobs.CompareHashes: comparer.compare,
         jobs.KeepDisagreements: lambda *_: disagreements.keep(),
-        jobs.ReconcileAuth: lambda duty, _: auth.reconcile(etcd.client, duty.grants),
+        jobs.ReconcileAuth: lambda duty, _: auth.reconcile(
+            etcd.client, duty.grants, duty.former_clients, etcd.passwords(duty.grants)
+        ),
         jobs.Register: lambda duty, view: platform.register(view.settings, duty.machines),
         jobs.PublishInventory: lambda duty, view: inventory.publish(
             etcd.client, duty.key, view.settings.cluster, duty.machines

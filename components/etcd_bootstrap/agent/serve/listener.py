@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from etcd_bootstrap.errors import AgentError
 
@@ -28,15 +28,23 @@ class Reply:
 
 Route = Callable[[str, Mapping[str, str]], Reply]
 """Given a path and the headers, with lower-case names, returns the reply."""
-Admit = Callable[[socket.socket], socket.socket]
-"""Secures a new connection, or raises OSError."""
 
 
-def listen(hosts: Iterable[str], port: int, route: Route, admit: Admit | None = None) -> None:
+class Door(Protocol):
+    """Decides who may call. Either method raises OSError to end the connection."""
+
+    def secure(self, plain: socket.socket) -> ssl.SSLSocket:
+        """Make the handshake of a new connection."""
+
+    def check(self, link: ssl.SSLSocket) -> None:
+        """Check the caller before each request, so that an open connection ends with its access."""
+
+
+def listen(hosts: Iterable[str], port: int, route: Route, door: Door | None = None) -> None:
     """Serve in the background for as long as the process lives."""
     with contextlib.ExitStack() as undo:
         try:
-            servers = [undo.enter_context(_Server(host, port, route, admit)) for host in hosts]
+            servers = [undo.enter_context(_Server(host, port, route, door)) for host in hosts]
         except OSError as error:
             raise AgentError(f"I cannot listen on port {port}: {error.strerror}") from None
         undo.pop_all()
@@ -49,14 +57,17 @@ class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, host: str, port: int, route: Route, admit: Admit | None) -> None:
+    def __init__(self, host: str, port: int, route: Route, door: Door | None) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.route, self._admit = route, admit
+        self.route, self.door = route, door
         super().__init__((host, port), _Handler)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         request.settimeout(_IDLE_TIMEOUT)
-        with contextlib.suppress(OSError), self._admit(request) if self._admit else request as link:
+        with (
+            contextlib.suppress(OSError),
+            self.door.secure(request) if self.door else request as link,
+        ):
             _Handler(link, client_address, self)
 
 
@@ -67,6 +78,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     wbufsize = 1 << 14
 
     def do_GET(self) -> None:
+        if self.server.door:
+            self.server.door.check(self.connection)
         reply = self.server.route(self.path, {k.lower(): v for k, v in self.headers.items()})
         body = reply.body
         with io.BytesIO(body) if isinstance(body, bytes) else open(body, "rb") as file:
@@ -80,14 +93,3 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def log_message(self, *_: Any) -> None:
         """Log nothing, since anyone can send requests to the health port."""
-
-
-def require_name(link: ssl.SSLSocket, name: str) -> None:
-    """Close the link and raise unless the other end's certificate has that name, if one is given.
-
-    If one CA signs both, a client's certificate verifies too. Only its name tells it from a peer's.
-    """
-    subject: Any = (link.getpeercert() or {}).get("subject", ())
-    if name and not any(("commonName", name) in part for part in subject):
-        link.close()
-        raise ssl.SSLError(f"its certificate is not named {name}")

@@ -18,9 +18,9 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from etcd_bootstrap.agent.instructions import Contexts
-from etcd_bootstrap.agent.serve import listener
 from etcd_bootstrap.agent.serve.listener import Reply
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
@@ -94,7 +94,7 @@ class Peer:
         )
         connection.connect()
         connection.auto_open = 0  # It would dial again by itself, and skip the check of the name.
-        listener.require_name(connection.sock, contexts.peer_name)
+        _require_peer(connection.sock, contexts)
         return connection
 
 
@@ -165,7 +165,38 @@ class Answers:
         return Reply(404, b"its agent has nothing at that path")
 
 
-def admit(contexts: Contexts, plain: socket.socket) -> socket.socket:
-    link = contexts.peer_server.wrap_socket(plain, server_side=True)
-    listener.require_name(link, contexts.peer_name)
-    return link
+class PeerDoor:
+    """Lets only peers call, by whatever the agent's contexts are at that moment."""
+
+    def __init__(self, contexts: Callable[[], Contexts | None]) -> None:
+        self._contexts = contexts
+
+    def secure(self, plain: socket.socket) -> ssl.SSLSocket:
+        link = self._current().peer_server.wrap_socket(plain, server_side=True)
+        self.check(link)
+        return link
+
+    def check(self, link: ssl.SSLSocket) -> None:
+        _require_peer(link, self._current())
+
+    def _current(self) -> Contexts:
+        contexts = self._contexts()
+        assert contexts
+        return contexts
+
+
+def _require_peer(link: ssl.SSLSocket, contexts: Contexts) -> None:
+    """Close the link and raise unless the other end has a peer's certificate that is not revoked.
+
+    If one CA signs both, a client's certificate verifies too. Only its name tells it from a peer's.
+    """
+    certificate: Any = link.getpeercert()
+    name = contexts.peer_name
+    if name and not any(("commonName", name) in part for part in certificate["subject"]):
+        refusal = f"its certificate is not named {name}"
+    elif f"{int(certificate['serialNumber'], 16):x}" in contexts.refused_peers:
+        refusal = "its certificate is revoked"
+    else:
+        return
+    link.close()
+    raise ssl.SSLError(refusal)

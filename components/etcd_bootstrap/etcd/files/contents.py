@@ -53,6 +53,10 @@ def revision(file: Path) -> int:
     return _read_between_commits(file, _last_revision)
 
 
+def user_names(file: Path) -> list[str]:
+    return [name.decode(errors="replace") for name, _ in bolt.items(file, b"authUsers")]
+
+
 def recent_digest(file: Path, after: int, through: int) -> str:
     """Return a digest of what was written after revision `after`, up to revision `through`.
 

@@ -86,7 +86,7 @@ def _wanted(view: View) -> Iterator[Duty[None]]:
         return
     if view.store is not StoreState.NONE:
         yield KeepRecordCopy(record.token)
-    yield ReconcileAuth(record.token, settings.auth)
+    yield ReconcileAuth(record.token, settings.auth, settings.access.former_clients)
     live = [
         member
         for member in record.voters

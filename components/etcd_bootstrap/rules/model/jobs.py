@@ -285,6 +285,7 @@ class ReconcileAuth(Duty[None]):
 
     token: str
     grants: tuple[Grant, ...] | None
+    former_clients: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

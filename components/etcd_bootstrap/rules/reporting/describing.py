@@ -30,6 +30,7 @@ def describe(view: View, step: Step) -> Status:
         me.serving
         and bool(record and record.live and record.turn != me.member_id)
         and turns.up_to_date(view)
+        and not (me.disk_state and me.disk_state.clients_held)
         and not any(member.learner for member in me.members)
         and step.state != "shrinking"
     )
