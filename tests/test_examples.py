@@ -3,6 +3,8 @@
 import json
 import runpy
 import shutil
+import ssl
+import subprocess
 
 import parliament
 import pytest
@@ -99,6 +101,33 @@ def test_a_second_stack_reaches_the_cluster_with_the_firsts_outputs(tmp_path):
         assert got["servers"] == f"https://127.0.0.1:{main_port}"
         assert Client("127.0.0.1", main_port, context).has_quorum()
         assert "PRIVATE KEY" not in consumer.run("stack", "output").stdout
+    finally:
+        power_off(tmp_path)
+
+
+@pytest.mark.long
+def test_short_lived_certificates_are_taken_in_place_and_revoked_with_their_client(tmp_path):
+    link_for_tests()
+    port, folder = free_ports(15)[0], tmp_path / "certificates"
+    stack = real("short_lived", tmp_path / "stack", certificates=folder, base_port=port)
+
+    def renew():
+        subprocess.check_call(["sh", ROOT / "examples/short_lived/issue.sh", folder])
+        stack.up()
+        got = stack.outputs()
+        return client_context(got["ca_cert"], **got["clients"]["app"])
+
+    def etcd_pids():
+        return {path.read_text() for path in tmp_path.rglob("etcd.pid")}
+
+    try:
+        first, before = renew(), etcd_pids()
+        second = renew()
+        served = ssl.get_server_certificate(("127.0.0.1", port))
+        assert served == (folder / "server.pem").read_text() and etcd_pids() == before
+        assert all(Client("127.0.0.1", port, old, 20).has_quorum() for old in (first, second))
+        stack.up(None, "--config", 'clients=["other"]')
+        assert not any(Client("127.0.0.1", port, old, 20).has_quorum() for old in (first, second))
     finally:
         power_off(tmp_path)
 

@@ -23,6 +23,11 @@ _PICKLED_MODULES = {
     "pulumi_etcd.own_store": "pulumi_etcd.store.self_hosted",
     "pulumi_etcd.statuses": "pulumi_etcd.resources.statuses",
 }
+_FORMER_HOURS = 365 * 24
+UP_AGAIN = (
+    "the certificates still end within a year. This `pulumi up` notes their serials, so that they "
+    "can be revoked. Run it once more, to have certificates that last as long as the CA."
+)
 
 
 class PickledModules:
@@ -54,6 +59,31 @@ def guard_inputs(olds: Mapping[str, Any], news: Mapping[str, Any]) -> dict[str, 
         return dict(olds)
     seed = news.get("seed", "")
     return {**olds, "seed": seed, "seedAuth": news.get("seedAuth", False), "origin": seed}
+
+
+def is_inherited(renewal_format: float | None) -> bool:
+    """Return whether a stack's leaves are still those that an earlier release issued.
+
+    Both releases gave a leaf a year by default, and kept no serials. A program cannot read a leaf
+    that it replaces, so lengthening them in the first `up` would lose the serials of the very
+    certificates that clients hold. So the first `up` keeps the leaves and notes their serials, and
+    the second lengthens them. The next three functions do that.
+    """
+    return renewal_format == 1
+
+
+def renewal_inputs(olds: Mapping[str, Any], news: Mapping[str, Any]) -> dict[str, Any]:
+    return {**news, "serials_noted": "lasting" in olds}
+
+
+def renew_after(outputs: Mapping[str, Any], news: Mapping[str, Any]) -> float:
+    if not (is_inherited(outputs.get("format")) and news.get("lasting")):
+        return float(news["renew_after"])
+    return 0.0 if news["serials_noted"] else _FORMER_HOURS * 3600.0 - news["renew_before"]
+
+
+def leaf_hours(inherited: bool, planned: int, validity_hours: int) -> int:
+    return _FORMER_HOURS if inherited and not validity_hours else planned
 
 
 def confirm_backups_by_status(statuses: Iterable[Status]) -> bool:

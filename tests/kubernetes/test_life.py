@@ -5,8 +5,6 @@ import os
 import re
 import shlex
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -24,7 +22,7 @@ SETS = "/apis/apps/v1/namespaces/default/replicasets"
 
 
 def command(cluster, *arguments):
-    return cluster.stack.execute(Path(sys.executable).with_name("pulumi-etcd"), *arguments).stdout
+    return cluster.command(*arguments).stdout
 
 
 def control_plane(cluster, folder):

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cryptography import x509
+
 from tests.promises.agents import fields
 from tests.promises.project import PATIENCE, Project
 from tests.support.waiting import wait_for
@@ -68,6 +70,11 @@ def upgrade(site):
     assert now.keys() >= outputs.keys()
     for name in outputs.keys() - set(site.changing):
         _assert_holds(now[name], outputs[name], name)
+
+    _say("The next `up` makes the certificates last as long as the CA.")
+    project.pulumi("up")
+    lasting = x509.load_pem_x509_certificate(stack.outputs()["clients"]["app"]["cert"].encode())
+    assert lasting.not_valid_after_utc.timestamp() > time.time() + 9 * 365 * 86400
     assert stack.changes() == {}
 
     _say("The new agents ship the log.")

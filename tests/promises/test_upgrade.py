@@ -36,3 +36,17 @@ def test_a_released_stack_is_upgraded_in_place(tmp_path, released):
         scenario.upgrade(scenario.Site(project, cluster.args, agents, writer))
         assert not any(agent.status() for agent in agents(None))
         assert len(list(cluster.root.glob("disks/*/*/member/snap/db"))) >= 3
+
+
+@pytest.mark.long
+def test_a_certificate_of_the_release_is_revoked_with_its_client(tmp_path):
+    with LocalCluster(tmp_path, size=1, version=etcd(release.LATEST.etcd).name) as cluster:
+        project = Project(cluster.stack, release.LATEST)
+        cluster.up()
+        released = cluster.context()
+        project.upgrade()
+        assert "Run it once more" in cluster.up().text
+        assert "Run it once more" not in cluster.up().text
+        assert cluster.admits(released)
+        assert "does not know any certificate of client-app" in cluster.up(clients=["other"]).text
+        assert not cluster.admits(released) and cluster.admits(cluster.context("other"))

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import http.client
 import signal
+import ssl
+import sys
 from pathlib import Path
 
 from etcd_bootstrap.errors import EtcdError
@@ -74,6 +77,19 @@ class LocalCluster:
     def client(self, client="app", index=0):
         port = self.args["base_port"] + 5 * index
         return contextlib.closing(Client("127.0.0.1", port, self.context(client), 20))
+
+    def admits(self, context):
+        """Whether the first member answers a new connection. It needs no rights."""
+        link = http.client.HTTPSConnection("127.0.0.1", self.args["base_port"], context=context)
+        with contextlib.closing(link), contextlib.suppress(ssl.SSLError, ConnectionError):
+            link.request("GET", "/version")
+            return link.getresponse().status == 200
+        return False
+
+    def command(self, *arguments, check=True):
+        """`pulumi-etcd`, as a process in the stack's folder."""
+        program = Path(sys.executable).with_name("pulumi-etcd")
+        return self.stack.execute(program, *arguments, check=check)
 
     def writer(self):
         return Writer(lambda: self.outputs["endpoints"], self.context())

@@ -48,6 +48,9 @@ class GrantArgs(TypedDict, total=False):
     admin: bool
     """Gives the client etcd's role `root`, which allows every key and every call. kube-apiserver
     needs it, since etcd lets nobody else compact. Default false."""
+    password: pulumi.Input[str] | bool
+    """Lets the client log in with a password, which etcd's JSON gateway needs. True makes one, or
+    give a secret. The client's certificate then has no common name. Default false."""
 
 
 class ClusterArgs(TypedDict, total=False):

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import re
 
+import pulumi
+
 from etcd_bootstrap.formats.settings import ADMIN, Grant
 from pulumi_etcd.arguments import values
 from pulumi_etcd.arguments.args import GrantArgs
-from pulumi_etcd.arguments.reader import Reader, suggestion
+from pulumi_etcd.arguments.reader import Reader, Text, suggestion
+
+_LONGEST_PASSWORD = 72
 
 
 def read_clients(reader: Reader) -> tuple[str, ...]:
@@ -44,6 +48,31 @@ def read_auth(reader: Reader, clients: tuple[str, ...]) -> tuple[Grant, ...] | N
         read, write = grant.items("read", _prefix), grant.items("write", _prefix)
         grants.append(Grant(client, read, write, grant.get("admin", values.boolean, False)))
     return tuple(grants)
+
+
+def read_passwords(reader: Reader) -> dict[str, Text | None]:
+    """Return the password of each client that has one. None is a password that the stack makes."""
+    passwords: dict[str, Text | None] = {}
+    if values.is_off(reader.raw("auth")):
+        return passwords
+    auth = reader.section("auth", None)
+    for client in sorted(auth.given()):
+        grant = auth.section(client, GrantArgs)
+        if values.is_on(grant.raw("password")):
+            passwords[client] = None
+        elif "password" in grant and not values.is_off(grant.raw("password")):
+            passwords[client] = pulumi.Output.secret(grant.input("password", _password, ""))
+    return passwords
+
+
+def _password(value: object) -> str:
+    # The value is never quoted back.
+    if not isinstance(value, str):
+        raise ValueError("must be true, or text: put it in quotes")
+    password = values.line(value)
+    if len(password.encode()) > _LONGEST_PASSWORD:
+        raise ValueError(f"is longer than the {_LONGEST_PASSWORD} bytes that etcd uses: shorten it")
+    return password
 
 
 def _prefix(value: object) -> str:

@@ -14,7 +14,7 @@ from etcd_bootstrap.formats.settings import BackupPolicy, Grant, RecoveryPolicy,
 from pulumi_etcd.arguments import cautions, known_faults, known_flags, values
 from pulumi_etcd.arguments.args import RecoveryArgs
 from pulumi_etcd.arguments.backups import read_backups
-from pulumi_etcd.arguments.clients import read_auth, read_clients
+from pulumi_etcd.arguments.clients import read_auth, read_clients, read_passwords
 from pulumi_etcd.arguments.downloads import mirror_url, read_checksums
 from pulumi_etcd.arguments.etcd_flags import read_flags
 from pulumi_etcd.arguments.reader import ArgumentError, Reader, Text
@@ -34,6 +34,8 @@ class Spec:
     clients: tuple[str, ...]
     client_domain: str
     auth: tuple[Grant, ...] | None
+    passwords: dict[str, Text | None]
+    """By client. None is a password that the stack makes."""
     tls: Tls
     quota: int
     flags: dict[str, str]
@@ -110,6 +112,7 @@ def read_spec(name: str, args: object, keys: type, timeout: float = 1800.0) -> t
         clients=clients,
         client_domain=reader.get("client_domain", values.domain, ""),
         auth=read_auth(reader, clients),
+        passwords=read_passwords(reader),
         tls=Tls(reader),
         quota=quota,
         flags=read_flags(reader, quota),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn, TypedDict
@@ -13,6 +14,9 @@ from pulumi_etcd.arguments import values
 from pulumi_etcd.arguments.reader import ArgumentError, Reader
 
 DAY = 86400
+LONGEST_LIFETIME = 36500 * DAY
+MEMBERS = "members"
+"""The holder of the server, peer and admin certificates. Every member can read all of them."""
 
 
 class AuthorityArgs(TypedDict, total=False):
@@ -49,12 +53,19 @@ class TlsArgs(TypedDict, total=False):
     server_names: Sequence[pulumi.Input[str]]
     """More names and addresses for the server certificates."""
     validity: str
-    """The lifetime of server, peer and client certificates. Default: `365d`."""
+    """The lifetime of server, peer and client certificates. Default: as long as their CA's."""
     renew_before: str
     """How long before they expire `pulumi up` renews the certificates, and any CA that the stack
-    makes. Default: a third of `validity`."""
+    makes. Default: a third of `validity`, or four months if that is unset."""
     ca_validity: str
     """The lifetime of a CA that the stack makes. Default: `10y`."""
+    key_versions: Mapping[str, int]
+    """Raise a number to replace a leaked key, and to revoke every certificate that it had. The
+    names are `client-<name>`, and `members` for the servers, the peers and the admin. Default: 1
+    each."""
+    revoked: Sequence[str]
+    """More certificates for a cluster to refuse, as serials in hexadecimal. It is for those that
+    its state does not know, such as another cluster's under the same CA."""
 
 
 @dataclass(frozen=True)
@@ -73,11 +84,13 @@ class Tls:
         self.ca = _authorities(tls, "ca", ("default",), self.authorities)
         self.peer_ca = _authorities(tls, "peer_ca", self.ca, self.authorities)
 
-        validity = tls.get("validity", _lifetime, 365.0 * DAY)
+        validity = tls.get("validity", _lifetime, 0.0)
         ca_validity = tls.get("ca_validity", _lifetime, 3650.0 * DAY)
-        renew_before = tls.get("renew_before", values.duration, validity / 3)
-        if renew_before >= validity:
-            tls.fail("renew_before", "would renew on every `pulumi up`: make it less than validity")
+        notice = (validity or min(ca_validity, 365.0 * DAY)) / 3
+        renew_before = tls.get("renew_before", values.duration, notice)
+        if renew_before >= (validity or ca_validity):
+            limit = "validity" if validity else "ca_validity"
+            tls.fail("renew_before", f"would renew on every `pulumi up`: make it less than {limit}")
         if validity > ca_validity and any(ca.cert is None for ca in self.authorities.values()):
             tls.fail("validity", "would outlast the CA: make it at most ca_validity")
 
@@ -87,13 +100,26 @@ class Tls:
         self.peer_name = tls.get("peer_name", _common_name, "")
         self.server_names = tls.inputs("server_names", certified_host)
         self.validity_hours = math.ceil(validity / 3600)
-        self.renew_after = validity - renew_before
+        """Zero if each leaf lasts as long as its CA, and so is renewed only with that."""
+        self.renew_after = (validity or LONGEST_LIFETIME) - renew_before
         """Seconds from a leaf's issue until it is due for renewal."""
         self.renew_before = renew_before
         self.ca_validity_hours = math.ceil(ca_validity / 3600)
+        versions = tls.section("key_versions", None)
+        self.key_versions = {
+            name: versions.get(name, values.integer(1, 10**9), 1) for name in versions.given()
+        }
+        self.revoked = tls.items("revoked", _serial)
+        self.shares_a_ca = bool(set(self.ca) & set(self.peer_ca))
+        """Whether some CA is trusted both for clients and for peers."""
 
     def fail(self, problem: str) -> NoReturn:
         raise ArgumentError(f"{self.owner}: {problem}.") from None
+
+
+def holder_of(leaf: str) -> str:
+    """Return the name under which `tls.key_versions` has this leaf."""
+    return leaf if leaf.startswith("client-") else MEMBERS
 
 
 def certified_host(value: object) -> str:
@@ -141,7 +167,7 @@ def _pair(pair: Reader) -> PairArgs:
 
 def _lifetime(value: object) -> float:
     seconds = values.duration(value)
-    if not 3600 <= seconds <= 36500 * DAY:
+    if not 3600 <= seconds <= LONGEST_LIFETIME:
         raise ValueError(f'must be from "1h" to "100y", not {values.show(value)}')
     return seconds
 
@@ -151,3 +177,14 @@ def _common_name(value: object) -> str:
     if len(name) > 64 or "," in name:
         raise ValueError("must have at most 64 characters and no comma, which etcd reads as a list")
     return name
+
+
+def _serial(value: object) -> str:
+    """Parse a serial as openssl prints it, with or without colons and `serial=`."""
+    digits = re.sub(r"^(serial=|0x)|[:\s]", "", values.text(value).strip().lower())
+    if not re.fullmatch(r"[0-9a-f]{1,64}", digits):
+        raise ValueError(
+            "must be a serial in hexadecimal, as `openssl x509 -noout -serial` prints it, not "
+            f"{values.show(value)}"
+        )
+    return f"{int(digits, 16):x}"

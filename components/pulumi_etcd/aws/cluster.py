@@ -25,8 +25,9 @@ from pulumi_etcd.aws.spec import AwsSpec
 from pulumi_etcd.aws.storage import Storage
 from pulumi_etcd.cluster.cloud import CloudParts
 from pulumi_etcd.cluster.component import Cluster
+from pulumi_etcd.cluster.credentials import Credentials
 from pulumi_etcd.cluster.examination import Examination
-from pulumi_etcd.cluster.parts import Issued, Limits, Names, Published
+from pulumi_etcd.cluster.parts import Limits, Names, Published
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.resources.arrivals import Launches
 from pulumi_etcd.resources.gate import Gate
@@ -73,9 +74,9 @@ class AwsParts(CloudParts[AwsSpec]):
         self.access = AwsAccess(scope, spec, self.members, self.domain, net, self.firewall)
         return self.access.names({GROUP: [net.any_machine]})
 
-    def configure(self, certificates: Issued) -> dict[str, Any]:
+    def configure(self, credentials: Credentials) -> dict[str, Any]:
         scope, spec, registration = self.scope, self.spec, self.access.registration
-        self.secrets = Secrets(scope, spec, certificates)
+        self.secrets = Secrets(scope, spec, credentials)
         self.role = member_role(scope, spec, self.storage, registration)
         self.machines = Machines(
             self.guarded,

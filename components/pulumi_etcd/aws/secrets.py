@@ -8,12 +8,12 @@ import pulumi_aws as aws
 from pulumi_etcd.aws.policy import secret_name
 from pulumi_etcd.aws.spec import AwsSpec
 from pulumi_etcd.cluster.cloud import client_secret
-from pulumi_etcd.cluster.parts import Issued
+from pulumi_etcd.cluster.credentials import Credentials
 from pulumi_etcd.cluster.scope import Scope
 
 
 class Secrets:
-    def __init__(self, scope: Scope, spec: AwsSpec, certificates: Issued) -> None:
+    def __init__(self, scope: Scope, spec: AwsSpec, credentials: Credentials) -> None:
         cluster_id = pulumi.Output.from_input(scope.cluster_id)
         self.versions: list[pulumi.Resource] = []
 
@@ -36,7 +36,7 @@ class Secrets:
             )
             return made
 
-        self.member_names = {m: secret("member", m, k).name for m, k in certificates.keys.items()}
+        self.member_names = {m: secret("member", m, k).name for m, k in credentials.keys.items()}
         self.client_arns = {
-            c: secret("client", c, client_secret(certificates, c)).arn for c in spec.client_secrets
+            c: secret("client", c, client_secret(credentials, c)).arn for c in spec.client_secrets
         }

@@ -13,9 +13,9 @@ from etcd_bootstrap.formats.settings import Pair
 from pulumi_etcd.arguments import values
 from pulumi_etcd.arguments.reader import Reader
 from pulumi_etcd.arguments.tls import Authority, Tls, TlsArgs, certified_host
-from pulumi_etcd.certificates import material
+from pulumi_etcd.certificates import material, trial
 from pulumi_etcd.certificates.authority import AuthorityProvider, KeptAuthority
-from pulumi_etcd.certificates.plan import Leaf, Plan, split_hosts
+from pulumi_etcd.certificates.plan import NAMELESS, Leaf, Plan, split_hosts
 from pulumi_etcd.certificates.renewal import Renewal
 from pulumi_etcd.resources.provider import Props
 
@@ -25,6 +25,8 @@ class CertificatesArgs(TypedDict, total=False):
     """Each member's own names and addresses. A group that shares a certificate is one entry."""
     clients: Sequence[str]
     """The clients' names. Each gets a certificate with that common name."""
+    password_clients: Sequence[str]
+    """Those of `clients` that log in with a password. Their certificates have no common name."""
     server_names: Sequence[pulumi.Input[str]]
     """Names and addresses that every server certificate has, such as a load balancer's."""
     tls: TlsArgs
@@ -49,28 +51,33 @@ class Certificates(pulumi.ComponentResource):
     ) -> None:
         read = Reader(f'Certificates "{name}"', args, CertificatesArgs)
         members = read.section("members", None)
-        self._plan = Plan(
+        self.plan = Plan(
             name,
             Tls(read),
             {member: members.inputs(member, certified_host) for member in members.given()},
             read.items("clients", values.line),
             read.inputs("server_names", certified_host),
+            read.items("password_clients", values.line),
         )
+        if self.plan.tls.revoked:
+            read.fail("tls.revoked", "needs a cluster to enforce it: give it to the EtcdCluster")
+        trial.try_ahead(self.plan)
         self._deletion_protection = read.get("deletion_protection", values.boolean, True)
         super().__init__("pulumi-etcd:index:Certificates", name, None, opts)
         self._prefix = name
 
-        tls = self._plan.tls
+        tls = self.plan.tls
         self._renewal = Renewal(name, tls, self._options(protect=True))
         self._cas = {ca.name: self._authority(ca) for ca in tls.authorities.values()}
         self._ca_certs = pulumi.Output.all(**{n: ca.cert for n, ca in self._cas.items()})
-        pairs = {leaf.name: self._leaf(leaf) for leaf in self._plan.leaves}
+        self.inherited = self._renewal.inherited
+        self.pairs = pairs = {leaf.name: self._leaf(leaf) for leaf in self.plan.leaves}
 
-        ca_cert = self._ca_certs.apply(lambda cas: material.ca_cert(self._plan, cas))
+        ca_cert = self._ca_certs.apply(lambda cas: material.ca_cert(self.plan, cas))
         self.ca_cert = pulumi.Output.unsecret(ca_cert)
-        clients = {name: pairs[leaf.name].apply(vars) for name, leaf in self._plan.clients.items()}
+        clients = {name: pairs[leaf.name].apply(vars) for name, leaf in self.plan.clients.items()}
         self.clients = pulumi.Output.secret(cast("dict[str, Any]", clients))
-        self.keys = {member: self._keys(member, pairs) for member in self._plan.servers}
+        self.keys = {member: self._keys(member, pairs) for member in self.plan.servers}
         digest = pulumi.Output.all(*self.keys.values()).apply(
             lambda keys: documents.fingerprint("".join(keys).encode())
         )
@@ -91,7 +98,7 @@ class Certificates(pulumi.ComponentResource):
     def _authority(self, authority: Authority) -> Authority:
         if authority.cert is not None:
             return authority
-        tls, name = self._plan.tls, f"{self._prefix}-ca-{authority.name}"
+        tls, name = self.plan.tls, f"{self._prefix}-ca-{authority.name}"
         # Only a CA that issues is protected. Any other is being rotated in or out, and the last
         # step of a rotation must be able to delete it.
         issues = authority.name in (tls.ca[0], tls.peer_ca[0])
@@ -100,7 +107,7 @@ class Certificates(pulumi.ComponentResource):
         cert = pulumi_tls.SelfSignedCert(
             name,
             private_key_pem=key,
-            subject={"common_name": self._plan.ca_common_name(authority.name)},
+            subject={"common_name": self.plan.ca_common_name(authority.name)},
             is_ca_certificate=True,
             set_subject_key_id=True,
             allowed_uses=["cert_signing", "crl_signing", "digital_signature"],
@@ -125,26 +132,31 @@ class Certificates(pulumi.ComponentResource):
 
     def _leaf(self, leaf: Leaf) -> pulumi.Output[Pair]:
         hosts = pulumi.Output.all(*leaf.hosts)
-        if leaf.issued is not None:
-
-            def checked(given: list[Any]) -> Pair:
-                pair = Pair(**given[0])
-                material.check_issued(self._plan, leaf, pair, given[1], given[2])
-                return pair
-
+        if leaf.issued is None:
+            pair = self._issue(leaf, hosts)
+        else:
             # Waiting for the renewal resource means that members get nothing until it has accepted
             # any change of CA.
-            given = (leaf.issued, hosts, self._ca_certs, self._renewal.id)
-            return pulumi.Output.all(*given).apply(checked)
+            pair = pulumi.Output.all(leaf.issued, self._renewal.id).apply(lambda g: Pair(**g[0]))
+        return pulumi.Output.all(pair, hosts, self._ca_certs).apply(
+            lambda known: trial.accept(self.plan, leaf, *known)
+        )
 
+    def _issue(self, leaf: Leaf, hosts: pulumi.Output[list[str]]) -> pulumi.Output[Pair]:
         name, ca = f"{self._prefix}-{leaf.name}", self._cas[leaf.issuer]
         assert ca.cert is not None and ca.key is not None
-        key = self._key(name).private_key_pem
+        key_name = name if leaf.key_version == 1 else f"{name}/{leaf.key_version}"
+        key = self._key(key_name).private_key_pem
+        subject: pulumi_tls.CertRequestSubjectArgsDict = {"serial_number": self._renewal.serial}
+        if leaf.common_name:
+            subject["common_name"] = leaf.common_name
+        else:
+            subject["organizational_unit"] = NAMELESS
         split = hosts.apply(split_hosts)
         request = pulumi_tls.CertRequest(
             name,
             private_key_pem=key,
-            subject={"common_name": leaf.common_name, "serial_number": self._renewal.serial},
+            subject=subject,
             dns_names=split.apply(lambda both: both[0]),
             ip_addresses=split.apply(lambda both: both[1]),
             opts=self._options(),
@@ -156,7 +168,7 @@ class Certificates(pulumi.ComponentResource):
             ca_private_key_pem=pulumi.Output.secret(ca.key),
             set_subject_key_id=True,
             allowed_uses=["digital_signature", *leaf.usages],
-            validity_period_hours=self._plan.tls.validity_hours,
+            validity_period_hours=self._renewal.hours(self.plan, leaf),
             opts=self._options(),
         )
         return pulumi.Output.all(cert.cert_pem, ca.cert, key).apply(
@@ -164,9 +176,9 @@ class Certificates(pulumi.ComponentResource):
         )
 
     def _keys(self, member: str, pairs: Mapping[str, pulumi.Output[Pair]]) -> pulumi.Output[str]:
-        leaves = (self._plan.servers[member], self._plan.peers[member], self._plan.admin)
+        leaves = (self.plan.servers[member], self.plan.peers[member], self.plan.admin)
         own = pulumi.Output.all(**{leaf.name: pairs[leaf.name] for leaf in leaves})
         document = pulumi.Output.all(self._ca_certs, own).apply(
-            lambda known: documents.dump(material.keys(self._plan, member, *known)).decode()
+            lambda known: documents.dump(material.keys(self.plan, member, *known)).decode()
         )
         return pulumi.Output.secret(document)

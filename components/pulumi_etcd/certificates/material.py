@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
@@ -20,6 +21,7 @@ USAGES = {
     SERVER_AUTH: ExtendedKeyUsageOID.SERVER_AUTH,
     CLIENT_AUTH: ExtendedKeyUsageOID.CLIENT_AUTH,
 }
+_CURVES = ("secp256r1", "secp384r1", "secp521r1")
 
 
 def keys(plan: Plan, member: str, cas: Mapping[str, str], pairs: Mapping[str, Pair]) -> Keys:
@@ -27,20 +29,22 @@ def keys(plan: Plan, member: str, cas: Mapping[str, str], pairs: Mapping[str, Pa
 
     `cas` has each CA's PEM by its name, and `pairs` each leaf by its name.
     """
-
-    # Members trust the CA itself and not the root above it, since the root also signs certificates
-    # that have nothing to do with this cluster.
-    def anchors(names: Iterable[str]) -> str:
-        return _pem(_certificates(name, cas[name])[0] for name in sorted(names))
-
     return Keys(
-        client_ca=anchors(plan.tls.ca),
-        peer_ca=anchors(plan.tls.peer_ca),
+        client_ca=anchors(plan.tls.ca, cas),
+        peer_ca=anchors(plan.tls.peer_ca, cas),
         server=pairs[plan.servers[member].name],
         peer=pairs[plan.peers[member].name],
         admin=pairs[plan.admin.name],
         peer_name=plan.peer_name,
     )
+
+
+def anchors(names: Iterable[str], cas: Mapping[str, str]) -> str:
+    """Return the PEM that members trust: each CA itself, and not the root above it.
+
+    The root also signs certificates that have nothing to do with this cluster.
+    """
+    return _pem(_certificates(name, cas[name])[0] for name in sorted(names))
 
 
 def ca_cert(plan: Plan, cas: Mapping[str, str]) -> str:
@@ -52,6 +56,15 @@ def chained(leaf: str, ca: str) -> str:
     """Return the leaf's PEM, followed by the intermediates in its CA's PEM."""
     above = (cert for cert in _certificates("the CA", ca) if cert.issuer != cert.subject)
     return _pem([*_certificates("the leaf", leaf), *above])
+
+
+def chain_of(pair: Pair) -> str:
+    """Return a pair's certificates as clean PEM, with no other text among them."""
+    return _pem(_certificates("the leaf", pair.cert))
+
+
+def key_digest(cert: x509.Certificate) -> str:
+    return hashlib.sha256(_der(cert.public_key())).hexdigest()[:16]
 
 
 def identity(ca: str) -> str:
@@ -75,6 +88,7 @@ def check_authority(name: str, cert: str, key: str | None) -> None:
         raise ArgumentError(
             f"{what}: its first certificate is not a CA's: give the signing CA first"
         )
+    _check_algorithm(what, first)
     if key is not None:
         _check_key(what, first, key)
 
@@ -88,9 +102,11 @@ def check_issued(
     cert = chain[0]
     if cert.not_valid_after_utc < datetime.datetime.now(datetime.timezone.utc):
         raise ArgumentError(f"{what} expired on {cert.not_valid_after_utc:%Y-%m-%d}: reissue it")
+    for link in chain:
+        _check_algorithm(what, link)
     _check_key(what, cert, pair.key)
-    anchors = [_certificates(name, cas[name])[0] for name in leaf.trusted]
-    if not any(_signed(link, anchor) for link in chain for anchor in anchors):
+    trusted = [_certificates(name, cas[name])[0] for name in leaf.trusted]
+    if not any(_signed(link, anchor) for link in chain for anchor in trusted):
         raise ArgumentError(
             f"{what} is not signed by {' or '.join(leaf.trusted)}: "
             "list its CA, or append the intermediates to it"
@@ -117,7 +133,12 @@ def check_issued(
         leaf.name.startswith("peer-") and not plan.peer_name
     )
     common_names = [name.value for name in cert.subject.get_attributes_for_oid(NameOID.COMMON_NAME)]
-    if not any_common_name and common_names != [leaf.common_name]:
+    if not leaf.common_name and common_names:
+        raise ArgumentError(
+            f"{what} has a common name, with which etcd's JSON gateway refuses a client that has a "
+            "password: reissue it without one"
+        )
+    if leaf.common_name and not any_common_name and common_names != [leaf.common_name]:
         raise ArgumentError(f"{what} must have the common name {leaf.common_name!r}: reissue it")
 
 
@@ -128,6 +149,27 @@ def _certificates(what: str, pem: str) -> list[x509.Certificate]:
         raise ArgumentError(
             f"{what}: cert is not PEM: give the file's text, not its path"
         ) from None
+
+
+def _check_algorithm(what: str, cert: x509.Certificate) -> None:
+    """Refuse a key that etcd or the agent cannot use. Here, OpenSSL may know more kinds than Go."""
+    try:
+        key = cert.public_key()
+    except UnsupportedAlgorithm:
+        kind = "an unknown kind of key"
+    else:
+        if isinstance(key, rsa.RSAPublicKey):
+            kind = "" if key.key_size >= 2048 else f"an RSA key of only {key.key_size} bits"
+        elif isinstance(key, ec.EllipticCurvePublicKey):
+            kind = "" if key.curve.name in _CURVES else f"a key on the curve {key.curve.name}"
+        else:
+            is_usable = isinstance(key, ed25519.Ed25519PublicKey)
+            kind = "" if is_usable else f"a key of the kind {type(key).__name__}"
+    if kind:
+        raise ArgumentError(
+            f"{what} has {kind}, with which no member could connect: use RSA of 2048 bits or more, "
+            "ECDSA on P-256, P-384 or P-521, or Ed25519"
+        )
 
 
 def _check_key(what: str, cert: x509.Certificate, key: str) -> None:

@@ -11,8 +11,10 @@ import pulumi
 from pulumi import dynamic
 from pulumi.output import contains_unknowns
 
+from pulumi_etcd import migrations
 from pulumi_etcd.arguments.tls import Authority, Tls
 from pulumi_etcd.certificates import material
+from pulumi_etcd.certificates.plan import Leaf, Plan
 from pulumi_etcd.certificates.rotation import check_rotation
 from pulumi_etcd.resources.provider import Props, Provider, Resource
 
@@ -48,10 +50,10 @@ class RenewalProvider(Provider):
                 except ValueError as error:
                     failures.append(dynamic.CheckFailure("", f"{error}."))
                     break
-        return dynamic.CheckResult(news, failures)
+        return dynamic.CheckResult(migrations.renewal_inputs(_olds, news), failures)
 
     def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
-        due = time.time() >= _olds["since"] + _news["renew_after"]
+        due = time.time() >= _olds["since"] + migrations.renew_after(_olds, _news)
         return dynamic.DiffResult(changes=due and not os.environ.get(HOLD))
 
     def create(self, props: Props) -> dynamic.CreateResult:
@@ -59,7 +61,7 @@ class RenewalProvider(Provider):
 
     def apply(self, olds: Props, news: Props) -> Props:
         now = datetime.datetime.now(datetime.timezone.utc)
-        return {"format": 1, "since": now.timestamp(), "serial": f"{now:%Y%m%d-%H%M%S}"}
+        return {"format": 2, "since": now.timestamp(), "serial": f"{now:%Y%m%d-%H%M%S}"}
 
 
 class Renewal(Resource):
@@ -71,6 +73,7 @@ class Renewal(Resource):
     serial: pulumi.Output[str]
     """Changes when the leaves are due for renewal. Every leaf is issued after this was last set, so
     none expires before the next change is due."""
+    format: pulumi.Output[float | None]
 
     def __init__(self, name: str, tls: Tls, opts: pulumi.ResourceOptions | None = None) -> None:
         known = {name: _identify(authority) for name, authority in tls.authorities.items()}
@@ -81,9 +84,24 @@ class Renewal(Resource):
                 ca.name: _expiry(tls, ca) for ca in tls.authorities.values() if ca.cert is not None
             },
             "renew_after": tls.renew_after,
+            "renew_before": tls.renew_before,
+            "lasting": not tls.validity_hours,
             "serial": None,
+            "format": None,
         }
         super().__init__(RenewalProvider(), name, props, opts)
+        self.inherited = self.format.apply(migrations.is_inherited)
+        """Whether the leaves were issued before the state kept their serials."""
+        if not tls.validity_hours:
+            self.inherited.apply(
+                lambda old: old and pulumi.log.warn(f"{tls.owner}: {migrations.UP_AGAIN}")
+            )
+
+    def hours(self, plan: Plan, leaf: Leaf) -> pulumi.Output[int]:
+        """Return the lifetime to ask for. If it changes, the leaf is reissued."""
+        return pulumi.Output.all(self.inherited, plan.hours(leaf)).apply(
+            lambda known: migrations.leaf_hours(*known, plan.tls.validity_hours)
+        )
 
 
 def _expiry(tls: Tls, authority: Authority) -> pulumi.Output[float]:

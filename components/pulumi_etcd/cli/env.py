@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import shlex
 import ssl
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import yaml
+
+from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.formats.settings import ADMIN
+from etcd_bootstrap.formats.settings import ADMIN, Settings
+from etcd_bootstrap.formats.store_keys import SETTINGS
 from etcd_bootstrap.host import files
 from pulumi_etcd.cli import stack
 from pulumi_etcd.cli.display import say
@@ -21,6 +26,7 @@ from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target
 
 _V2_WARNING = "PyTorch keeps its keys in etcd's v2 store, which backups do not hold."
+_NO_KUBERNETES = "kube-apiserver cannot log in with a password: give it a client that has none"
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,13 @@ class Access:
     ca: Path
     cert: Path
     key: Path
+    user: str
+    password: str = field(repr=False)
+    """Empty unless the client logs in with a password."""
+
+    @property
+    def password_file(self) -> Path:
+        return self.key.with_name("password")
 
 
 def _etcdctl(access: Access) -> str:
@@ -40,7 +53,14 @@ def _etcdctl(access: Access) -> str:
         "CERT": access.cert,
         "KEY": access.key,
     }
-    return "\n".join(f"export ETCDCTL_{k}={shlex.quote(str(v))}" for k, v in settings.items())
+    lines = [f"export ETCDCTL_{k}={shlex.quote(str(v))}" for k, v in settings.items()]
+    if access.password:
+        lines.append(f"export ETCDCTL_USER={shlex.quote(access.user)}")
+        lines.append(f'export ETCDCTL_PASSWORD="$(cat {shlex.quote(str(access.password_file))})"')
+    elif "ETCDCTL_USER" in os.environ:
+        # etcdctl would go on logging in as the client that the shell was last set up for.
+        lines.append("unset ETCDCTL_USER ETCDCTL_PASSWORD")
+    return "\n".join(lines)
 
 
 def _kube_apiserver(access: Access) -> str:
@@ -74,14 +94,31 @@ def _pytorch_settings(access: Access) -> list[str]:
     return ["protocol=https", f"cacert={access.ca}", f"cert={access.cert}", f"key={access.key}"]
 
 
+def _patroni(access: Access) -> str:
+    section = {
+        "hosts": [urlsplit(endpoint).netloc for endpoint in access.endpoints],
+        # Otherwise Patroni would dial what the members advertise, and pass by a load balancer.
+        "use_proxies": True,
+        "protocol": "https",
+        "cacert": str(access.ca),
+        "cert": str(access.cert),
+        "key": str(access.key),
+        **({"username": access.user, "password": access.password} if access.password else {}),
+    }
+    return yaml.safe_dump({"etcd3": section}, sort_keys=False).rstrip()
+
+
 def _json(access: Access) -> str:
     paths = {"ca_cert": str(access.ca), "cert": str(access.cert), "key": str(access.key)}
+    if access.password:
+        paths |= {"user": access.user, "password_file": str(access.password_file)}
     return json.dumps({"format": 1, "endpoints": access.endpoints, **paths}, indent=2)
 
 
 FORMATS: dict[str, Callable[[Access], str]] = {
     "etcdctl": _etcdctl,
     "kube-apiserver": _kube_apiserver,
+    "patroni": _patroni,
     "pytorch": _pytorch,
     "torchrun": _torchrun,
     "json": _json,
@@ -103,11 +140,19 @@ def show(
             raise CommandError(pytorch_problem)
         say(_V2_WARNING)
     access = _write(target, client, job, folder)
+    if form == "kube-apiserver" and access.password:
+        raise CommandError(_NO_KUBERNETES)
+    if form == "patroni" and not access.password and _has_auth(target):
+        raise CommandError(
+            "Patroni uses etcd's JSON gateway, which needs a password under auth: set "
+            f"auth.{client}.password to true, and `pulumi up`"
+        )
     if form:
         print(FORMATS[form](access))
         return
     pytorch = pytorch_problem or f"{_pytorch(access)}\n{_V2_WARNING}"
-    comments = f"\nkube-apiserver:\n{_kube_apiserver(access)}\n\nPyTorch:\n{pytorch}"
+    kubernetes = _NO_KUBERNETES if access.password else _kube_apiserver(access)
+    comments = f"\nkube-apiserver:\n{kubernetes}\n\nPyTorch:\n{pytorch}"
     print(_etcdctl(access), *(line and f"# {line}" for line in comments.split("\n")), sep="\n")
 
 
@@ -154,6 +199,14 @@ def _client(target: Target, name: str | None) -> str:
     return name
 
 
+def _has_auth(target: Target) -> bool:
+    """Return whether the published settings have auth. False if they cannot be read from here."""
+    with contextlib.suppress(AgentError, CommandError):
+        settings = target.load(Settings, SETTINGS)
+        return settings is not None and settings.auth is not None
+    return False
+
+
 def _why_no_pytorch(target: Target, folder: Path) -> str:
     """Return why PyTorch could not use this cluster, or ""."""
     version = target.outputs["version"]
@@ -175,4 +228,11 @@ def _write(target: Target, client: str, job: str, folder: Path) -> Access:
     texts = {"ca.pem": outputs["ca_cert"], "cert.pem": pair["cert"], "key.pem": pair["key"]}
     for name, text in texts.items():
         files.write(folder / name, text.encode())
-    return Access(outputs["endpoints"], outputs["version"], job, *(folder / n for n in texts))
+    ca, cert, key = (folder / name for name in texts)
+    password = pair.get("password", "")
+    access = Access(outputs["endpoints"], outputs["version"], job, ca, cert, key, client, password)
+    if password:
+        files.write(access.password_file, password.encode())
+    else:
+        access.password_file.unlink(missing_ok=True)
+    return access

@@ -77,6 +77,8 @@ def _connected(target: Target, client: str | None, folder: Path) -> Iterator[Cli
             Client(url.hostname or "", url.port or 0, context, _TIMEOUT)
         ) as etcd:
             if etcd.has_quorum(5.0):
+                if access.password:
+                    etcd.log_in(access.user, access.password)
                 yield etcd
                 return
     raise CommandError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,8 @@ import pulumi
 from etcd_bootstrap.formats.machine import Machine
 from pulumi_etcd.arguments.cloud import CloudSpec
 from pulumi_etcd.cluster import dns_records, endpoints
-from pulumi_etcd.cluster.parts import Issued, Limits, Names, Parts
+from pulumi_etcd.cluster.credentials import Credentials
+from pulumi_etcd.cluster.parts import Limits, Names, Parts
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.resources.gate import Gate
 from pulumi_etcd.resources.guard import Fixed
@@ -155,8 +157,8 @@ class CloudParts(Parts, Generic[S]):
         }
 
 
-def client_secret(certificates: Issued, client: str) -> pulumi.Output[str]:
+def client_secret(credentials: Credentials, client: str) -> pulumi.Output[str]:
     """Return the JSON that a cloud's secret store holds for one of `client_secrets`."""
-    pair = certificates.clients[client]
-    fields = {"ca_cert": certificates.ca_cert, "cert": pair["cert"], "key": pair["key"]}
-    return pulumi.Output.json_dumps(fields)
+    return pulumi.Output.all(credentials.ca_cert, credentials.clients[client]).apply(
+        lambda known: json.dumps({"ca_cert": known[0], **dict(sorted(known[1].items()))})
+    )

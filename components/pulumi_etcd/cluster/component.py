@@ -17,9 +17,13 @@ _versions: weakref.WeakKeyDictionary[Any, dict[str, str]] = weakref.WeakKeyDicti
 """Each stack's clusters and their versions. One process may run several stacks."""
 
 
-class ClientKeys(TypedDict):
+class _ClientPair(TypedDict):
     cert: str
     key: str
+
+
+class ClientKeys(_ClientPair, total=False):
+    password: str
 
 
 class Cluster(pulumi.ComponentResource):
@@ -28,7 +32,7 @@ class Cluster(pulumi.ComponentResource):
     ca_cert: pulumi.Output[str]
     """The certificates of the CAs that clients should trust, as PEM."""
     clients: pulumi.Output[dict[str, ClientKeys]]
-    """Each client's `cert` and `key` as PEM, by name. Secret."""
+    """Each client's `cert` and `key` as PEM, and any `password`, by name. Secret."""
     members: pulumi.Output[list[dict[str, str]]]
     """Each member's `name` and `client_url`, and on `aws` and `gcp` its `address`."""
     store_url: pulumi.Output[str]

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import pulumi
 
 from pulumi_etcd.arguments.reader import Reader
 from pulumi_etcd.arguments.spec import Spec
+from pulumi_etcd.certificates.plan import Issued
+from pulumi_etcd.cluster.credentials import Credentials
 from pulumi_etcd.cluster.examination import Examination
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.resources.arrivals import Launches
@@ -43,14 +45,6 @@ class Names:
 
     members: Mapping[str, Sequence[pulumi.Input[str]]]
     shared: Sequence[pulumi.Input[str]] = ()
-
-
-class Issued(Protocol):
-    ca_cert: pulumi.Output[str]
-    clients: pulumi.Output[dict[str, dict[str, str]]]
-    keys: Any
-    """Each member's `Keys` document, by its name."""
-    digest: pulumi.Output[str]
 
 
 @dataclass(frozen=True)
@@ -90,12 +84,15 @@ class Parts(ABC):
             "members": names.members,
             "server_names": [*names.shared, *filter(None, [self.shared.client_domain])],
             "clients": self.shared.clients,
-            **{key: self.reader.raw(key) for key in ("tls", "deletion_protection")},
+            "password_clients": list(self.shared.passwords),
+            # The cluster keeps the revocations itself: see `Credentials`.
+            "tls": {**(self.reader.raw("tls") or {}), "revoked": None},
+            "deletion_protection": self.reader.raw("deletion_protection"),
         }
         return Certificates(self.shared.name, args, self.scope.child())
 
     @abstractmethod
-    def configure(self, certificates: Issued) -> dict[str, Any]:
+    def configure(self, credentials: Credentials) -> dict[str, Any]:
         """Declare what the settings refer to, and return the platform's fields of `Settings`."""
 
     @abstractmethod

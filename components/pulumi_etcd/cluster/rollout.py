@@ -10,6 +10,7 @@ import pulumi
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Keys
+from pulumi_etcd.cluster.credentials import Credentials
 from pulumi_etcd.cluster.examination import examine_if_asked
 from pulumi_etcd.cluster.parts import Parts
 from pulumi_etcd.cluster.scope import Scope
@@ -43,9 +44,10 @@ def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
     guard = Guard(spec, **vars(limits), identity=scope.cluster_id, opts=scope.child())
 
     certificates = parts.certify(parts.reserve(guard))
+    credentials = Credentials(spec, certificates, scope)
 
-    fields: dict[str, Any] = {"keys": certificates.digest, "agent": bundle.agent().sha256}
-    fields |= parts.configure(certificates)
+    fields: dict[str, Any] = {**credentials.settings, "agent": bundle.agent().sha256}
+    fields |= parts.configure(credentials)
     wanted = settings_for(spec, guard.version, checksums=guard.checksums, **fields)
     settings = numbered(scope, wanted, limits.statuses)
     text = document(settings)
@@ -79,7 +81,7 @@ def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
     return {
         **outputs,
         "ca_cert": pulumi.Output.unsecret(certificates.ca_cert),
-        "clients": pulumi.Output.secret(certificates.clients),
+        "clients": pulumi.Output.secret(credentials.clients),
         ADMIN: pulumi.Output.secret(pulumi.Output.from_input(certificates.keys).apply(_admin)),
         "version": guard.version,
         "v2_api": "enable-v2" in spec.flags,

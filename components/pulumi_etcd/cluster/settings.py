@@ -34,7 +34,9 @@ def settings_for(
         shared = Settings(
             cluster=spec.name,
             size=spec.size,
-            etcd=EtcdConfig(known.pop("version"), spec.flags, advertised),
+            etcd=EtcdConfig(
+                known.pop("version"), spec.flags, advertised, known.pop("revocations", 0)
+            ),
             downloads=Downloads(
                 known.pop("mirror"), (known.pop("checksums") or {}) | spec.checksums
             ),

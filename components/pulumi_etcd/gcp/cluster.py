@@ -12,8 +12,9 @@ from pulumi import ResourceOptions
 from etcd_bootstrap.platforms.gcp import options
 from pulumi_etcd.cluster.cloud import CloudParts
 from pulumi_etcd.cluster.component import Cluster
+from pulumi_etcd.cluster.credentials import Credentials
 from pulumi_etcd.cluster.examination import Examination
-from pulumi_etcd.cluster.parts import Issued, Limits, Names, Published
+from pulumi_etcd.cluster.parts import Limits, Names, Published
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.gcp import checks
 from pulumi_etcd.gcp.access import GcpAccess
@@ -75,9 +76,9 @@ class GcpParts(CloudParts[GcpSpec]):
         self.access = GcpAccess(self.scope, self.spec, self.members, self.domain, net)
         return self.access.names({options.SHARED: net.any_machine})
 
-    def configure(self, certificates: Issued) -> dict[str, Any]:
+    def configure(self, credentials: Credentials) -> dict[str, Any]:
         scope, spec, net, store_url = self.scope, self.spec, self.network, self.storage.url
-        self.secrets = Secrets(scope, spec, net.region, certificates)
+        self.secrets = Secrets(scope, spec, net.region, credentials)
         dns_zone = self.access.registration.get(options.DNS_ZONE)
         self.role = member_role(scope, spec, net, store_url, self.secrets.member_ids, dns_zone)
         self.rules = members_firewall(scope, spec, net, self.role.email)

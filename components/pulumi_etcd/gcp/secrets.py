@@ -9,14 +9,14 @@ import pulumi_gcp as gcp
 
 from etcd_bootstrap.platforms.gcp import options
 from pulumi_etcd.cluster.cloud import client_secret
-from pulumi_etcd.cluster.parts import Issued
+from pulumi_etcd.cluster.credentials import Credentials
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.gcp.spec import GcpSpec
 
 
 class Secrets:
     def __init__(
-        self, scope: Scope, spec: GcpSpec, region: pulumi.Output[str], certificates: Issued
+        self, scope: Scope, spec: GcpSpec, region: pulumi.Output[str], credentials: Credentials
     ) -> None:
         replica: Any = {"location": region}
         if spec.kms_key is not None:
@@ -41,7 +41,7 @@ class Secrets:
             stored = gcp.secretmanager.SecretVersion(name, opts, secret=secret.id, secret_data=text)
             return secret.id, stored.version
 
-        for member, keys in certificates.keys.items():
+        for member, keys in credentials.keys.items():
             suffix = options.member_resource("", member)
             option = options.SECRET_VERSION + member
             self.member_ids[member], self.versions[option] = declare(
@@ -49,5 +49,5 @@ class Secrets:
             )
         for client in spec.client_secrets:
             suffix = f"-client-{client.replace('.', '_dot_')}"
-            text = client_secret(certificates, client)
+            text = client_secret(credentials, client)
             self.client_ids[client], _ = declare(f"client-{client}", suffix, text)

@@ -13,10 +13,10 @@ from pulumi import dynamic
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Pair
-from pulumi_etcd.certificates import material, rotation
+from pulumi_etcd.certificates import material, rotation, signing, trial
 from pulumi_etcd.certificates.plan import Plan
 from pulumi_etcd.certificates.renewal import HOLD, Renewal, is_due
-from pulumi_etcd.local import ownership, signing
+from pulumi_etcd.local import ownership
 from pulumi_etcd.local.folder import Folder
 from pulumi_etcd.resources.provider import Props, Provider, Resource
 
@@ -56,7 +56,8 @@ def issue(requests: Props, earlier: Mapping[str, Any]) -> dict[str, Any]:
     """Return the CAs and the leaves, each by name.
 
     One from `earlier` is kept if its request has not changed, unless it is a CA that is due for
-    renewal or a leaf whose CA's certificate has changed.
+    renewal or a leaf whose CA's certificate has changed. A leaf keeps its key until its
+    `key_version` changes.
     """
     cas, leaves = {}, {}
     notice = requests.get("renew_before", 0)
@@ -74,11 +75,13 @@ def issue(requests: Props, earlier: Mapping[str, Any]) -> dict[str, Any]:
     for name, request in requests["leaves"].items():
         ca = cas[request["issuer"]]
         digest = _digest([request, ca["cert"]])
-        leaves[name] = earlier.get("leaves", {}).get(name, {})
-        if leaves[name].get("request") != digest:
+        leaves[name] = old = earlier.get("leaves", {}).get(name, {})
+        if old.get("request") != digest:
+            version = request.get("key_version", 1)
+            kept = old.get("key") if old.get("key_version", 1) == version else None
             fields = {key: request[key] for key in ("common_name", "hosts", "usages", "hours")}
-            pair = signing.leaf(Pair(ca["cert"], ca["key"]), **fields)
-            leaves[name] = {**vars(pair), "request": digest}
+            pair = signing.leaf(Pair(ca["cert"], ca["key"]), **fields, key=kept)
+            leaves[name] = {**vars(pair), "request": digest, "key_version": version}
     return {"cas": cas, "leaves": leaves}
 
 
@@ -91,10 +94,11 @@ class Issuer(Resource):
 
 
 class Certificates:
-    """Has the outputs of the clouds' `Certificates`, except that `keys` is a single Output."""
+    """It is `Issued`, as the clouds' `Certificates` is."""
 
     def __init__(self, name: str, plan: Plan, folder: Folder, parent: pulumi.Resource) -> None:
         tls = plan.tls
+        trial.try_ahead(plan)
         renewal = Renewal(name, tls, pulumi.ResourceOptions(parent=parent))
         cas = {
             ca.name: {"common_name": plan.ca_common_name(ca.name), "hours": tls.ca_validity_hours}
@@ -108,8 +112,9 @@ class Certificates:
                 "common_name": leaf.common_name,
                 "hosts": list(leaf.hosts),
                 "usages": list(leaf.usages),
-                "hours": tls.validity_hours,
+                "hours": renewal.hours(plan, leaf),
                 "serial": renewal.serial,
+                **({"key_version": leaf.key_version} if leaf.key_version != 1 else {}),
             }
             for leaf in plan.leaves
             if leaf.issued is None
@@ -135,33 +140,33 @@ class Certificates:
                 parent=parent, depends_on=[renewal], additional_secret_outputs=["made"]
             ),
         )
-        supplied = {
-            leaf.name: {"pair": leaf.issued, "hosts": list(leaf.hosts)}
-            for leaf in plan.leaves
-            if leaf.issued is not None
-        }
-        known = pulumi.Output.all(issuer.made, supplied).apply(lambda both: _gather(plan, *both))
+        supplied = {leaf.name: leaf.issued for leaf in plan.leaves if leaf.issued is not None}
+        hosts = {leaf.name: list(leaf.hosts) for leaf in plan.leaves}
+        known = pulumi.Output.all(issuer.made, supplied, hosts).apply(lambda a: _gather(plan, *a))
+
+        def pair_of(name: str) -> pulumi.Output[Pair]:
+            return known.apply(lambda both: both[1][name])
+
+        def keys_of(member: str) -> pulumi.Output[str]:
+            return known.apply(lambda k: documents.dump(material.keys(plan, member, *k)).decode())
+
+        self.plan, self.inherited = plan, renewal.inherited
+        self.pairs = {leaf.name: pair_of(leaf.name) for leaf in plan.leaves}
+        self.keys = {member: keys_of(member) for member in plan.servers}
         self.ca_cert = known.apply(lambda both: material.ca_cert(plan, both[0]))
         self.clients = known.apply(
             lambda both: {client: vars(both[1][leaf.name]) for client, leaf in plan.clients.items()}
         )
-        self.keys = known.apply(
-            lambda both: {
-                member: documents.dump(material.keys(plan, member, *both)).decode()
-                for member in plan.servers
-            }
-        )
-        self.digest = pulumi.Output.unsecret(self.keys.apply(_digest))
 
 
 def _gather(
-    plan: Plan, made: Mapping[str, Any], supplied: Mapping[str, Any]
+    plan: Plan, made: Mapping[str, Any], supplied: Mapping[str, Any], hosts: Mapping[str, Any]
 ) -> tuple[dict[str, str], dict[str, Pair]]:
-    """Return the CAs' PEM and the leaves, by name, with the user's own leaves checked and added."""
+    """Return the CAs' PEM and the leaves, by name, with the user's own added and all checked."""
     cas = {name: ca["cert"] for name, ca in made["cas"].items()}
-    pairs = {name: Pair(leaf["cert"], leaf["key"]) for name, leaf in made["leaves"].items()}
+    pairs = {}
     for leaf in plan.leaves:
-        if leaf.name in supplied:
-            pairs[leaf.name] = Pair(**supplied[leaf.name]["pair"])
-            material.check_issued(plan, leaf, pairs[leaf.name], supplied[leaf.name]["hosts"], cas)
+        given = supplied.get(leaf.name) or made["leaves"][leaf.name]
+        pair = Pair(given["cert"], given["key"])
+        pairs[leaf.name] = trial.accept(plan, leaf, pair, hosts[leaf.name], cas)
     return cas, pairs

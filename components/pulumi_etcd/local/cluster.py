@@ -14,9 +14,10 @@ from pulumi_etcd.arguments import values
 from pulumi_etcd.arguments.backups import limit_copy
 from pulumi_etcd.arguments.reader import Reader
 from pulumi_etcd.arguments.spec import Spec, read_spec
-from pulumi_etcd.certificates.plan import Plan
+from pulumi_etcd.certificates.plan import Issued, Plan
 from pulumi_etcd.cluster.component import Cluster
-from pulumi_etcd.cluster.parts import Issued, Limits, Names, Parts, Published
+from pulumi_etcd.cluster.credentials import Credentials
+from pulumi_etcd.cluster.parts import Limits, Names, Parts, Published
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.local.args import EtcdClusterArgs
 from pulumi_etcd.local.certificates import Certificates
@@ -55,7 +56,9 @@ class LocalParts(Parts):
         self.machines = [machine(m, self.port + PORTS * i) for i, m in enumerate(spec.member_names)]
         domains = [spec.client_domain] if spec.client_domain else []
         self.names = Names({member: [HOST] for member in spec.member_names}, domains)
-        self.plan = Plan(spec.name, spec.tls, self.names.members, spec.clients, domains)
+        self.plan = Plan(
+            spec.name, spec.tls, self.names.members, spec.clients, domains, spec.passwords
+        )
 
     def prepare(self, scope: Scope) -> Limits:
         self.scope = scope
@@ -68,8 +71,8 @@ class LocalParts(Parts):
     def certify(self, names: Names) -> Issued:
         return Certificates(self.shared.name, self.plan, self.folder, self.scope.parent)
 
-    def configure(self, certificates: Issued) -> dict[str, Any]:
-        self.keys = certificates.keys
+    def configure(self, credentials: Credentials) -> dict[str, Any]:
+        self.keys = credentials.keys
         return {"client_port": self.port, "members": self.machines}
 
     def publish(self, text: pulumi.Output[str]) -> Published:

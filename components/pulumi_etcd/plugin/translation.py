@@ -57,9 +57,8 @@ def output(value: Any, shape: Shape) -> Any:
     if isinstance(value, pulumi.Output):
         return value.apply(lambda known: output(known, shape))
     if shape.kind == "object":
-        return {
-            camel(key): output(value[key], prop.shape) for key, prop in shape.properties.items()
-        }
+        given = ((key, prop) for key, prop in shape.properties.items() if key in value)
+        return {camel(key): output(value[key], prop.shape) for key, prop in given}
     if shape.kind == "map":
         return {key: output(item, shape.parts[0]) for key, item in value.items()}
     return [output(item, shape.parts[0]) for item in value] if shape.kind == "array" else value

@@ -158,7 +158,7 @@ class Guard(Resource):
             "checksums": None,
         }
         super().__init__(GuardProvider(), name, inputs, opts)
-        self.origin.apply(lambda origin: seeding.warn_if_ignored(spec, origin, self))
+        self.origin.apply(lambda origin: seeding.warn(spec, origin, self))
         # Pulumi's mocks call no provider, and so give no version.
         self.version = self.version.apply(
             lambda version: spec.checked_for(version or spec.version or offer.fallback)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import pulumi
 
+from etcd_bootstrap.etcd.files import contents
+from etcd_bootstrap.formats.settings import ADMIN
 from etcd_bootstrap.formats.status import Status
 from pulumi_etcd import migrations
 from pulumi_etcd.arguments.seed import OR_REMOVE
@@ -45,7 +47,8 @@ def judge(olds: Props, news: Props, statuses: Callable[[], list[Status]]) -> tup
     return (origin if may_exist else seed), refusal
 
 
-def warn_if_ignored(spec: Spec, origin: str | None, guard: pulumi.Resource) -> None:
+def warn(spec: Spec, origin: str | None, guard: pulumi.Resource) -> None:
+    """Say that the seed is ignored, or else which users it brings."""
     given = spec.seed or spec.seed_store
     if given and origin not in (None, given.identity):
         file = spec.seed.given if spec.seed else "SNAPSHOT"
@@ -54,4 +57,16 @@ def warn_if_ignored(spec: Spec, origin: str | None, guard: pulumi.Resource) -> N
             f"with that snapshot, run `pulumi-etcd restore --file {file}`. To end this "
             "warning, remove seed.",
             guard,
+        )
+    elif spec.seed:
+        warn_of_users(spec, contents.user_names(spec.seed.file), guard)
+
+
+def warn_of_users(spec: Spec, users: Iterable[str], about: pulumi.Resource) -> None:
+    unnamed = sorted(set(users) - {ADMIN, *spec.clients})
+    if unnamed and spec.auth is not None:
+        pulumi.log.warn(
+            f"{spec.owner}: seed has users that clients does not name: {', '.join(unnamed)}. They "
+            "keep their roles and passwords. To delete one, add it to clients for one `pulumi up`.",
+            about,
         )

@@ -150,6 +150,12 @@ def _rolls(step: Step) -> Iterator[tuple[Impact, str]]:
             yield Impact.RESTART, "the trusted CAs change"
         if step.op == "update":
             yield Impact.NOTHING, "certificates are renewed in place"
+    elif step.kind == "Revocations" and step.differs("revocations"):
+        yield Impact.RESTART, "certificates are revoked, and their open connections must end"
+    elif step.kind == "RootSecret" and step.op in ("create", "replace"):
+        yield Impact.RESTART, "the key that signs the clients' tokens is new"
+    elif step.type.endswith(":PrivateKey") and step.op == "replace":
+        yield Impact.RESTART, f"the certificates of the key {step.name} are revoked"
     elif step.kind == "Authority" and step.differs("cert") and not step.differs("of"):
         if "of" in step.new:
             yield Impact.RESTART, "the CA's certificate nears its end, and is reissued"

@@ -16,7 +16,8 @@ from pulumi_etcd.arguments.reader import Reader
 from pulumi_etcd.arguments.spec import Spec, read_spec
 from pulumi_etcd.cluster import endpoints
 from pulumi_etcd.cluster.component import Cluster
-from pulumi_etcd.cluster.parts import HOLDS_STORE, Issued, Limits, Names, Parts, Published
+from pulumi_etcd.cluster.credentials import Credentials
+from pulumi_etcd.cluster.parts import HOLDS_STORE, Limits, Names, Parts, Published
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.resources.gate import Gate
 from pulumi_etcd.resources.guard import Fixed
@@ -81,8 +82,8 @@ class StaticParts(Parts):
         self.guard = guard
         return Names({member: [host] for member, host in self.members.hosts.items()})
 
-    def configure(self, certificates: Issued) -> dict[str, Any]:
-        self.keys = certificates.keys
+    def configure(self, credentials: Credentials) -> dict[str, Any]:
+        self.keys = credentials.keys
         # Without a bucket the settings name no agent, since a new one arrives in the script.
         agent = "" if self.store.key is None else bundle.agent().sha256
         return {"members": self.members.declared, "srv": self.members.srv, "agent": agent}

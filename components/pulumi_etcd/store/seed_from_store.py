@@ -13,7 +13,7 @@ import pulumi
 from etcd_bootstrap.archive import listing, restoring
 from etcd_bootstrap.archive.plans import NEWEST
 from etcd_bootstrap.errors import AgentError
-from etcd_bootstrap.etcd.files import snapshot
+from etcd_bootstrap.etcd.files import contents, snapshot
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import Downloads
@@ -39,8 +39,8 @@ class SeedFromStoreProvider(Provider):
                 store.path.mkdir(mode=0o700, exist_ok=True)
             record = _record(store)
             formed = store.read(FOUNDED) or (record and record.generation)
-            remark, incomplete = ("", False) if formed else _copy_seed(news, store)
-            return {**news, "remark": remark, "incomplete": incomplete}
+            found = {} if formed else _copy_seed(news, store)
+            return {**news, "remark": "", "incomplete": False, "users": [], **found}
         except (AgentError, OSError, ValueError) as error:
             fail(f"{news['owner']}: seed cannot be taken from {news['url']}: {error}.")
 
@@ -50,10 +50,10 @@ def _record(store: Store) -> Record | None:
     return documents.load(Record, stored.data) if stored else None
 
 
-def _copy_seed(props: Props, store: Store) -> tuple[str, bool]:
+def _copy_seed(props: Props, store: Store) -> Props:
     """Rebuild the source's newest data, and upload it as the seed.
 
-    Returns a description of that data, and whether it lacks the end of the source's log.
+    Returns the outputs of `SeedFromStore`.
     """
     url, _, lineage = props["url"].partition("#")
     source = open_store(url, props["address"])
@@ -68,16 +68,18 @@ def _copy_seed(props: Props, store: Store) -> tuple[str, bool]:
         if had_auth and props["auth"] == "undecided":
             raise ValueError(seeding.AUTH_UNDECIDED.removesuffix("."))
         store.upload(props["object"], snapshot.of_database(file))
+        users = contents.user_names(file)
     point = f"revision {made.done.point.revision}, as of {moment(made.done.point.time)}"
-    if made.lacking:
-        return f"{point}, without the log's end: {made.lacking}", True
-    return point, False
+    remark = f"{point}, without the log's end: {made.lacking}" if made.lacking else point
+    return {"remark": remark, "incomplete": bool(made.lacking), "users": users}
 
 
 class SeedFromStore(Resource):
     remark: pulumi.Output[str | None]
     """Describes the data that the cluster starts from. Empty if it had been created before."""
     incomplete: pulumi.Output[bool | None]
+    """Whether that data lacks the end of the source's log."""
+    users: pulumi.Output[list[str] | None]
 
     def __init__(
         self,
@@ -107,10 +109,12 @@ class SeedFromStore(Resource):
             **store.inputs,
             "remark": None,
             "incomplete": None,
+            "users": None,
         }
         super().__init__(SeedFromStoreProvider(), name, inputs, opts)
         outcome = pulumi.Output.all(self.remark, self.incomplete)
         outcome.apply(lambda both: self._log_remark(spec, both[0] or "", bool(both[1])))
+        self.users.apply(lambda users: seeding.warn_of_users(spec, users or (), self))
 
     def _log_remark(self, spec: Spec, remark: str, incomplete: bool) -> None:
         if remark and not pulumi.runtime.is_dry_run():

@@ -12,8 +12,9 @@ from pulumi_etcd.arguments.reader import Reader
 from pulumi_etcd.arguments.spec import Spec, read_spec
 from pulumi_etcd.cluster import endpoints
 from pulumi_etcd.cluster.component import Cluster
+from pulumi_etcd.cluster.credentials import Credentials
 from pulumi_etcd.cluster.examination import Examination
-from pulumi_etcd.cluster.parts import HOLDS_STORE, Issued, Limits, Names, Parts, Published
+from pulumi_etcd.cluster.parts import HOLDS_STORE, Limits, Names, Parts, Published
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.resources.gate import Gate
 from pulumi_etcd.resources.guard import Fixed
@@ -69,20 +70,20 @@ class VSphereParts(Parts):
         hosts = {member.name: member.certified for member in self.members}
         return Names(hosts, [self.spec.domain] if self.spec.domain else [])
 
-    def configure(self, certificates: Issued) -> dict[str, Any]:
+    def configure(self, credentials: Credentials) -> dict[str, Any]:
         scope, spec, members = self.scope, self.spec, self.members
         login, access = iam.discovery(scope, spec, self.place)
         self.deliveries = []
         for member in members:
             name = f"{member.name}-secrets"
-            secrets = spec.store.secrets(certificates.keys[member.name])
+            secrets = spec.store.secrets(credentials.keys[member.name])
             inputs = self.place.inputs(
                 name, member=member.name, vm=member.vm.id, secrets=secrets, discovery=login
             )
             self.deliveries.append(Delivery(DeliveryProvider(), name, inputs, scope.child(*access)))
         # The digest of this is published. It cannot be used to guess a password, because the
         # private keys go into it too.
-        all_secrets = pulumi.Output.json_dumps([certificates.keys, spec.store.key, login])
+        all_secrets = pulumi.Output.json_dumps([credentials.keys, spec.store.key, login])
         return {
             "topology": spec.machines.topology,
             "members": [member.declared for member in members],

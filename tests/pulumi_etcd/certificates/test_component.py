@@ -8,7 +8,7 @@ from cryptography import x509
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Keys
-from pulumi_etcd.local import signing
+from pulumi_etcd.certificates import signing
 from tests.support.bridge.install import plugins
 from tests.support.engine import Stack
 from tests.support.pki import Authority
@@ -67,19 +67,34 @@ def connects(folder, client, server):
 
 
 def test_leaves_are_renewed_when_their_date_nears_and_the_ca_stays(stack, tmp_path):
-    first = up(stack)
+    first = up(stack, tls={"validity": "365d"})
     assert connects(tmp_path, first, first)
     assert "PRIVATE KEY" not in json.dumps(stack.resources())
     assert stack.changes() == {}
 
     # With this much notice the same certificates are already near their end.
-    near = {"tls": {"renew_before": f"{365 * 86400 - 1}s"}}
+    near = {"tls": {"validity": "365d", "renew_before": f"{365 * 86400 - 1}s"}}
     second = up(stack, **near)
     assert second["ca_cert"] == first["ca_cert"] and second["digest"] != first["digest"]
     for leaf in (lambda o: o["clients"]["app"]["cert"], lambda o: keys(o).peer.cert):
         old, new = (x509.load_pem_x509_certificate(leaf(o).encode()) for o in (first, second))
         assert new.not_valid_after_utc > old.not_valid_after_utc
     assert connects(tmp_path, first, second) and connects(tmp_path, second, first)
+
+
+@pytest.mark.long
+def test_a_leaf_lasts_as_long_as_its_ca_and_has_a_new_key_only_with_a_new_version(stack):
+    def app(outputs):
+        return x509.load_pem_x509_certificate(outputs["clients"]["app"]["cert"].encode())
+
+    first = up(stack)
+    ca = x509.load_pem_x509_certificate(first["ca_cert"].encode())
+    assert app(first).not_valid_after_utc >= ca.not_valid_after_utc
+    nameless = up(stack, password_clients=["app"])
+    assert "CN=" not in app(nameless).subject.rfc4514_string()
+    assert app(nameless).public_key() == app(first).public_key()
+    raised = up(stack, tls={"key_versions": {"client-app": 2}})
+    assert app(raised).public_key() != app(first).public_key() and keys(raised) == keys(first)
 
 
 @pytest.mark.long

@@ -16,8 +16,8 @@ from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.files import snapshot
 from tests.support.local import LocalCluster
 from tools import etcd
+from tools.environments import pytorch
 from tools.folder import ROOT
-from tools.pytorch import pytorch
 
 WORKER = """
 import os, torch, torch.distributed as dist

@@ -11,6 +11,7 @@ import psutil
 import pytest
 from cryptography import x509
 
+from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd.client import Rejected
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Keys
@@ -76,6 +77,8 @@ def test_the_children_keep_their_urns(cluster):
         "etcd:Guard::main-guard",
         "etcd:Renewal::main",
         "etcd:LocalIssuer::main-issuer",
+        "etcd:RootSecret::main-root-secret",
+        "etcd:Revocations::main-revocations",
         "etcd:Serial::main-serial",
         "etcd:LocalMembers::main-members",
         "etcd:Change::main-change",
@@ -154,7 +157,7 @@ def test_auth_holds_clients_to_their_prefixes_and_removing_one_ends_its_access(t
                 with pytest.raises(Rejected, match="permission denied"):
                     client.put(key, b"no")
             cluster.up(clients=["app"], auth={"app": auth["app"]}, size=5)
-            with pytest.raises(Rejected, match="permission denied"):
+            with pytest.raises(EtcdError, match="does not answer"):
                 viewer.get("/app/key")
             cluster.up(auth=None)
             app.put("/other", b"yes")

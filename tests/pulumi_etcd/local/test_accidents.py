@@ -7,9 +7,9 @@ import pytest
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Settings
-from pulumi_etcd.certificates import material
+from pulumi_etcd.certificates import material, signing
 from pulumi_etcd.certificates.renewal import HOLD
-from pulumi_etcd.local import keeper, signing
+from pulumi_etcd.local import keeper
 from tests.support.accidents import copy_store
 from tests.support.local import LocalCluster, power_off
 from tests.support.waiting import wait_for

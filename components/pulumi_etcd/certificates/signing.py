@@ -9,12 +9,12 @@ from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.x509.oid import NameOID
 
 from etcd_bootstrap.formats.settings import Pair
 from pulumi_etcd.certificates import material
-from pulumi_etcd.certificates.plan import split_hosts
+from pulumi_etcd.certificates.plan import NAMELESS, split_hosts
 
 _CLOCK_SKEW = datetime.timedelta(minutes=5)
 
@@ -27,10 +27,17 @@ def authority(common_name: str, hours: float, key: str | None = None) -> Pair:
 
 
 def leaf(
-    ca: Pair, *, common_name: str, hosts: Sequence[str], usages: Sequence[str], hours: float
+    ca: Pair,
+    *,
+    common_name: str,
+    hosts: Sequence[str],
+    usages: Sequence[str],
+    hours: float,
+    key: str | None = None,
 ) -> Pair:
+    """Return a certificate from that CA, with the PEM `key` or else a new one."""
     issuer = x509.load_pem_x509_certificate(ca.cert.encode())
-    private = ec.generate_private_key(ec.SECP256R1())
+    private = _load(key) if key else ec.generate_private_key(ec.SECP256R1())
     builder = _builder(common_name, private, hours, is_ca=False).issuer_name(issuer.subject)
     extensions: list[x509.ExtensionType] = [
         x509.ExtendedKeyUsage([material.USAGES[usage] for usage in usages])
@@ -76,13 +83,15 @@ def _builder(common_name: str, key: Any, hours: float, is_ca: bool) -> x509.Cert
 
 
 def _sign(builder: x509.CertificateBuilder, key: Any) -> str:
-    # The user's CA may have an Ed25519 or Ed448 key, which must be given no hash algorithm.
-    edwards = isinstance(key, ed25519.Ed25519PrivateKey | ed448.Ed448PrivateKey)
+    # The user's CA may have an Ed25519 key, which must be given no hash algorithm.
+    edwards = isinstance(key, ed25519.Ed25519PrivateKey)
     cert = builder.sign(key, None if edwards else hashes.SHA256())
     return cert.public_bytes(serialization.Encoding.PEM).decode()
 
 
 def _name(common_name: str) -> x509.Name:
+    if not common_name:
+        return x509.Name([x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, NAMELESS)])
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
 
 

@@ -21,7 +21,8 @@ def test_only_what_has_changed_is_issued_again():
     second = issue(requests(a="1", b="2"), first)
     assert second["cas"] == first["cas"]
     assert second["leaves"]["a"] == first["leaves"]["a"]
-    assert second["leaves"]["b"]["key"] != first["leaves"]["b"]["key"]
+    assert second["leaves"]["b"]["cert"] != first["leaves"]["b"]["cert"]
+    assert second["leaves"]["b"]["key"] == first["leaves"]["b"]["key"]
     assert "gone" not in second["leaves"]
 
 

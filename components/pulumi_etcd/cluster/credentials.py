@@ -1,0 +1,94 @@
+"""What a cluster adds to its certificates: revocations, passwords and the key for tokens."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from pulumi import Output
+
+from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.settings import Access, Grant, Keys
+from pulumi_etcd.arguments.spec import Spec
+from pulumi_etcd.arguments.tls import MEMBERS
+from pulumi_etcd.certificates import history
+from pulumi_etcd.certificates.history import History
+from pulumi_etcd.certificates.plan import Issued
+from pulumi_etcd.certificates.revocations import Revocations
+from pulumi_etcd.cluster.scope import Scope
+from pulumi_etcd.resources.root_secret import RootSecret, derive
+
+
+class Credentials:
+    ca_cert: Output[str]
+    keys: dict[str, Output[str]]
+    """Each member's `Keys` document, by its name."""
+    digest: Output[str]
+    """Changes whenever any of `keys` does."""
+    clients: Output[dict[str, dict[str, str]]]
+    """Each client's `cert` and `key`, and its `password` if it has one."""
+    settings: dict[str, Output[Any]]
+    """The arguments of `settings_for` that follow from these."""
+
+    def __init__(self, spec: Spec, issued: Issued, scope: Scope) -> None:
+        self._spec, self.ca_cert = spec, issued.ca_cert
+        self._root = RootSecret(spec.name, scope.child()).value
+        stored = Revocations(issued.plan, issued.pairs, issued.inherited, scope.child()).history
+        self._history = stored.apply(lambda h: documents.load(History, h) if h else History())
+
+        passwords = Output.all(
+            **{
+                client: self._secret_of(f"client-{client}") if given is None else given
+                for client, given in spec.passwords.items()
+            }
+        ).apply(dict)
+        ids = Output.all(self._root, passwords).apply(
+            lambda known: {c: derive(known[0], "id", c, p) for c, p in known[1].items()}
+        )
+        token_key = self._secret_of(MEMBERS)
+        self.keys = {
+            member: Output.secret(Output.all(keys, token_key, passwords, ids).apply(_completed))
+            for member, keys in issued.keys.items()
+        }
+        self.digest = Output.unsecret(
+            Output.all(*self.keys.values()).apply(
+                lambda keys: documents.fingerprint("".join(keys).encode())
+            )
+        )
+        self.clients = Output.all(issued.clients, passwords).apply(_with_passwords)
+        self.settings = {
+            "keys": self.digest,
+            "auth": Output.unsecret(ids.apply(self._grants)),
+            "access": self._history.apply(self._access),
+            "revocations": self._history.apply(lambda known: known.revocations),
+        }
+
+    def _secret_of(self, holder: str) -> Output[str]:
+        """Return a secret that changes each time that the holder's certificates are revoked."""
+        return Output.all(self._root, self._history).apply(
+            lambda known: derive(known[0], holder, known[1].last_revoked.get(holder, 0))
+        )
+
+    def _grants(self, ids: dict[str, str]) -> tuple[Grant, ...] | None:
+        grants = self._spec.auth
+        return grants and tuple(replace(g, password_id=ids.get(g.client, "")) for g in grants)
+
+    def _access(self, known: History) -> Access:
+        access = history.access(known, self._spec.tls.shares_a_ca)
+        unused = self._spec.auth is None
+        return replace(access, client_serials=(), former_clients=()) if unused else access
+
+
+def _completed(known: list[Any]) -> str:
+    keys, token_key, passwords, ids = known
+    by_id = {ids[client]: password for client, password in passwords.items()}
+    whole = replace(documents.load(Keys, keys), token_key=token_key, passwords=by_id)
+    return documents.dump(whole).decode()
+
+
+def _with_passwords(known: list[Any]) -> dict[str, dict[str, str]]:
+    pairs, passwords = known
+    return {
+        client: {**pair, "password": passwords[client]} if client in passwords else pair
+        for client, pair in pairs.items()
+    }

@@ -1,0 +1,38 @@
+"""A random secret for each cluster, from which its passwords and its key for tokens are derived."""
+
+from __future__ import annotations
+
+import base64
+import hmac
+import json
+import secrets
+
+import pulumi
+
+from pulumi_etcd.resources.provider import Props, Provider, Resource
+
+
+class RootSecretProvider(Provider):
+    def apply(self, olds: Props, news: Props) -> Props:
+        return {**news, "format": 1, "value": olds.get("value") or secrets.token_hex(32)}
+
+
+class RootSecret(Resource):
+    """It never changes, so that what is derived from it is known in a preview."""
+
+    value: pulumi.Output[str | None]
+    """None under Pulumi's mocks, which call no provider."""
+
+    def __init__(self, cluster: str, opts: pulumi.ResourceOptions) -> None:
+        name = f"{cluster}-root-secret"
+        secret = pulumi.ResourceOptions(additional_secret_outputs=["value"])
+        inputs = {"name": name, "value": None}
+        super().__init__(
+            RootSecretProvider(), name, inputs, pulumi.ResourceOptions.merge(opts, secret)
+        )
+
+
+def derive(root: str | None, *purpose: object) -> str:
+    """Return 32 letters and digits, which tell nothing of `root` or of any other purpose's."""
+    digest = hmac.digest((root or "").encode(), json.dumps(purpose).encode(), "sha256")
+    return base64.b32encode(digest[:20]).decode().lower()
