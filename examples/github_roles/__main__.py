@@ -39,6 +39,15 @@ def statement(actions: list[str], resources: object, effect: str = "Allow") -> d
     return {"Effect": effect, "Action": actions, "Resource": resources}
 
 
+def with_own_keys(action: str) -> dict[str, object]:
+    """Allow an action on the keys that clusters make for their buckets, through S3 only."""
+    condition = {
+        "Null": {"aws:ResourceTag/pulumi-etcd:cluster": "false"},
+        "StringEquals": {"kms:ViaService": f"s3.{region}.amazonaws.com"},
+    }
+    return {**statement([action], f"arn:aws:kms:{region}:{account}:key/*"), "Condition": condition}
+
+
 def in_stores(*keys: str) -> list[str]:
     """With and without a `bucket_prefix`."""
     return [f"{store}/{folder}{key}" for store in stores for key in keys for folder in ("", "*/")]
@@ -80,6 +89,7 @@ read = [
     statement(["s3:ListBucket"], [state.arn, *stores]),
     statement(["s3:GetObject"], [state_files, *in_stores("status/*")]),
     statement(["kms:Decrypt"], [key.arn, *store_keys]),
+    with_own_keys("kms:Decrypt"),
     # Backups hold every secret that etcd does. This outweighs anything that is granted later.
     statement(
         ["s3:GetObject", "s3:GetObjectVersion"],
@@ -90,6 +100,7 @@ read = [
 renew = [
     statement(["s3:PutObject", "s3:DeleteObject"], state_files),
     statement(["kms:Encrypt", "kms:GenerateDataKey"], [key.arn, *store_keys]),
+    with_own_keys("kms:GenerateDataKey"),
     statement(["s3:GetObject", "s3:GetObjectTagging", "s3:PutObject"], in_stores("settings.json")),
     statement(
         [

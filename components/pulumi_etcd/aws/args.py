@@ -63,6 +63,6 @@ class EtcdClusterArgs(CloudArgs, total=False):
     """The store's folder in your bucket. No other cluster may use it. Default: a new folder."""
     kms_key_arn: pulumi.Input[str]
     """The KMS key that encrypts the disks, the store and the secrets. It cannot change. Default:
-    AWS's keys."""
+    a key that the stack makes for its own bucket, and AWS's keys for the rest."""
     tags: Mapping[str, pulumi.Input[str]]
     """Tags for every resource that takes them."""

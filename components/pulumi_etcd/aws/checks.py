@@ -1,10 +1,12 @@
 """The checks that `pulumi-etcd doctor` makes of an AWS account.
 
-Each returns a sentence about what it found, or raises `Problem` or `Unchecked`.
+Each returns a sentence about what it found, or raises `Problem`, `Caution` or `Unchecked`.
 """
 
 from __future__ import annotations
 
+import fnmatch
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +14,7 @@ from typing import Any
 from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.platforms.aws.options import CLUSTER_TAG
 from pulumi_etcd.aws.keys import OPERATIONS
-from pulumi_etcd.cluster.examination import Facts, Problem, Unchecked, known
+from pulumi_etcd.cluster.examination import Caution, Facts, Problem, Unchecked, known
 from pulumi_etcd.store.aws_credentials import Refused, calling, client
 
 _STANDARD_TYPES = re.compile(r"(?!dl|hpc|inf|mac|trn)[acdhimrtz]")
@@ -207,6 +209,47 @@ def _may_use(facts: Facts, key: str, role: str) -> bool:
     return any(grant.get("GranteePrincipal") == role for grant in grants)
 
 
+def _readers(facts: Facts) -> str:
+    """Say who besides the members can read the backups."""
+    only_with_key = "only those who may also decrypt with"
+    if facts["has_key"] or facts["own_bucket"]:
+        return f"{only_with_key} {'kms_key_arn' if facts['has_key'] else 'the key of its bucket'}"
+    (bucket,) = known(facts, "bucket")
+    found = _call(facts, "s3", "get_bucket_encryption", Bucket=bucket)
+    rules = found["ServerSideEncryptionConfiguration"]["Rules"]
+    key = rules[0]["ApplyServerSideEncryptionByDefault"].get("KMSMasterKeyID", "")
+    if key and not key.endswith("alias/aws/s3"):
+        return f"{only_with_key} {key}"
+    readers = ["every role of the account that may get objects, such as ReadOnlyAccess"]
+    readers += sorted(set(_allowed_by_policy(facts, bucket)))
+    raise Caution(
+        f"the backups in {bucket} can be read by {', and by '.join(readers)}, unless a policy "
+        "denies it: encrypt the bucket with a KMS key of your own, and let the members use it"
+    )
+
+
+def _allowed_by_policy(facts: Facts, bucket: str) -> Iterator[str]:
+    """Yield each principal that the bucket's policy lets get some of its objects."""
+
+    def listed(value: Any) -> list[Any]:
+        return value if isinstance(value, list) else [value]
+
+    try:
+        policy = json.loads(_call(facts, "s3", "get_bucket_policy", Bucket=bucket)["Policy"])
+    except Refused as refusal:
+        if refusal.code == "NoSuchBucketPolicy":
+            return
+        raise
+    for statement in listed(policy["Statement"]):
+        actions = (action.lower() for action in listed(statement.get("Action", "*")))
+        if statement["Effect"] == "Allow" and any(
+            fnmatch.fnmatch("s3:getobject", a) for a in actions
+        ):
+            named = statement.get("Principal", "*")
+            for principals in named.values() if isinstance(named, dict) else [named]:
+                yield from ("anybody" if one == "*" else one for one in listed(principals))
+
+
 CHECKS = {
     "credentials": _credentials,
     "vCPU quota": _vcpus,
@@ -214,4 +257,5 @@ CHECKS = {
     "machine type": _machine_type,
     "routes": _routes,
     "disk key": _disk_key,
+    "store's readers": _readers,
 }

@@ -126,6 +126,8 @@ class AwsParts(CloudParts[AwsSpec]):
             "subnet_ids": spec.subnet_ids,
             "has_key": spec.kms_key_arn is not None,
             "kms_key_arn": spec.kms_key_arn,
+            "own_bucket": spec.bucket is None,
+            "bucket": spec.bucket,
             "registration": spec.registration,
             "mirror": spec.mirror or "",
         }

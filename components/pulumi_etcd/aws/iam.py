@@ -44,6 +44,8 @@ class MemberRoleArgs(TypedDict, total=False):
     `stable`."""
     kms_key_arn: pulumi.Input[str]
     """The KMS key that encrypts the store, the secrets and the disks."""
+    store_key_arn: pulumi.Input[str]
+    """A KMS key that encrypts only the store."""
     zone_id: pulumi.Input[str]
     """The Route 53 zone of `record`."""
     record: pulumi.Input[str]
@@ -82,6 +84,7 @@ class MemberRole(pulumi.ComponentResource):
             "bucket": read.input("bucket", identifiers.bucket, ""),
             "prefix": read.input("bucket_prefix", identifiers.folder, ""),
             "kms_key_arn": read.input("kms_key_arn", identifiers.kms_key, ""),
+            "store_key_arn": read.input("store_key_arn", identifiers.kms_key, ""),
             "zone_id": read.input("zone_id", identifiers.zone, ""),
             "record": read.input("record", values.domain, ""),
             "target_group_arn": read.input("target_group_arn", identifiers.target_group, ""),
@@ -117,6 +120,7 @@ def member_role(
         "bucket": storage.bucket,
         "bucket_prefix": storage.prefix,
         "kms_key_arn": spec.kms_key_arn,
+        "store_key_arn": storage.own_key.arn if storage.own_key else None,
         "zone_id": registration.get(options.ZONE_ID),
         "record": registration.get(options.RECORD),
         "target_group_arn": registration.get(options.TARGET_GROUP),

@@ -42,6 +42,7 @@ class Needs:
     bucket: str
     prefix: str = ""
     kms_key_arn: str = ""
+    store_key_arn: str = ""
     zone_id: str = ""
     record: str = ""
     target_group_arn: str = ""
@@ -75,6 +76,8 @@ def policy(needs: Needs) -> dict[str, Any]:
             f"{service}.{needs.region}.amazonaws.com" for service in ("s3", "secretsmanager")
         ]
         statements.append(_key_use(needs.kms_key_arn, services))
+    if needs.store_key_arn:
+        statements.append(_key_use(needs.store_key_arn, [f"s3.{needs.region}.amazonaws.com"]))
     if needs.topology == "stable":
         statements.append(_key_for_attaching(needs))
     if needs.copy_to:

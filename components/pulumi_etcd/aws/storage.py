@@ -27,6 +27,9 @@ class Storage:
     def __init__(self, scope: Scope, spec: AwsSpec, region: pulumi.Output[str]) -> None:
         self._scope, self._spec = scope, spec
         self._safeguards: list[pulumi.Resource] = []
+        needs_key = spec.bucket is None and spec.kms_key_arn is None
+        self.own_key = self._make_key() if needs_key else None
+        """The key that the stack makes for its bucket."""
         self._own_bucket = self._make_bucket() if spec.bucket is None else None
         given = cast("pulumi.Input[str]", spec.bucket)
         self.bucket = self._own_bucket.bucket if self._own_bucket else given
@@ -46,12 +49,16 @@ class Storage:
         self, settings: pulumi.Input[str], after: Sequence[pulumi.Resource]
     ) -> Sequence[pulumi.Resource]:
         """Upload the agent and any seed, and then the settings that name them."""
+        if self._own_bucket:
+            self._safeguards.append(self._encrypt(self._own_bucket, after))
         agent = bundle.agent()
         seed = self._spec.shared.seed
         # It is retained: a machine launched just before an upgrade still asks for the old agent.
         needed = [self._object("agent", agent.key, after, _temporary_file(agent).name, retain=True)]
         if seed:
-            needed.append(self._object("seed", seed.key, after, str(seed.file)))
+            # Naming the key makes Pulumi write again a seed that was stored without it.
+            own_key = self.own_key.arn if self.own_key else None
+            needed.append(self._object("seed", seed.key, after, str(seed.file), kms_key=own_key))
         body: Any = {"content": settings, "content_type": "application/json"}
         published = self._object("settings", SETTINGS, [*after, *needed], **body)
         if self._own_bucket:
@@ -65,9 +72,10 @@ class Storage:
         after: Sequence[pulumi.Resource],
         file: str = "",
         retain: bool = False,
+        kms_key: pulumi.Input[str] | None = None,
         **body: Any,
     ) -> pulumi.Resource:
-        kms_key = self._spec.kms_key_arn
+        kms_key = self._spec.kms_key_arn if kms_key is None else kms_key
         return aws.s3.BucketObjectv2(
             f"{self._scope.name}-{what}",
             bucket=self.bucket,
@@ -88,12 +96,27 @@ class Storage:
         """
         return self._scope.child(*after, retain_on_delete=self._spec.machines.deletion_protection)
 
+    def _make_key(self) -> aws.kms.Key:
+        """Make a key, since with S3's own, any role that may get objects can read the backups.
+
+        AWS's `ReadOnlyAccess` is such a role, and it may not decrypt. The key keeps its default
+        policy, which leaves to the account's IAM who may use it: any administrator can restore.
+        """
+        return aws.kms.Key(
+            f"{self._scope.name}-etcd",
+            description=f"The store of the etcd cluster {self._scope.name}",
+            enable_key_rotation=True,
+            tags=self._scope.tags or None,
+            opts=self._retained(),
+        )
+
     def _make_bucket(self) -> aws.s3.Bucket:
         scope, kept = self._scope, self._retained
         name = f"{scope.name}-etcd"
-        kms_key = self._spec.kms_key_arn
         keep = self._spec.machines.deletion_protection
-        bucket = aws.s3.Bucket(name, force_destroy=not keep, tags=scope.tags or None, opts=kept())
+        # As the bucket depends on the key, the key is deleted only after it.
+        opts = kept(*filter(None, [self.own_key]))
+        bucket = aws.s3.Bucket(name, force_destroy=not keep, tags=scope.tags or None, opts=opts)
         private = aws.s3.BucketPublicAccessBlock(
             name,
             bucket=bucket.id,
@@ -101,20 +124,6 @@ class Storage:
             block_public_policy=True,
             ignore_public_acls=True,
             restrict_public_buckets=True,
-            opts=kept(),
-        )
-        encrypted = aws.s3.BucketServerSideEncryptionConfiguration(
-            name,
-            bucket=bucket.id,
-            rules=[
-                {
-                    "apply_server_side_encryption_by_default": {
-                        "sse_algorithm": "AES256" if kms_key is None else "aws:kms",
-                        "kms_master_key_id": kms_key,
-                    },
-                    "bucket_key_enabled": kms_key is not None,
-                }
-            ],
             opts=kept(),
         )
         plain_http = {
@@ -126,8 +135,25 @@ class Storage:
         }
         document = pulumi.Output.json_dumps({"Version": "2012-10-17", "Statement": [plain_http]})
         tls_only = aws.s3.BucketPolicy(name, bucket=bucket.id, policy=document, opts=kept(private))
-        self._safeguards = [encrypted, tls_only]
+        self._safeguards = [tls_only]
         return bucket
+
+    def _encrypt(self, bucket: aws.s3.Bucket, after: Sequence[pulumi.Resource]) -> pulumi.Resource:
+        """Encrypt all that is written from now on. By `after`, the members may use the key."""
+        default: aws.s3.BucketServerSideEncryptionConfigurationRuleArgsDict = {
+            "apply_server_side_encryption_by_default": {
+                "sse_algorithm": "aws:kms",
+                "kms_master_key_id": self.own_key.arn if self.own_key else self._spec.kms_key_arn,
+            },
+            # Without it, every chunk of the log would cost a call to KMS.
+            "bucket_key_enabled": True,
+        }
+        return aws.s3.BucketServerSideEncryptionConfiguration(
+            f"{self._scope.name}-etcd",
+            bucket=bucket.id,
+            rules=[default],
+            opts=self._retained(*after),
+        )
 
     def _keep_versions(self, bucket: aws.s3.Bucket, published: pulumi.Resource) -> pulumi.Resource:
         """Turn on versioning, once Pulumi's own objects have been written.

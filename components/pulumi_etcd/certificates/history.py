@@ -15,7 +15,7 @@ nothing that the other members do not have too.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from etcd_bootstrap.formats.settings import Access, Revoked
 from pulumi_etcd.arguments.tls import MEMBERS, holder_of
@@ -59,8 +59,8 @@ class History:
     """All the others, revoked or not, until they have expired."""
     listed: tuple[str, ...] = ()
     """`tls.revoked`."""
-    last_revoked: dict[str, int] = field(default_factory=dict)
-    """By holder, the `revocations` that last revoked a certificate of theirs."""
+    departed: tuple[str, ...] = ()
+    """The holders that were once declared and no longer are."""
     incomplete: tuple[str, ...] = ()
     """The holders that may have certificates from before this history began."""
 
@@ -93,7 +93,7 @@ def advance(old: History, current: Sequence[Certificate], listed: Iterable[str])
         current=tuple(current),
         earlier=tuple(cert for cert in known if cert not in current),
         listed=tuple(sorted(set(listed))),
-        last_revoked=old.last_revoked | dict.fromkeys(holders, number),
+        departed=tuple(sorted({*old.departed, *holders} - {cert.holder for cert in current})),
     )
     # The date is that of the newest certificate, which no wrong clock of this computer can move.
     expired = max(cert.begins for cert in current) - _KEPT_AFTER_EXPIRY
@@ -112,12 +112,11 @@ def access(history: History, shared_ca: bool) -> Access:
             if shared_ca or not _is_peer(cert):
                 clients.setdefault(cert.serial, after)
     valid = (c for c in (*history.earlier, *history.current) if c.serial and not c.revoked_by)
-    former = history.last_revoked.keys() - {cert.holder for cert in history.current}
     return Access(
         tuple(Revoked(*entry) for entry in sorted(clients.items())),
         tuple(Revoked(*entry) for entry in sorted(peers.items())),
         tuple(sorted({cert.serial for cert in valid if cert.holder != MEMBERS})),
-        tuple(sorted(holder.removeprefix("client-") for holder in former)),
+        tuple(holder.removeprefix("client-") for holder in history.departed),
     )
 
 

@@ -10,13 +10,12 @@ from pulumi import Output
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Access, Grant, Keys
 from pulumi_etcd.arguments.spec import Spec
-from pulumi_etcd.arguments.tls import MEMBERS
 from pulumi_etcd.certificates import history
 from pulumi_etcd.certificates.history import History
-from pulumi_etcd.certificates.plan import Issued
+from pulumi_etcd.certificates.plan import Issued, Leaf
 from pulumi_etcd.certificates.revocations import Revocations
 from pulumi_etcd.cluster.scope import Scope
-from pulumi_etcd.resources.root_secret import RootSecret, derive
+from pulumi_etcd.resources.random_secret import RandomSecret, derive
 
 
 class Credentials:
@@ -32,20 +31,25 @@ class Credentials:
 
     def __init__(self, spec: Spec, issued: Issued, scope: Scope) -> None:
         self._spec, self.ca_cert = spec, issued.ca_cert
-        self._root = RootSecret(spec.name, scope.child()).value
-        stored = Revocations(issued.plan, issued.pairs, issued.inherited, scope.child()).history
-        self._history = stored.apply(lambda h: documents.load(History, h) if h else History())
+        root = RandomSecret(f"{spec.name}-root-secret", scope.child()).value
+
+        def made_password(client: str) -> Output[str]:
+            # The secret is deleted with its client, so a name that comes back gets another.
+            own = RandomSecret(f"{spec.name}-password-{client}", scope.child()).value
+            return _tied_to(issued, issued.plan.clients[client], own)
 
         passwords = Output.all(
             **{
-                client: self._secret_of(f"client-{client}") if given is None else given
-                for client, given in spec.passwords.items()
+                c: made_password(c) if given is None else given
+                for c, given in spec.passwords.items()
             }
         ).apply(dict)
-        ids = Output.all(self._root, passwords).apply(
+        ids = Output.all(root, passwords).apply(
             lambda known: {c: derive(known[0], "id", c, p) for c, p in known[1].items()}
         )
-        token_key = self._secret_of(MEMBERS)
+        token_key = _tied_to(issued, issued.plan.admin, root)
+        # A member's keys must not wait for the revocations, which wait for every certificate. On
+        # vSphere, a VM is made only after the one before it has its keys.
         self.keys = {
             member: Output.secret(Output.all(keys, token_key, passwords, ids).apply(_completed))
             for member, keys in issued.keys.items()
@@ -56,18 +60,14 @@ class Credentials:
             )
         )
         self.clients = Output.all(issued.clients, passwords).apply(_with_passwords)
+        stored = Revocations(issued.plan, issued.pairs, issued.inherited, scope.child()).history
+        noted = stored.apply(lambda text: documents.load(History, text) if text else History())
         self.settings = {
             "keys": self.digest,
             "auth": Output.unsecret(ids.apply(self._grants)),
-            "access": self._history.apply(self._access),
-            "revocations": self._history.apply(lambda known: known.revocations),
+            "access": noted.apply(self._access),
+            "revocations": noted.apply(lambda known: known.revocations),
         }
-
-    def _secret_of(self, holder: str) -> Output[str]:
-        """Return a secret that changes each time that the holder's certificates are revoked."""
-        return Output.all(self._root, self._history).apply(
-            lambda known: derive(known[0], holder, known[1].last_revoked.get(holder, 0))
-        )
 
     def _grants(self, ids: dict[str, str]) -> tuple[Grant, ...] | None:
         grants = self._spec.auth
@@ -77,6 +77,12 @@ class Credentials:
         access = history.access(known, self._spec.tls.shares_a_ca)
         unused = self._spec.auth is None
         return replace(access, client_serials=(), former_clients=()) if unused else access
+
+
+def _tied_to(issued: Issued, leaf: Leaf, secret: Output[str | None]) -> Output[str]:
+    """Derive a secret that changes whenever that leaf's key is revoked, and not at a renewal."""
+    key = issued.pairs[leaf.name].apply(lambda pair: pair.key) if leaf.issued is None else ""
+    return Output.all(secret, leaf.name, leaf.key_version, key).apply(lambda known: derive(*known))
 
 
 def _completed(known: list[Any]) -> str:

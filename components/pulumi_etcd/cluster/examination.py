@@ -21,12 +21,17 @@ VARIABLE = "PULUMI_ETCD_FINDINGS"
 replaces an earlier one."""
 OK = "ok"
 FAILED = "FAILED"
+WARNING = "warning"
 UNCHECKED = "not checked"
 Facts = Mapping[str, Any]
 
 
 class Problem(Exception):
     """A check found something that would stop `pulumi up`. The message includes the fix."""
+
+
+class Caution(Exception):
+    """A check found something unsafe, which would not stop `pulumi up`."""
 
 
 class Unchecked(Exception):
@@ -70,6 +75,8 @@ def examine_if_asked(cluster: str, examine: Callable[[], Examination | None]) ->
                 note(title, FAILED, str(problem))
                 if index == 0:
                     return
+            except Caution as caution:
+                note(title, WARNING, str(caution))
             except (Unchecked, AgentError) as error:
                 note(title, UNCHECKED, str(error))
 

@@ -1,6 +1,6 @@
 """The checks that `pulumi-etcd doctor` makes of a GCP project.
 
-Each returns a sentence about what it found, or raises `Problem` or `Unchecked`.
+Each returns a sentence about what it found, or raises `Problem`, `Caution` or `Unchecked`.
 """
 
 from __future__ import annotations
@@ -10,8 +10,9 @@ from typing import Any
 
 from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.net.gcp import Json, Rejected
-from pulumi_etcd.cluster.examination import Facts, Problem, Unchecked, known
+from pulumi_etcd.cluster.examination import Caution, Facts, Problem, Unchecked, known
 from pulumi_etcd.gcp.calls import api
+from pulumi_etcd.gcp.privacy import bucket_policy
 from pulumi_etcd.store.google_credentials import access_token
 
 _SERVICES = ("compute", "storage", "secretmanager", "iam", "cloudresourcemanager")
@@ -21,6 +22,9 @@ _DISK_QUOTAS = {
     "pd-standard": "DISKS_TOTAL_GB",
 }
 _KEY_ROLES = ("roles/cloudkms.cryptoKeyEncrypterDecrypter", "roles/cloudkms.cryptoOperator")
+_BLIND_ROLES = ("bucketViewer", "legacyBucketReader", "legacyBucketWriter", "objectCreator")
+"""Cloud Storage's roles that can neither read an object nor grant that."""
+_EVERYBODY = ("allUsers", "allAuthenticatedUsers", "projectViewer:")
 _SERVICE_AGENTS = {
     "Compute Engine": "compute-system",
     "Cloud Storage": "gs-project-accounts",
@@ -170,6 +174,25 @@ def _key_users(policy: Any) -> set[str]:
     return {member for binding in bindings for member in binding["members"]}
 
 
+def _readers(facts: Facts) -> str:
+    """Say who besides the members can read the backups."""
+    above = "those with a storage role on the project, or above it"
+    if facts["own_bucket"]:
+        return f"the project's owners and editors, and {above}"
+    (bucket,) = known(facts, "bucket")
+    readers = {
+        member
+        for binding in bucket_policy(bucket, facts).get("bindings", ())
+        if binding["role"].removeprefix("roles/storage.") not in _BLIND_ROLES
+        for member in binding["members"]
+        if not member.startswith(f"serviceAccount:{facts['cluster_id']}@")
+    }
+    found = f"the backups in {bucket} may be read by {', '.join([*sorted(readers), above])}"
+    if wide := sorted(reader for reader in readers if reader.startswith(_EVERYBODY)):
+        raise Caution(f"{found}: take {', '.join(wide)} out of the bucket's IAM policy")
+    return found
+
+
 CHECKS = {
     "credentials": _credentials,
     "APIs": _apis,
@@ -177,4 +200,5 @@ CHECKS = {
     "quotas": _quotas,
     "routes": _routes,
     "disk key": _disk_key,
+    "store's readers": _readers,
 }

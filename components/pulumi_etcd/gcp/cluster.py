@@ -130,6 +130,8 @@ class GcpParts(CloudParts[GcpSpec]):
             "has_key": spec.kms_key is not None,
             "kms_key": spec.kms_key,
             "dns": spec.has_domain,
+            "own_bucket": spec.bucket is None,
+            "bucket": spec.bucket,
         }
         return Examination(checks.CHECKS, facts)
 

@@ -14,6 +14,7 @@ from pulumi_etcd.cluster.parts import HOLDS_STORE
 from pulumi_etcd.cluster.provider_settings import provider_settings
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.cluster.store_rights import KEPT_DAYS
+from pulumi_etcd.gcp.privacy import Privacy, PrivacyProvider
 from pulumi_etcd.gcp.spec import GcpSpec
 from pulumi_etcd.resources.guard import Fixed
 from pulumi_etcd.resources.statuses import StatusSource, StoreReader
@@ -24,14 +25,18 @@ from pulumi_etcd.userdata import bundle
 class Storage:
     def __init__(self, scope: Scope, spec: GcpSpec, region: pulumi.Output[str]) -> None:
         self._scope, self._spec = scope, spec
+        self.login = provider_settings(scope.parent, "gcp", logins.GCP)
         if spec.bucket is not None:
             place = pulumi.Output.concat(spec.bucket, "/", spec.bucket_prefix or scope.cluster_id)
         else:
-            place = _bucket(scope, spec, region).name
+            bucket, name = _bucket(scope, spec, region).name, f"{scope.name}-privacy"
+            inputs = {"name": name, "owner": scope.owner, "bucket": bucket, **self.login}
+            private = Privacy(PrivacyProvider(), name, inputs, scope.child())
+            # Whatever writes to the bucket, or changes its policy, waits until it is private.
+            place = pulumi.Output.all(bucket, private.urn).apply(lambda both: str(both[0]))
         self._place = place.apply(lambda text: f"{text}/".split("/", 1))
         """The bucket's name, and the folder with its final slash if there is one."""
         self.url = pulumi.Output.concat("gs://", place)
-        self.login = provider_settings(scope.parent, "gcp", logins.GCP)
         self.statuses = StatusSource(StoreReader(), {"url": self.url, **self.login})
         self.fixed = {
             "bucket": Fixed(spec.bucket, HOLDS_STORE),

@@ -33,6 +33,7 @@ _OF_ONE_MEMBER = {
 member."""
 _OF_THE_CLUSTER = {
     "aws:s3/bucket:Bucket": "the store, with the backups",
+    "aws:kms/key:Key": "the key of the store, without which no backup can be read",
     "gcp:storage/bucket:Bucket": "the store, with the backups",
     "gcp:compute/regionInstanceGroupManager:RegionInstanceGroupManager": "the group of machines",
     "LocalMembers": "the members",
@@ -152,7 +153,7 @@ def _rolls(step: Step) -> Iterator[tuple[Impact, str]]:
             yield Impact.NOTHING, "certificates are renewed in place"
     elif step.kind == "Revocations" and step.differs("revocations"):
         yield Impact.RESTART, "certificates are revoked, and their open connections must end"
-    elif step.kind == "RootSecret" and step.op in ("create", "replace"):
+    elif step.name.endswith("-root-secret") and step.op in ("create", "replace"):
         yield Impact.RESTART, "the key that signs the clients' tokens is new"
     elif step.type.endswith(":PrivateKey") and step.op == "replace":
         yield Impact.RESTART, f"the certificates of the key {step.name} are revoked"

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
+from moto.s3.models import s3_backends
 from moto.secretsmanager.models import secretsmanager_backends
 
 from tests.lab.aws.simulator import ACCOUNT, REGION
@@ -57,11 +58,26 @@ def read(simulator, request, body):
 
 
 def implied(simulator, call):
-    """What EC2 then asks of KMS in the caller's name. AWS's own key allows that to anyone."""
+    """What EC2 or S3 then asks of KMS in the caller's name. AWS's own keys allow that to anyone."""
+    if key := _key_of_object(call):
+        action = "kms:Decrypt" if call.action.startswith("s3:Get") else "kms:GenerateDataKey"
+        return [Call(action, {key: {"kms:ViaService": f"s3.{REGION}.amazonaws.com"}})]
     if call.action != "ec2:AttachVolume" or not simulator.account.default_key:
         return []
     context = {"kms:GrantIsForAWSResource": "true", "kms:ViaService": f"ec2.{REGION}.amazonaws.com"}
     return [Call("kms:CreateGrant", {simulator.account.default_key: context})]
+
+
+def _key_of_object(call):
+    """The KMS key under which the object was stored, or with which its bucket would store it."""
+    if call.action not in ("s3:GetObject", "s3:PutObject"):
+        return None
+    name, _, key = next(iter(call.resources)).removeprefix("arn:aws:s3:::").partition("/")
+    bucket = s3_backends[ACCOUNT]["aws"].buckets.get(name)
+    if call.action == "s3:GetObject":
+        return bucket and getattr(bucket.keys.get(key), "kms_key_id", None)
+    rule = ((bucket and bucket.encryption) or {}).get("Rule", {})
+    return rule.get("ApplyServerSideEncryptionByDefault", {}).get("KMSMasterKeyID")
 
 
 def _s3(request):

@@ -97,10 +97,10 @@ class Endpoints:
             }
         path = request.path.removeprefix("/latest/meta-data/")
         if path == f"iam/security-credentials/{role}":
-            return Response(self._credentials(role))
+            return Response(self.credentials(role))
         return Response(values[path]) if path in values else Response(status=404)
 
-    def _credentials(self, role):
+    def credentials(self, role):
         self._roles[token := secrets.token_hex()] = role
         expiry = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(hours=6)
         fields = {"AccessKeyId": "ASIALAB", "SecretAccessKey": "lab", "Token": token}

@@ -8,6 +8,7 @@ import boto3
 import botocore.config
 import pytest
 from botocore.exceptions import ClientError
+from moto.iam.aws_managed_policies import aws_managed_policies_data
 
 from tests.lab.aws.simulator import REGION
 
@@ -18,7 +19,7 @@ def credentials(cluster, machine):
 
     What it is denied, and what it is allowed, is not held against the agents.
     """
-    environment, endpoints = cluster.lab.environment, cluster.cloud.endpoints
+    environment = cluster.lab.environment
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def ask(path, method="GET", headers=()):
@@ -31,7 +32,26 @@ def credentials(cluster, machine):
         roles = "meta-data/iam/security-credentials/"
         return json.loads(ask(roles + ask(roles, headers=token), headers=token))
 
-    given = machine.call(fetch)
+    with _client(cluster, machine.call(fetch)) as s3:
+        yield s3
+
+
+@contextlib.contextmanager
+def read_only(cluster):
+    """Not a member, but a role with AWS's managed policy `ReadOnlyAccess`, as moto has its text."""
+    policy = json.loads(aws_managed_policies_data)["ReadOnlyAccess"]["Document"]
+    with cluster.cloud.simulator.lock:
+        iam = cluster.cloud.simulator.iam
+        iam.create_role("auditor", "{}", "/", None, "", [], None).policies["all"] = json.dumps(
+            policy
+        )
+    with _client(cluster, json.loads(cluster.cloud.endpoints.credentials("auditor"))) as s3:
+        yield s3
+
+
+@contextlib.contextmanager
+def _client(cluster, given):
+    environment, endpoints = cluster.lab.environment, cluster.cloud.endpoints
     session = boto3.Session(given["AccessKeyId"], given["SecretAccessKey"], given["Token"], REGION)
     config = botocore.config.Config(proxies={}, request_checksum_calculation="when_required")
     assert endpoints.denied == []

@@ -10,6 +10,7 @@ import re
 import time
 
 import pytest
+from botocore.exceptions import ClientError
 
 from etcd_bootstrap.formats.backup import Backup
 from pulumi_etcd.userdata import bundle
@@ -71,6 +72,16 @@ class Start:
         for text in (*cluster.user_data(), *(machine.journal() for machine in machines)):
             assert "pulumi-etcd" in text
             assert not [secret for secret in ("PRIVATE KEY", *lines) if secret in text]
+
+    def test_a_read_only_role_lists_the_backups_and_the_log_and_can_read_neither(self, cluster):
+        with member.read_only(cluster) as s3:
+            for folder, ending in (("backups/", ".db"), ("members/log/", ".log")):
+                bucket, prefix = cluster.in_store(folder)
+                listed = s3.list_objects_v2(Bucket=bucket, Prefix=prefix)["Contents"]
+                key = next(one["Key"] for one in listed if one["Key"].endswith(ending))
+                with pytest.raises(ClientError, match="AccessDenied"):
+                    s3.get_object(Bucket=bucket, Key=key)
+            assert {call.action for call in cluster.cloud.endpoints.denied} == {"kms:Decrypt"}
 
     def test_clients_reach_only_the_client_port_and_others_reach_none(self, cluster):
         stranger, address = (

@@ -17,6 +17,7 @@ from tests.lab.writer import Writer
 from tests.support.gcp import dns, member
 from tests.support.gcp.simulator import Simulator
 from tests.support.gcp.stack import gcp_stack
+from tests.support.gcp.world import Refusal
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(3000)]
@@ -123,6 +124,12 @@ def delete_and_recover_the_backups(cluster, writer):
     least_privilege.cut_power(machines)
     writer.stop()
     used = set(simulator.permissions_used)
+    viewer = member.Member.viewer(simulator, cluster.outputs["store_url"])
+    for folder in ("backups/", "members/log/"):
+        key, _ = viewer.listed(folder)[0]
+        one.read(key)
+        with pytest.raises(Refusal, match=r"storage\.objects\.get"):
+            viewer.read(key)
     one.try_what_is_forbidden()
     before = cluster.command("backups", "--json")
     one.delete_every_backup()

@@ -23,7 +23,7 @@ EXCEPTIONS = {
     "CKV2_AWS_62": _ACCOUNT,
     "CKV_AWS_91": "A network balancer logs only the TLS that it ends, and ours passes TLS through.",
     "CKV_AWS_150": "The balancer holds no data, and must go when registration changes.",
-    "CKV_AWS_145": _OWN_KEY,
+    "CKV2_AWS_64": "The key keeps the default policy, so that IAM decides who may restore.",
     "CKV_AWS_149": _OWN_KEY,
     "CKV_AWS_189": _OWN_KEY,
     "CKV2_AWS_57": "`pulumi up` renews the certificates. Rotating in AWS would need the CA's key.",

@@ -77,7 +77,7 @@ def test_the_children_keep_their_urns(cluster):
         "etcd:Guard::main-guard",
         "etcd:Renewal::main",
         "etcd:LocalIssuer::main-issuer",
-        "etcd:RootSecret::main-root-secret",
+        "etcd:RandomSecret::main-root-secret",
         "etcd:Revocations::main-revocations",
         "etcd:Serial::main-serial",
         "etcd:LocalMembers::main-members",

@@ -95,7 +95,7 @@ def test_a_password_is_a_secret_at_every_step_and_the_command_logs_in_with_it(tm
         subprocess.check_call(["sh", "-ec", f"{etcdctl} put /app/key second"])
         cluster.command("restore", "latest", "--prefix=/app/", "--client=app", "--yes")
         with cluster.client() as client:
-            with pytest.raises(Rejected, match="user name is empty"):
+            with pytest.raises(Rejected, match=r"permission denied|user name is empty"):
                 client.get("/app/key")
             client.log_in("app", given)
             assert client.get("/app/key").value == b"first"
@@ -119,8 +119,13 @@ def test_a_password_is_a_secret_at_every_step_and_the_command_logs_in_with_it(tm
 
 @long
 def test_a_cluster_that_was_made_five_years_ago_heals_and_serves(tmp_path):
-    (library,) = debian("libfaketime/sid").rglob("libfaketimeMT.so.1")
+    (library,) = debian("libfaketime/bookworm").rglob("libfaketimeMT.so.1")
     past = {"LD_PRELOAD": str(library), "FAKETIME": "-5y", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    # This libfaketime breaks Python's `sleep`, and the next one needs a newer C library.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import select, time\ntime.sleep = lambda seconds: select.select([], [], [], seconds)"
+    )
+    past["PYTHONPATH"] = str(tmp_path)
     with LocalCluster(tmp_path) as cluster:
         cluster.stack.env |= past
         cluster.up()

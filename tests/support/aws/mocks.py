@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 
 import pulumi
@@ -28,8 +27,12 @@ _PREFIXES = {"Vpc": "vpc", "Subnet": "subnet", "SecurityGroup": "sg", "Volume": 
 class Provider(pulumi.runtime.Mocks):
     def __init__(self):
         self._ca = Authority()
-        self._lock = threading.Lock()
-        self._keys = (self._ca.issue("leaf").key for _ in itertools.count())
+        self._lock, self._pairs = threading.Lock(), {}
+
+    def _pair(self, name):
+        """A key and its certificate are resources of one name."""
+        with self._lock:
+            return self._pairs.setdefault(name, self._ca.issue(name[:60], ["leaf"]))
 
     def new_resource(self, args):
         kind, name, inputs = args.typ.rpartition(":")[2], args.name, args.inputs
@@ -47,10 +50,9 @@ class Provider(pulumi.runtime.Mocks):
             "Zone": {"zoneId": "ZOURS"},
         }.get(kind, {})
         if kind == "LocallySignedCert":
-            made = {"certPem": self._ca.issue(name[:60]).cert}
+            made = {"certPem": self._pair(name).cert}
         if kind == "PrivateKey":
-            with self._lock:
-                made = {"privateKeyPem": next(self._keys)}
+            made = {"privateKeyPem": self._pair(name).key}
         id_ = f"{_PREFIXES.get(kind, 'id')}-{name}"
         if kind == "Identity":
             id_ = CLUSTER_ID.replace("main", inputs["name"])

@@ -22,6 +22,9 @@ _PERMISSIONS = {
 }
 """Any other method takes the permission of its own name."""
 _PREDEFINED = {
+    "roles/viewer": ["storage.buckets.list"],
+    "roles/storage.legacyBucketReader": ["storage.buckets.get", "storage.objects.list"],
+    "roles/storage.legacyObjectReader": ["storage.objects.get"],
     "roles/secretmanager.secretAccessor": ["secretmanager.versions.access"],
     "roles/storage.objectUser": [
         f"storage.objects.{v}" for v in ("create", "delete", "get", "list")
@@ -64,13 +67,14 @@ def _needs(world, call):
 
 
 def _granted(world, account, call, name):
-    granted = set()
+    granted, names = set(), {f"serviceAccount:{account}"}
+    for binding in world.policies.get(f"projects/{PROJECT}", {}).get("bindings", ()):
+        if binding["role"] == "roles/viewer" and names & set(binding["members"]):
+            names.add(f"projectViewer:{PROJECT}")
     for path, policy in world.policies.items():
         if path == f"projects/{PROJECT}" or f"{call.path}/".startswith(f"{path}/"):
             for binding in policy.get("bindings", ()):
-                if f"serviceAccount:{account}" in binding["members"] and _holds(
-                    binding, call, name
-                ):
+                if names & set(binding["members"]) and _holds(binding, call, name):
                     granted.update(_included(world, binding["role"]))
     return granted
 

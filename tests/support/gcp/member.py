@@ -5,7 +5,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import pytest
 
-from tests.support.gcp.world import Refusal
+from tests.support.gcp.world import PROJECT, Refusal
 
 
 class Member:
@@ -23,6 +23,17 @@ class Member:
         assert simulator.tokens[token], "a token with no account may do anything"
         return cls(simulator, token, store_url)
 
+    @classmethod
+    def viewer(cls, simulator, store_url):
+        """Not a member, but an account with the role `roles/viewer` on the project."""
+        email = f"auditor@{PROJECT}.iam.gserviceaccount.com"
+        with simulator.lock:
+            policy = simulator.policies.setdefault(f"projects/{PROJECT}", {})
+            binding = {"role": "roles/viewer", "members": [f"serviceAccount:{email}"]}
+            policy["bindings"] = [*policy.get("bindings", ()), binding]
+            simulator.tokens["of-the-auditor"] = email
+        return cls(simulator, "of-the-auditor", store_url)
+
     def call(self, verb, path, body=None, **query):
         headers = {"authorization": f"Bearer {self.token}", "host": self._simulator.address}
         if isinstance(body, dict):
@@ -36,6 +47,9 @@ class Member:
         reply = self.call("GET", f"{self._bucket}/o", prefix=self._prefix + folder, **query)
         items = json.loads(reply).get("items", ())
         return [(one["name"].removeprefix(self._prefix), one["generation"]) for one in items]
+
+    def read(self, key):
+        return self.call("GET", self._bucket + self._object(key), alt="media")
 
     def write(self, key, data, kind="media"):
         self.call(

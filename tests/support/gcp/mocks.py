@@ -17,7 +17,7 @@ SUFFIX = "0123456789"
 @functools.cache
 def _pems():
     authority = Authority("ca")
-    return authority.cert, authority.issue("leaf")
+    return authority.cert, authority.issue("leaf", ["leaf"])
 
 
 class Provider(pulumi.runtime.Mocks):

@@ -8,7 +8,7 @@ import json
 import re
 import time
 
-from tests.support.gcp.world import Raw, Refusal, handles
+from tests.support.gcp.world import PROJECT, Raw, Refusal, handles
 
 _QUANTUM = 256 * 1024
 
@@ -16,7 +16,18 @@ _QUANTUM = 256 * 1024
 def add_bucket(world, name, fields=()):
     bucket = {"kind": "storage#bucket", "id": name, "name": name, "projectNumber": "1234"}
     default = {"softDeletePolicy": {"retentionDurationSeconds": "604800"}}
+    world.policies[f"b/{name}"] = {"etag": "CAE=", "bindings": _default_bindings()}
     return world.put(f"b/{name}", {**default, **dict(fields), **bucket, "metageneration": "1"})
+
+
+def _default_bindings():
+    """What Google gives a new bucket with uniform access."""
+    writers = [f"projectEditor:{PROJECT}", f"projectOwner:{PROJECT}"]
+    return [
+        {"role": f"roles/storage.legacy{what}{how}", "members": list(members)}
+        for what in ("Bucket", "Object")
+        for how, members in (("Owner", writers), ("Reader", [f"projectViewer:{PROJECT}"]))
+    ]
 
 
 def _soft_deletes(world, bucket):

@@ -5,7 +5,7 @@ import pulumi
 from tests.support.pki import Authority
 
 AUTHORITY = Authority("ca")
-LEAF = AUTHORITY.issue("leaf")
+LEAF = AUTHORITY.issue("leaf", ["leaf"])
 LOGIN = {
     "vsphere:vsphereServer": "vcenter.test",
     "vsphere:user": "pulumi@vsphere.local",

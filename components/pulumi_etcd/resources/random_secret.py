@@ -1,4 +1,4 @@
-"""A random secret for each cluster, from which its passwords and its key for tokens are derived."""
+"""Random secrets, from which passwords and the key for tokens are derived."""
 
 from __future__ import annotations
 
@@ -12,23 +12,22 @@ import pulumi
 from pulumi_etcd.resources.provider import Props, Provider, Resource
 
 
-class RootSecretProvider(Provider):
+class RandomSecretProvider(Provider):
     def apply(self, olds: Props, news: Props) -> Props:
         return {**news, "format": 1, "value": olds.get("value") or secrets.token_hex(32)}
 
 
-class RootSecret(Resource):
+class RandomSecret(Resource):
     """It never changes, so that what is derived from it is known in a preview."""
 
     value: pulumi.Output[str | None]
     """None under Pulumi's mocks, which call no provider."""
 
-    def __init__(self, cluster: str, opts: pulumi.ResourceOptions) -> None:
-        name = f"{cluster}-root-secret"
+    def __init__(self, name: str, opts: pulumi.ResourceOptions) -> None:
         secret = pulumi.ResourceOptions(additional_secret_outputs=["value"])
         inputs = {"name": name, "value": None}
         super().__init__(
-            RootSecretProvider(), name, inputs, pulumi.ResourceOptions.merge(opts, secret)
+            RandomSecretProvider(), name, inputs, pulumi.ResourceOptions.merge(opts, secret)
         )
 
 
