@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import os
 import time
 from typing import Any
@@ -92,16 +93,18 @@ class Renewal(Resource):
         super().__init__(RenewalProvider(), name, props, opts)
         self.inherited = self.format.apply(migrations.is_inherited)
         """Whether the leaves were issued before the state kept their serials."""
-        if not tls.validity_hours:
-            self.inherited.apply(
-                lambda old: old and pulumi.log.warn(f"{tls.owner}: {migrations.UP_AGAIN}")
-            )
+        self.inherited.apply(functools.partial(_ask_for_another_up, tls))
 
     def hours(self, plan: Plan, leaf: Leaf) -> pulumi.Output[int]:
         """Return the lifetime to ask for. If it changes, the leaf is reissued."""
         return pulumi.Output.all(self.inherited, plan.hours(leaf)).apply(
-            lambda known: migrations.leaf_hours(*known, plan.tls.validity_hours)
+            lambda known: migrations.leaf_hours(known[0], known[1], plan.tls.validity_hours)
         )
+
+
+def _ask_for_another_up(tls: Tls, inherited: bool) -> None:
+    if inherited and not tls.validity_hours:
+        pulumi.log.warn(f"{tls.owner}: {migrations.UP_AGAIN}")
 
 
 def _expiry(tls: Tls, authority: Authority) -> pulumi.Output[float]:

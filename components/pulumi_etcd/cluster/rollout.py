@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 import pulumi
 
-from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.settings import Keys
 from pulumi_etcd.cluster.credentials import Credentials
 from pulumi_etcd.cluster.examination import examine_if_asked
 from pulumi_etcd.cluster.parts import Parts
@@ -24,10 +21,6 @@ from pulumi_etcd.userdata import bundle
 ADMIN = "admin"
 """The output with the admin's certificate and key, for `pulumi-etcd`. It is only in the state, so
 that no program exports it."""
-
-
-def _admin(keys: Mapping[str, str]) -> dict[str, str]:
-    return vars(documents.load(Keys, keys[min(keys)]).admin)
 
 
 def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
@@ -82,7 +75,7 @@ def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
         **outputs,
         "ca_cert": pulumi.Output.unsecret(certificates.ca_cert),
         "clients": pulumi.Output.secret(credentials.clients),
-        ADMIN: pulumi.Output.secret(pulumi.Output.from_input(certificates.keys).apply(_admin)),
+        ADMIN: pulumi.Output.secret(certificates.pairs[certificates.plan.admin.name].apply(vars)),
         "version": guard.version,
         "v2_api": "enable-v2" in spec.flags,
     }

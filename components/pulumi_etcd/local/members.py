@@ -208,7 +208,7 @@ class Members(Resource):
         folder: Folder,
         base_port: int,
         settings: pulumi.Input[str],
-        keys: pulumi.Input[Mapping[str, str]],
+        keys: Mapping[str, pulumi.Input[str]],
         opts: pulumi.ResourceOptions,
     ) -> None:
         origin = spec.seed
