@@ -23,11 +23,8 @@ _PICKLED_MODULES = {
     "pulumi_etcd.own_store": "pulumi_etcd.store.self_hosted",
     "pulumi_etcd.statuses": "pulumi_etcd.resources.statuses",
 }
-_FORMER_HOURS = 365 * 24
-UP_AGAIN = (
-    "the certificates still end within a year. This `pulumi up` notes their serials, so that they "
-    "can be revoked. Run it once more, to have certificates that last as long as the CA."
-)
+FORMER_HOURS = 365 * 24
+"""The lifetime that both releases gave a leaf by default."""
 
 
 class PickledModules:
@@ -62,28 +59,18 @@ def guard_inputs(olds: Mapping[str, Any], news: Mapping[str, Any]) -> dict[str, 
 
 
 def is_inherited(renewal_format: float | None) -> bool:
-    """Return whether a stack's leaves are still those that an earlier release issued.
+    """Return whether an earlier release made this stack's first leaves, and kept no serials.
 
-    Both releases gave a leaf a year by default, and kept no serials. A program cannot read a leaf
-    that it replaces, so lengthening them in the first `up` would lose the serials of the very
-    certificates that clients hold. So the first `up` keeps the leaves and notes their serials, and
-    the second lengthens them. The next three functions do that.
+    Clients still hold those leaves, so the history must begin with them. But the upgrade reissues a
+    leaf of the default lifetime, and a program cannot read a resource that it replaces. So such a
+    stack goes on declaring the release's certificate, beside the one that takes its place.
     """
     return renewal_format == 1
 
 
-def renewal_inputs(olds: Mapping[str, Any], news: Mapping[str, Any]) -> dict[str, Any]:
-    return {**news, "serials_noted": "lasting" in olds}
-
-
-def renew_after(outputs: Mapping[str, Any], news: Mapping[str, Any]) -> float:
-    if not (is_inherited(outputs.get("format")) and news.get("lasting")):
-        return float(news["renew_after"])
-    return 0.0 if news["serials_noted"] else _FORMER_HOURS * 3600.0 - news["renew_before"]
-
-
-def leaf_hours(inherited: bool, planned: int, validity_hours: int) -> int:
-    return _FORMER_HOURS if inherited and not validity_hours else planned
+def released_leaf(made: Mapping[str, Any]) -> str:
+    """Return the certificate that a release issued for a leaf on `local`, or ""."""
+    return str(made.get("released", "" if "key_version" in made else made.get("cert", "")))
 
 
 def confirm_backups_by_status(statuses: Iterable[Status]) -> bool:

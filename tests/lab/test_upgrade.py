@@ -30,6 +30,8 @@ pytestmark = [
     pytest.mark.timeout(3000),
     pytest.mark.parametrize("released", [release.LATEST, release.FIRST], ids=str),
 ]
+MEMBERS_KEYS = tuple(f":SecretVersion::main-member-main-{index}" for index in range(3))
+"""The upgrade reissues the certificates, and a secret's version cannot change in place."""
 
 
 def upgrade(lab, client, project, args, **parts):
@@ -70,7 +72,7 @@ def test_aws(lab, tmp_path, released):
     with aws.Cloud(lab) as cloud:
         project = Project(aws_stack(tmp_path, cloud.simulator.url, region=REGION), released, "aws")
         client, args = lab.client("client", "10.99.0.5"), {"client_cidrs": ["10.99.0.0/24"]}
-        upgrade(lab, client, project, args, disposable=("::main-agent",))
+        upgrade(lab, client, project, args, disposable=("::main-agent", *MEMBERS_KEYS))
         assert cloud.endpoints.denied == []
 
 
@@ -80,7 +82,7 @@ def test_gcp(lab, tmp_path, released):
         client = lab.client("client", "10.42.15.5", "10.42.0.0/20")
         args = {"client_cidrs": ["10.42.15.0/24"], "quota": "256MiB", "disk_size": 3}
         # A template cannot be edited, and names the agent that a new machine starts with.
-        disposable = ("::main-agent", ":RegionInstanceTemplate::main")
+        disposable = ("::main-agent", ":RegionInstanceTemplate::main", *MEMBERS_KEYS)
         if released == release.FIRST:
             # The members' one wide grant on the store gives way to two narrow ones.
             disposable += ("IAMMember::main-store",)

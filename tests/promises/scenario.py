@@ -68,13 +68,14 @@ def upgrade(site):
         writer.assert_nothing_lost()
     now = stack.outputs()
     assert now.keys() >= outputs.keys()
-    for name in outputs.keys() - set(site.changing):
+    for name in outputs.keys() - {"clients", *site.changing}:
         _assert_holds(now[name], outputs[name], name)
-
-    _say("The next `up` makes the certificates last as long as the CA.")
-    project.pulumi("up")
-    lasting = x509.load_pem_x509_certificate(stack.outputs()["clients"]["app"]["cert"].encode())
-    assert lasting.not_valid_after_utc.timestamp() > time.time() + 9 * 365 * 86400
+    for name, client in now["clients"].items():
+        lasting = x509.load_pem_x509_certificate(client["cert"].encode())
+        assert lasting.not_valid_after_utc.timestamp() > time.time() + 9 * 365 * 86400
+        assert client["key"] == outputs["clients"][name]["key"]
+        released = x509.load_pem_x509_certificate(outputs["clients"][name]["cert"].encode())
+        assert f"{released.serial_number:x}" in _noted_serials(stack)
     assert stack.changes() == {}
 
     _say("The new agents ship the log.")
@@ -99,6 +100,11 @@ def upgrade(site):
 
     _say("It is destroyed.")
     project.destroy()
+
+
+def _noted_serials(stack):
+    (noted,) = (one for one in stack.resources() if one["type"].endswith(":Revocations"))
+    return noted["outputs"]["history"]
 
 
 def _say(step):

@@ -45,8 +45,8 @@ def test_a_certificate_of_the_release_is_revoked_with_its_client(tmp_path):
         cluster.up()
         released = cluster.context()
         project.upgrade()
-        assert "Run it once more" in cluster.up().text
-        assert "Run it once more" not in cluster.up().text
+        assert "once without it" in cluster.refusal(tls={"key_versions": {"client-app": 2}})
+        cluster.up()
         assert cluster.admits(released)
         assert "does not know any certificate of client-app" in cluster.up(clients=["other"]).text
         assert not cluster.admits(released) and cluster.admits(cluster.context("other"))

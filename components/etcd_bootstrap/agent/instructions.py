@@ -86,12 +86,11 @@ def fetch(
             f"{SETTINGS} has gone back to older settings than mine: {_SETTINGS_REMEDY}"
         )
     same_keys = last is not None and last.settings.keys == settings.keys and not keys_too
+    if last and _lacks_a_password(settings, last.keys):
+        same_keys = False
     keys = last.keys if last and same_keys else platform.keys(settings)
     if not (known and same_keys):
         _require_unrevoked(settings, keys)
-        # A new machine must join even if a failed `pulumi up` has left newer keys than settings.
-        if last:
-            _require_passwords(settings, keys)
     return Instructions(settings, fingerprint, keys, platform.me(settings))
 
 
@@ -105,10 +104,9 @@ def _require_unrevoked(settings: Settings, keys: Keys) -> None:
             raise FormatError("they revoke my certificates, whose successors have not reached me")
 
 
-def _require_passwords(settings: Settings, keys: Keys) -> None:
-    for grant in settings.auth or ():
-        if grant.password_id and grant.password_id not in keys.passwords:
-            raise FormatError(f"the password of {grant.client} has not reached me")
+def _lacks_a_password(settings: Settings, keys: Keys) -> bool:
+    ids = (grant.password_id for grant in settings.auth or ())
+    return any(wanted and wanted not in keys.passwords for wanted in ids)
 
 
 def _load(kind: type[T], data: bytes, key: str, remedy: str) -> T:

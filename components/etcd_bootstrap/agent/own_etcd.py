@@ -10,7 +10,6 @@ from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import client
 from etcd_bootstrap.etcd.process import Process
 from etcd_bootstrap.formats.report import Member
-from etcd_bootstrap.formats.settings import Grant
 from etcd_bootstrap.host.progress import ProgressMeter
 from etcd_bootstrap.net.routes import is_local
 
@@ -44,12 +43,10 @@ class OwnEtcd:
             self._client = contexts, client.Client(_HOST, port, contexts.admin, timeout=5.0)
         return self._client[1]
 
-    def passwords(self, grants: tuple[Grant, ...] | None) -> dict[str, str]:
-        """Return `Keys.passwords`, or raise if the keys do not go with these grants."""
-        known = self._source.latest.keys.passwords if self._source.latest else {}
-        if any(grant.password_id not in known for grant in grants or () if grant.password_id):
-            raise EtcdError("my keys lack a client's password")
-        return known
+    @property
+    def passwords(self) -> dict[str, str]:
+        """`Keys.passwords`."""
+        return self._source.latest.keys.passwords if self._source.latest else {}
 
     def look(self) -> Health:
         """Ask etcd for its status and, if it serves, for its members.

@@ -31,6 +31,7 @@ from pulumi_etcd.cluster.parts import Limits, Names, Published
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.resources.arrivals import Launches
 from pulumi_etcd.resources.gate import Gate
+from pulumi_etcd.resources.statuses import StatusSource
 
 
 class EtcdCluster(Cluster):
@@ -78,6 +79,7 @@ class AwsParts(CloudParts[AwsSpec]):
         scope, spec, registration = self.scope, self.spec, self.access.registration
         self.secrets = Secrets(scope, spec, credentials)
         self.role = member_role(scope, spec, self.storage, registration)
+        self.storage.encrypt(self.role)
         self.machines = Machines(
             self.guarded,
             spec,
@@ -97,6 +99,9 @@ class AwsParts(CloudParts[AwsSpec]):
             # which makes each agent grow its filesystem at once.
             "options": {**registration, "disk_size": str(spec.disk.size)},
         }
+
+    def reachable_store(self, limits: Limits) -> StatusSource:
+        return self.storage.for_writing
 
     def publish(self, text: pulumi.Output[str]) -> Published:
         needed = [*self.machines.templates, *self.secrets.versions, *self.firewall.rules]

@@ -39,6 +39,8 @@ class Storage:
         )
         self.login = provider_settings(scope.parent, "aws", logins.AWS)
         self.statuses = StatusSource(StoreReader(), {"url": self.url, **self.login})
+        self.for_writing = self.statuses
+        """The same store, for a provider that must not write to it before it is encrypted."""
         self.fixed = {
             "bucket": Fixed("its own" if spec.bucket is None else spec.bucket, HOLDS_STORE),
             "bucket_prefix": Fixed(self.prefix, HOLDS_STORE),
@@ -49,8 +51,6 @@ class Storage:
         self, settings: pulumi.Input[str], after: Sequence[pulumi.Resource]
     ) -> Sequence[pulumi.Resource]:
         """Upload the agent and any seed, and then the settings that name them."""
-        if self._own_bucket:
-            self._safeguards.append(self._encrypt(self._own_bucket, after))
         agent = bundle.agent()
         seed = self._spec.shared.seed
         # It is retained: a machine launched just before an upgrade still asks for the old agent.
@@ -138,8 +138,10 @@ class Storage:
         self._safeguards = [tls_only]
         return bucket
 
-    def _encrypt(self, bucket: aws.s3.Bucket, after: Sequence[pulumi.Resource]) -> pulumi.Resource:
-        """Encrypt all that is written from now on. By `after`, the members may use the key."""
+    def encrypt(self, members_role: pulumi.Resource) -> None:
+        """Have the bucket encrypt all that is written to it, once the members may use its key."""
+        if self._own_bucket is None:
+            return
         default: aws.s3.BucketServerSideEncryptionConfigurationRuleArgsDict = {
             "apply_server_side_encryption_by_default": {
                 "sse_algorithm": "aws:kms",
@@ -148,12 +150,15 @@ class Storage:
             # Without it, every chunk of the log would cost a call to KMS.
             "bucket_key_enabled": True,
         }
-        return aws.s3.BucketServerSideEncryptionConfiguration(
+        encrypted = aws.s3.BucketServerSideEncryptionConfiguration(
             f"{self._scope.name}-etcd",
-            bucket=bucket.id,
+            bucket=self._own_bucket.id,
             rules=[default],
-            opts=self._retained(*after),
+            opts=self._retained(members_role),
         )
+        self._safeguards.append(encrypted)
+        url = pulumi.Output.all(self.url, encrypted.urn)[0]
+        self.for_writing = StatusSource(StoreReader(), {"url": url, **self.login})
 
     def _keep_versions(self, bucket: aws.s3.Bucket, published: pulumi.Resource) -> pulumi.Resource:
         """Turn on versioning, once Pulumi's own objects have been written.

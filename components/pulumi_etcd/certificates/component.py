@@ -10,6 +10,7 @@ import pulumi_tls
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Pair
+from pulumi_etcd import migrations
 from pulumi_etcd.arguments import values
 from pulumi_etcd.arguments.reader import Reader
 from pulumi_etcd.arguments.tls import Authority, Tls, TlsArgs, certified_host
@@ -71,6 +72,7 @@ class Certificates(pulumi.ComponentResource):
         self._cas = {ca.name: self._authority(ca) for ca in tls.authorities.values()}
         self._ca_certs = pulumi.Output.all(**{n: ca.cert for n, ca in self._cas.items()})
         self.inherited = self._renewal.inherited
+        self.released: dict[str, pulumi.Output[str]] = {}
         self.pairs = pairs = {leaf.name: self._leaf(leaf) for leaf in self.plan.leaves}
 
         ca_cert = self._ca_certs.apply(lambda cas: material.ca_cert(self.plan, cas))
@@ -161,17 +163,28 @@ class Certificates(pulumi.ComponentResource):
             ip_addresses=split.apply(lambda both: both[1]),
             opts=self._options(),
         )
-        cert = pulumi_tls.LocallySignedCert(
-            name,
-            cert_request_pem=request.cert_request_pem,
-            ca_cert_pem=ca.cert,
-            ca_private_key_pem=pulumi.Output.secret(ca.key),
-            set_subject_key_id=True,
-            allowed_uses=["digital_signature", *leaf.usages],
-            validity_period_hours=self._renewal.hours(self.plan, leaf),
-            opts=self._options(),
-        )
-        return pulumi.Output.all(cert.cert_pem, ca.cert, key).apply(
+        ca_cert, ca_key = ca.cert, pulumi.Output.secret(ca.key)
+
+        def sign(resource: str, hours: pulumi.Input[int]) -> pulumi.Output[str]:
+            return pulumi_tls.LocallySignedCert(
+                resource,
+                cert_request_pem=request.cert_request_pem,
+                ca_cert_pem=ca_cert,
+                ca_private_key_pem=ca_key,
+                set_subject_key_id=True,
+                allowed_uses=["digital_signature", *leaf.usages],
+                validity_period_hours=hours,
+                opts=self._options(),
+            ).cert_pem
+
+        if self.plan.tls.validity_hours:
+            cert = sign(name, self.plan.hours(leaf))
+        else:
+            cert = sign(f"{name}/lasting", self.plan.hours(leaf))
+            self.released[leaf.name] = self.inherited.apply(
+                lambda inherited: sign(name, migrations.FORMER_HOURS) if inherited else ""
+            )
+        return pulumi.Output.all(cert, ca_cert, key).apply(
             lambda pems: Pair(material.chained(pems[0], pems[1]), pems[2])
         )
 

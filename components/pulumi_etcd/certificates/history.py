@@ -108,9 +108,9 @@ def access(history: History, shared_ca: bool) -> Access:
         if cert.revoked_by:
             after = cert.revoked_by if cert.holder == MEMBERS else 0
             if _is_peer(cert):
-                peers.setdefault(cert.serial, after)
+                peers[cert.serial] = after
             if shared_ca or not _is_peer(cert):
-                clients.setdefault(cert.serial, after)
+                clients[cert.serial] = after
     valid = (c for c in (*history.earlier, *history.current) if c.serial and not c.revoked_by)
     return Access(
         tuple(Revoked(*entry) for entry in sorted(clients.items())),
@@ -124,10 +124,17 @@ def conflicts(history: History, shared_ca: bool) -> Iterator[str]:
     """Yield a sentence for each certificate of today that the members would, or should, refuse."""
     enforced = access(history, shared_ca)
     revoked_keys = {cert.key for cert in history.earlier if cert.revoked_by}
-    for cert in history.current:
+    # Members use an earlier certificate of theirs until they have all taken its successor.
+    lingering = (c for c in history.earlier if c.holder == MEMBERS and not c.revoked_by)
+    for cert in (*history.current, *(c for c in lingering if c.serial in history.listed)):
         revoked = enforced.revoked_peers if _is_peer(cert) else enforced.revoked_clients
         refused = {entry.serial for entry in revoked} & {cert.serial, *cert.intermediates}
-        if cert.key in revoked_keys:
+        if cert.key in revoked_keys and cert.made:
+            yield (
+                f"the key of {cert.leaf} was revoked by a `pulumi up` that did not finish: raise "
+                f"tls.key_versions.{cert.holder} above every number that it has had"
+            )
+        elif cert.key in revoked_keys:
             yield f"tls.issued: the key of {cert.leaf} is revoked: issue one with a new key"
         elif listed := refused & set(history.listed):
             yield (

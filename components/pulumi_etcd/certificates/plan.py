@@ -130,6 +130,8 @@ class Issued(Protocol):
     """Each leaf, by its name."""
     inherited: pulumi.Output[bool]
     """`Renewal.inherited`."""
+    released: dict[str, pulumi.Output[str]]
+    """By leaf, the certificate that an earlier release issued and that has been replaced, or ""."""
     ca_cert: pulumi.Output[str]
     clients: pulumi.Output[dict[str, dict[str, str]]]
     keys: dict[str, pulumi.Output[str]]

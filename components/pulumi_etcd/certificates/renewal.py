@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import functools
 import os
 import time
 from typing import Any
@@ -15,7 +14,6 @@ from pulumi.output import contains_unknowns
 from pulumi_etcd import migrations
 from pulumi_etcd.arguments.tls import Authority, Tls
 from pulumi_etcd.certificates import material
-from pulumi_etcd.certificates.plan import Leaf, Plan
 from pulumi_etcd.certificates.rotation import check_rotation
 from pulumi_etcd.resources.provider import Props, Provider, Resource
 
@@ -51,10 +49,10 @@ class RenewalProvider(Provider):
                 except ValueError as error:
                     failures.append(dynamic.CheckFailure("", f"{error}."))
                     break
-        return dynamic.CheckResult(migrations.renewal_inputs(_olds, news), failures)
+        return dynamic.CheckResult(news, failures)
 
     def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
-        due = time.time() >= _olds["since"] + migrations.renew_after(_olds, _news)
+        due = time.time() >= _olds["since"] + _news["renew_after"]
         return dynamic.DiffResult(changes=due and not os.environ.get(HOLD))
 
     def create(self, props: Props) -> dynamic.CreateResult:
@@ -62,7 +60,8 @@ class RenewalProvider(Provider):
 
     def apply(self, olds: Props, news: Props) -> Props:
         now = datetime.datetime.now(datetime.timezone.utc)
-        return {"format": 2, "since": now.timestamp(), "serial": f"{now:%Y%m%d-%H%M%S}"}
+        kept = olds.get("format", 2)  # See `migrations.is_inherited`.
+        return {"format": kept, "since": now.timestamp(), "serial": f"{now:%Y%m%d-%H%M%S}"}
 
 
 class Renewal(Resource):
@@ -85,26 +84,12 @@ class Renewal(Resource):
                 ca.name: _expiry(tls, ca) for ca in tls.authorities.values() if ca.cert is not None
             },
             "renew_after": tls.renew_after,
-            "renew_before": tls.renew_before,
-            "lasting": not tls.validity_hours,
             "serial": None,
             "format": None,
         }
         super().__init__(RenewalProvider(), name, props, opts)
         self.inherited = self.format.apply(migrations.is_inherited)
-        """Whether the leaves were issued before the state kept their serials."""
-        self.inherited.apply(functools.partial(_ask_for_another_up, tls))
-
-    def hours(self, plan: Plan, leaf: Leaf) -> pulumi.Output[int]:
-        """Return the lifetime to ask for. If it changes, the leaf is reissued."""
-        return pulumi.Output.all(self.inherited, plan.hours(leaf)).apply(
-            lambda known: migrations.leaf_hours(known[0], known[1], plan.tls.validity_hours)
-        )
-
-
-def _ask_for_another_up(tls: Tls, inherited: bool) -> None:
-    if inherited and not tls.validity_hours:
-        pulumi.log.warn(f"{tls.owner}: {migrations.UP_AGAIN}")
+        """Whether some leaves were issued before the state kept their serials."""
 
 
 def _expiry(tls: Tls, authority: Authority) -> pulumi.Output[float]:

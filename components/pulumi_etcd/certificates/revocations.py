@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import pulumi
 from cryptography import x509
@@ -11,33 +11,46 @@ from pulumi import dynamic
 from pulumi.output import contains_unknowns
 
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.settings import Pair
 from pulumi_etcd.arguments.tls import holder_of
 from pulumi_etcd.certificates import history, material
 from pulumi_etcd.certificates.history import Certificate, History
-from pulumi_etcd.certificates.plan import Leaf, Plan
+from pulumi_etcd.certificates.plan import Issued, Leaf
 from pulumi_etcd.resources.provider import Props, Provider, Resource
+
+_TOO_SOON = (
+    "tls.key_versions cannot revoke certificates whose serials the state has yet to note: run "
+    "`pulumi up` once without it, and then raise it"
+)
 
 
 class RevocationsProvider(Provider):
     """The work is done in `check`, so that a preview knows what is revoked and shows the roll."""
 
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
-        if "history" in olds:
-            old = documents.load(History, olds["history"])
-        elif news.get("inherited") is True:
-            old = History(incomplete=tuple(sorted(set(map(holder_of, news["versions"])))))
-        else:
-            old = History()
+        old = documents.load(History, olds["history"]) if "history" in olds else _first(news)
         new = history.advance(old, list(_current(old, news)), news["listed"])
-        if conflict := next(history.conflicts(new, news["sharedCa"]), ""):
-            failure = dynamic.CheckFailure("", f"{news['owner']}: {conflict}.")
+        refusals = list(history.conflicts(new, news["sharedCa"]))
+        if "history" not in olds and old.incomplete and max(news["versions"].values()) > 1:
+            refusals = [_TOO_SOON]
+        if refusals:
+            failure = dynamic.CheckFailure("", f"{news['owner']}: {refusals[0]}.")
             return dynamic.CheckResult(news, [failure])
         if text := history.announcement(old, new):
             # Pulumi shows what a provider prints.
             print(f"{news['owner']}: {text}.", file=sys.stderr, flush=True)
         stored = {"history": documents.dump(new).decode(), "revocations": new.revocations}
         return dynamic.CheckResult({"name": news["name"], **stored}, [])
+
+
+def _first(news: Props) -> History:
+    """Return the history with which a stack begins."""
+    if news.get("inherited") is not True:
+        return History()
+    known = (given for given in news.get("released", ()) if given and not contains_unknowns(given))
+    return History(
+        earlier=tuple(documents.load(Certificate, given) for given in known),
+        incomplete=tuple(sorted(set(map(holder_of, news["versions"])))),
+    )
 
 
 def _current(old: History, news: Props) -> Iterator[Certificate]:
@@ -51,8 +64,8 @@ def _current(old: History, news: Props) -> Iterator[Certificate]:
             yield documents.load(Certificate, given)
 
 
-def _describe(leaf: Leaf, pair: Pair) -> str:
-    cert, *above = x509.load_pem_x509_certificates(pair.cert.encode())
+def _describe(leaf: Leaf, pem: str) -> str:
+    cert, *above = x509.load_pem_x509_certificates(pem.encode())
     described = Certificate(
         leaf.name,
         leaf.key_version,
@@ -70,27 +83,26 @@ class Revocations(Resource):
     history: pulumi.Output[str | None]
     """The `History` document. None under Pulumi's mocks, which call no provider."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        pairs: Mapping[str, pulumi.Output[Pair]],
-        inherited: pulumi.Output[bool],
-        opts: pulumi.ResourceOptions,
-    ) -> None:
-        """`inherited` is whether certificates were issued before this resource was first made."""
+    def __init__(self, issued: Issued, opts: pulumi.ResourceOptions) -> None:
+        def described(leaf: Leaf, cert: pulumi.Output[str]) -> pulumi.Output[str]:
+            return pulumi.Output.unsecret(cert.apply(lambda pem: pem and _describe(leaf, pem)))
 
-        def described(leaf: Leaf) -> pulumi.Output[str]:
-            return pulumi.Output.unsecret(pairs[leaf.name].apply(lambda p: _describe(leaf, p)))
-
+        plan = issued.plan
+        certs = {name: pair.apply(lambda known: known.cert) for name, pair in issued.pairs.items()}
         name = f"{plan.cluster}-revocations"
         inputs = {
             "name": name,
             "owner": plan.tls.owner,
             "versions": {leaf.name: leaf.key_version for leaf in plan.leaves},
-            "certificates": {leaf.name: described(leaf) for leaf in plan.leaves},
+            "certificates": {leaf.name: described(leaf, certs[leaf.name]) for leaf in plan.leaves},
+            "released": [
+                described(leaf, issued.released[leaf.name])
+                for leaf in plan.leaves
+                if leaf.name in issued.released
+            ],
             "listed": list(plan.tls.revoked),
             "sharedCa": plan.tls.shares_a_ca,
-            "inherited": inherited,
+            "inherited": issued.inherited,
             "history": None,
         }
         super().__init__(RevocationsProvider(), name, inputs, opts)

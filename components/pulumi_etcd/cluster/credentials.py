@@ -60,7 +60,7 @@ class Credentials:
             )
         )
         self.clients = Output.all(issued.clients, passwords).apply(_with_passwords)
-        stored = Revocations(issued.plan, issued.pairs, issued.inherited, scope.child()).history
+        stored = Revocations(issued, scope.child()).history
         noted = stored.apply(lambda text: documents.load(History, text) if text else History())
         self.settings = {
             "keys": self.digest,

@@ -13,6 +13,7 @@ from pulumi import dynamic
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import Pair
+from pulumi_etcd import migrations
 from pulumi_etcd.certificates import material, rotation, signing, trial
 from pulumi_etcd.certificates.plan import Plan
 from pulumi_etcd.certificates.renewal import HOLD, Renewal, is_due
@@ -81,7 +82,8 @@ def issue(requests: Props, earlier: Mapping[str, Any]) -> dict[str, Any]:
             kept = old.get("key") if old.get("key_version", 1) == version else None
             fields = {key: request[key] for key in ("common_name", "hosts", "usages", "hours")}
             pair = signing.leaf(Pair(ca["cert"], ca["key"]), **fields, key=kept)
-            leaves[name] = {**vars(pair), "request": digest, "key_version": version}
+            noted = {"key_version": version, "released": migrations.released_leaf(old)}
+            leaves[name] = {**vars(pair), "request": digest, **noted}
     return {"cas": cas, "leaves": leaves}
 
 
@@ -112,7 +114,7 @@ class Certificates:
                 "common_name": leaf.common_name,
                 "hosts": list(leaf.hosts),
                 "usages": list(leaf.usages),
-                "hours": renewal.hours(plan, leaf),
+                "hours": plan.hours(leaf),
                 "serial": renewal.serial,
                 **({"key_version": leaf.key_version} if leaf.key_version != 1 else {}),
             }
@@ -150,6 +152,10 @@ class Certificates:
         def keys_of(member: str) -> pulumi.Output[str]:
             return known.apply(lambda k: documents.dump(material.keys(plan, member, *k)).decode())
 
+        def released(name: str) -> pulumi.Output[str]:
+            return issuer.made.apply(lambda made: str(made["leaves"][name].get("released", "")))
+
+        self.released = {name: released(name) for name in leaves}
         self.plan, self.inherited = plan, renewal.inherited
         self.pairs = {leaf.name: pair_of(leaf.name) for leaf in plan.leaves}
         self.keys = {member: keys_of(member) for member in plan.servers}

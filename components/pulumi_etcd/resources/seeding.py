@@ -67,6 +67,7 @@ def warn_of_users(spec: Spec, users: Iterable[str], about: pulumi.Resource) -> N
     if unnamed and spec.auth is not None:
         pulumi.log.warn(
             f"{spec.owner}: seed has users that clients does not name: {', '.join(unnamed)}. They "
-            "keep their roles and passwords. To delete one, add it to clients for one `pulumi up`.",
+            "keep their passwords, and every role but the one that pulumi-etcd gives a client. To "
+            "delete one, add it to clients for one `pulumi up`.",
             about,
         )

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.agent.jobs import auth
-from etcd_bootstrap.errors import EtcdError
+from etcd_bootstrap.errors import AgentError, EtcdError
 from etcd_bootstrap.etcd.client import Rejected
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.etcd.users import READ, READ_WRITE, Login, Permission, Users
@@ -144,3 +144,11 @@ def test_a_password_is_given_changed_and_taken_away(etcd):
         auth.reconcile(Rationed(etcd.client, 0), grants, passwords=passwords)
         assert [key for key, password in passwords.items() if works(password)] == list(chosen)
         assert rights(etcd, "app", "app/x") == "rw"
+
+
+def test_a_password_that_has_not_arrived_holds_up_no_other_change(etcd):
+    auth.reconcile(etcd.client, (replace(APP, password_id="1"), AUDIT), passwords={"1": "first"})
+    with pytest.raises(AgentError, match="the password of app"):
+        auth.reconcile(etcd.client, (replace(APP, password_id="2"),), passwords={"1": "first"})
+    assert rights(etcd, "audit", "app/x") == ""
+    assert Users(etcd.client).try_password("app", "first") is Login.ACCEPTED

@@ -100,9 +100,11 @@ def test_a_revocation_list_that_is_lost_or_cut_short_is_written_again(machine):
     assert [file.read_bytes() for file in files] == whole
 
 
-def test_settings_wait_for_the_password_that_they_name(machine):
-    machine.size_after(1, 3)
+def test_keys_are_read_again_until_they_have_the_password_that_the_settings_name(machine, tmp_path):
     auth = (Grant("app", password_id="id"),)
-    machine.reads("settings.json", Settings("a", 3, EtcdConfig("3.6.14"), auth=auth, serial=2))
-    assert machine.source.latest.settings.auth is None
-    assert "the password of app has not reached me" in machine.source.error
+    machine.reads("settings.json", Settings("a", 3, EtcdConfig("3.6.14"), auth=auth))
+    assert machine.source.latest.settings.auth == auth
+    keys = replace(machine.source.latest.keys, passwords={"id": "secret"})
+    (tmp_path / "keys.json").write_bytes(documents.dump(keys))
+    machine.source.refresh()
+    assert machine.source.latest.keys == keys

@@ -52,3 +52,9 @@ def test_doctor_says_who_can_read_a_bucket_of_the_users(aws):  # noqa: F811
         check(facts)
     encrypt(SSEAlgorithm="aws:kms", KMSMasterKeyID=KEY)
     assert check(facts).endswith(f"decrypt with {KEY}")
+
+
+def test_a_seed_from_another_store_is_written_only_once_the_bucket_is_encrypted():
+    program = cluster(size=1, seed="s3://other/etcd?region=eu-west-1")
+    encryption = program.one("BucketServerSideEncryptionConfiguration")
+    assert encryption.path in program.waits_for(program.one("Sowing"))

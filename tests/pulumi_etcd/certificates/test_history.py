@@ -73,6 +73,7 @@ def test_only_a_serial_that_is_added_to_the_list_causes_a_roll():
         ([cert("client-app", "c2", version=2, made=False)], (), "key of client-app is revoked"),
         ([cert("client-new", "c1", made=False)], (), "goes by serials alone"),
         ([replace(cert("client-new", "d1"), intermediates=("c1",))], (), "serial c1 in its chain"),
+        ([cert("client-app", "c2", version=2)], (), "raise tls.key_versions.client-app above"),
         ([APP], ["b1"], "raise tls.key_versions.members"),
     ],
 )
@@ -83,3 +84,10 @@ def test_a_revocation_that_would_hit_a_certificate_in_use_is_refused(current, li
 def test_two_cas_may_use_the_same_serials():
     history = after([ADMIN, replace(PEER, serial="c1")])
     assert not list(conflicts(history, shared_ca=False))
+
+
+def test_a_members_earlier_certificate_is_never_refused_before_all_have_its_successor():
+    renewed = after([ADMIN, cert("peer-0", "b2", "new", made=False), APP], listed=["b1"])
+    assert "raise tls.key_versions.members" in next(conflicts(renewed, True))
+    raised = after([cert("peer-0", "b2", "new", version=2), APP], listed=["b1"])
+    assert refused(raised)[1] == {"b1": 1} and not list(conflicts(raised, True))

@@ -32,7 +32,9 @@ class Provider(pulumi.runtime.Mocks):
     def _pair(self, name):
         """A key and its certificate are resources of one name."""
         with self._lock:
-            return self._pairs.setdefault(name, self._ca.issue(name[:60], ["leaf"]))
+            return self._pairs.setdefault(
+                name.partition("/")[0], self._ca.issue(name[:60], ["leaf"])
+            )
 
     def new_resource(self, args):
         kind, name, inputs = args.typ.rpartition(":")[2], args.name, args.inputs

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.etcd.client import Client, prefix_range
 from etcd_bootstrap.etcd.users import READ, READ_WRITE, Login, Permission, Users
 from etcd_bootstrap.formats.settings import ADMIN, Grant
@@ -36,10 +37,12 @@ def reconcile(
         users.enforce(False)
     declared = {grant.client: grant for grant in grants or () if grant.client != ADMIN}
     made = {role.removeprefix(_CLIENT_ROLE) for role in roles if role.startswith(_CLIENT_ROLE)}
-    named = made if grants is None else made | set(former_clients)
-    if removed := named - {*declared, ADMIN}:
-        for name in sorted(removed & set(users.names())):
-            users.delete(name)
+    former = set() if grants is None else set(former_clients)
+    if undeclared := (made | former) - {*declared, ADMIN}:
+        for name in sorted(undeclared & set(users.names())):
+            # A user that only our role marks may be the client of the cluster that a seed is from.
+            if name in former or set(users.roles_of(name)) <= {_CLIENT_ROLE + name, ADMIN}:
+                users.delete(name)
     wanted = {_CLIENT_ROLE + name for name in declared} | (
         {_TURNED_ON} if grants is not None else set()
     )
@@ -63,8 +66,11 @@ def reconcile(
     if not enforced:
         _turn_on(users, names, roles)
     # etcd tries a password only while auth is on.
-    for name in sorted(declared.keys() & set(names)):
+    awaited = [name for name, grant in declared.items() if grant.password_id and not secrets[name]]
+    for name in sorted(declared.keys() & set(names) - set(awaited)):
         _set_password(users, declared[name], secrets[name])
+    if awaited:
+        raise AgentError(f"the keys with the password of {awaited[0]} have not reached me")
 
 
 def _turn_on(users: Users, names: tuple[str, ...], roles: tuple[str, ...]) -> None:

@@ -39,7 +39,7 @@ def work(
         jobs.CompareHashes: comparer.compare,
         jobs.KeepDisagreements: lambda *_: disagreements.keep(),
         jobs.ReconcileAuth: lambda duty, _: auth.reconcile(
-            etcd.client, duty.grants, duty.former_clients, etcd.passwords(duty.grants)
+            etcd.client, duty.grants, duty.former_clients, etcd.passwords
         ),
         jobs.Register: lambda duty, view: platform.register(view.settings, duty.machines),
         jobs.PublishInventory: lambda duty, view: inventory.publish(
