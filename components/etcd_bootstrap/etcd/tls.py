@@ -45,19 +45,21 @@ class TlsFiles:
         """Write the files, readable by `group`. Unusable keys raise, and change no file."""
         self.folder.mkdir(parents=True, exist_ok=True)
         _set_access(self.folder, 0o750, group)
-        self._check(keys)
-        for path, text in (
-            (self.client_ca, keys.client_ca),
-            (self.peer_ca, keys.peer_ca),
-            (self.server_cert, _cert_and_key(keys.server)),
-            (self.peer_cert, _cert_and_key(keys.peer)),
-            (self.token_key, keys.token_key),
-        ):
-            _write_if_changed(path, text.encode(), group)
-        # etcd does not read these two. The agent loads the pair from the first, and etcdctl takes
-        # both.
-        _write_if_changed(self.admin_cert, _cert_and_key(keys.admin).encode(), None)
-        _write_if_changed(self.admin_key, keys.admin.key.encode(), None)
+        wanted = (
+            (self.client_ca, keys.client_ca, group),
+            (self.peer_ca, keys.peer_ca, group),
+            (self.server_cert, _cert_and_key(keys.server), group),
+            (self.peer_cert, _cert_and_key(keys.peer), group),
+            (self.token_key, keys.token_key, group),
+            # etcd does not read these two. The agent loads the pair from the first, and etcdctl
+            # takes both.
+            (self.admin_cert, _cert_and_key(keys.admin), None),
+            (self.admin_key, keys.admin.key, None),
+        )
+        if not all(_holds(path, text.encode()) for path, text, _ in wanted):
+            self._check(keys)
+        for path, text, readers in wanted:
+            _write_if_changed(path, text.encode(), readers)
 
     def write_revoked(
         self, clients: Iterable[str] = (), peers: Iterable[str] = (), group: int | None = None
@@ -156,8 +158,12 @@ def _cert_and_key(pair: Pair) -> str:
     return f"{pair.cert.strip()}\n{pair.key.strip()}\n"
 
 
+def _holds(path: Path, data: bytes) -> bool:
+    return path.exists() and path.read_bytes() == data
+
+
 def _write_if_changed(path: Path, data: bytes, group: int | None) -> None:
-    if path.exists() and path.read_bytes() == data:
+    if _holds(path, data):
         _set_access(path, 0o640, group)
         return
     # The access rights are set before the rename, so that etcd can read the file at every moment.

@@ -56,6 +56,7 @@ def test_etcds_group_reads_what_etcd_needs_and_nobody_else_reads_anything(tmp_pa
     modes = {path: stat.S_IMODE(path.stat().st_mode) for path in tls.folder.iterdir()}
     assert modes == {
         **dict.fromkeys([tls.client_ca, tls.peer_ca, tls.server_cert, tls.peer_cert], 0o640),
+        tls.token_key: 0o640,
         **dict.fromkeys([tls.admin_cert, tls.admin_key], 0o600),
     }
 

@@ -117,15 +117,31 @@ def test_a_password_is_a_secret_at_every_step_and_the_command_logs_in_with_it(tm
                 client.log_in("made", made)
 
 
-@long
-def test_a_cluster_that_was_made_five_years_ago_heals_and_serves(tmp_path):
+def wrong_clock(folder, offset):
+    """The environment for Pulumi's Python. The agents do not inherit it."""
     (library,) = debian("libfaketime/bookworm").rglob("libfaketimeMT.so.1")
-    past = {"LD_PRELOAD": str(library), "FAKETIME": "-5y", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
     # This libfaketime breaks Python's `sleep`, and the next one needs a newer C library.
-    (tmp_path / "sitecustomize.py").write_text(
+    (folder / "sitecustomize.py").write_text(
         "import select, time\ntime.sleep = lambda seconds: select.select([], [], [], seconds)"
     )
-    past["PYTHONPATH"] = str(tmp_path)
+    return {
+        "LD_PRELOAD": str(library),
+        "FAKETIME": offset,
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        "PYTHONPATH": str(folder),
+    }
+
+
+@long
+def test_up_names_the_clock_of_a_computer_that_is_20_minutes_ahead(tmp_path):
+    with LocalCluster(tmp_path, size=1, timeout="30s") as cluster:
+        cluster.stack.env |= wrong_clock(tmp_path, "+20m")
+        assert "the clock of the computer that issued it was ahead" in cluster.up(check=False).text
+
+
+@long
+def test_a_cluster_that_was_made_five_years_ago_heals_and_serves(tmp_path):
+    past = wrong_clock(tmp_path, "-5y")
     with LocalCluster(tmp_path) as cluster:
         cluster.stack.env |= past
         cluster.up()
