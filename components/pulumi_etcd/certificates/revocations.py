@@ -15,7 +15,7 @@ from pulumi_etcd.arguments.tls import holder_of
 from pulumi_etcd.certificates import history, material
 from pulumi_etcd.certificates.history import Certificate, History
 from pulumi_etcd.certificates.plan import Issued, Leaf
-from pulumi_etcd.resources.provider import Props, Provider, Resource
+from pulumi_etcd.resources.provider import NOTHING_TO_DELETE, Props, Provider, Resource
 
 _TOO_SOON = (
     "tls.key_versions cannot revoke certificates whose serials the state has yet to note: run "
@@ -105,4 +105,4 @@ class Revocations(Resource):
             "inherited": issued.inherited,
             "history": None,
         }
-        super().__init__(RevocationsProvider(), name, inputs, opts)
+        super().__init__(RevocationsProvider(), name, inputs, opts.merge(NOTHING_TO_DELETE))

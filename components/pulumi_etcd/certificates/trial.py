@@ -41,7 +41,7 @@ def try_leaf(
         except ssl.SSLError as error:
             cause = getattr(error, "verify_message", "") or error.reason.replace("_", " ").lower()
             if leaf.issued is None:
-                source, fix = f"tls: from CA {leaf.issuer!r}", "Give a CA that allows it"
+                source, fix = f"tls: from CA {leaf.issuer!r}", "Give a CA with which it works"
             else:
                 source, fix = "tls.issued", "Reissue it, or check its CA"
             plan.tls.fail(

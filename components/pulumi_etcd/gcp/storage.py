@@ -17,6 +17,7 @@ from pulumi_etcd.cluster.store_rights import KEPT_DAYS
 from pulumi_etcd.gcp.privacy import Privacy, PrivacyProvider
 from pulumi_etcd.gcp.spec import GcpSpec
 from pulumi_etcd.resources.guard import Fixed
+from pulumi_etcd.resources.provider import NOTHING_TO_DELETE
 from pulumi_etcd.resources.statuses import StatusSource, StoreReader
 from pulumi_etcd.store import logins
 from pulumi_etcd.userdata import bundle
@@ -31,7 +32,9 @@ class Storage:
         else:
             bucket, name = _bucket(scope, spec, region).name, f"{scope.name}-privacy"
             inputs = {"name": name, "owner": scope.owner, "bucket": bucket, **self.login}
-            private = Privacy(PrivacyProvider(), name, inputs, scope.child())
+            private = Privacy(
+                PrivacyProvider(), name, inputs, scope.child().merge(NOTHING_TO_DELETE)
+            )
             # Whatever writes to the bucket, or changes its policy, waits until it is private.
             place = pulumi.Output.all(bucket, private.urn).apply(lambda both: str(both[0]))
         self._place = place.apply(lambda text: f"{text}/".split("/", 1))

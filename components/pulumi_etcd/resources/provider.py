@@ -15,6 +15,9 @@ Props = dict[str, Any]
 PLUGIN_OPTIONS: ContextVar[pulumi.ResourceOptions] = ContextVar("carrier")
 """The options that make Pulumi's engine hand a resource to the plugin. It is set only in the
 plugin's process."""
+NOTHING_TO_DELETE = pulumi.ResourceOptions(retain_on_delete=True)
+"""Makes Pulumi drop a resource from the state without calling its provider. So a stack can return
+to a release that does not know the resource's kind."""
 
 
 class Provider(dynamic.ResourceProvider):

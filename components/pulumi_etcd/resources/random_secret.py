@@ -9,7 +9,7 @@ import secrets
 
 import pulumi
 
-from pulumi_etcd.resources.provider import Props, Provider, Resource
+from pulumi_etcd.resources.provider import NOTHING_TO_DELETE, Props, Provider, Resource
 
 
 class RandomSecretProvider(Provider):
@@ -24,7 +24,9 @@ class RandomSecret(Resource):
     """None under Pulumi's mocks, which call no provider."""
 
     def __init__(self, name: str, opts: pulumi.ResourceOptions) -> None:
-        secret = pulumi.ResourceOptions(additional_secret_outputs=["value"])
+        secret = NOTHING_TO_DELETE.merge(
+            pulumi.ResourceOptions(additional_secret_outputs=["value"])
+        )
         inputs = {"name": name, "value": None}
         super().__init__(
             RandomSecretProvider(), name, inputs, pulumi.ResourceOptions.merge(opts, secret)

@@ -133,6 +133,6 @@ def test_a_users_ca_that_expires_under_a_running_cluster_is_swapped_in_one_up(tm
         assert "or rotate it" in cluster.up().text
         wait_for(lambda: time.time() > material.end(theirs["cert"]) + 1, life + 10)
 
-        assert "put a new CA in its place" in cluster.stack.preview().text
+        assert "put a new CA in its place" in cluster.refusal()
         cluster.up(tls={"ca": ["next"]})
         writes_again(cluster, members)
