@@ -11,7 +11,7 @@ def test_no_order_waits_for_a_dead_member(cli, tmp_path, monkeypatch):
         # Sooner than a status goes stale.
         return cli(command, "--timeout=100s", "--store", cluster.store.path.as_uri())
 
-    monkeypatch.setattr(orders, "READING", math.inf)
+    monkeypatch.setattr(orders, "READ_TIMEOUT", math.inf)
     with Cluster(tmp_path) as cluster:
         dead = cluster.form().followers[0]
         dead.power_off()
@@ -23,6 +23,6 @@ def test_no_order_waits_for_a_dead_member(cli, tmp_path, monkeypatch):
 
         for node in cluster.nodes:
             node.power_off()
-        monkeypatch.setattr(orders, "READING", 0.5)
+        monkeypatch.setattr(orders, "READ_TIMEOUT", 0.5)
         ran = run("pause")
         assert "obey when they next read" in ran.err and "is paused" not in ran.out

@@ -64,7 +64,7 @@ def test_each_step_waits_for_the_one_before():
     for steps in (["Identity", "Bucket"], ["Guard", "Disk", "Object", "Machine", "Gate", "Record"]):
         for earlier, later in pairwise(steps):
             assert program.one(earlier).path in program.waits_for(program.one(later))
-    issued = program.one("LocallySignedCert", "main-peer-main-0")
+    issued = program.one("LocallySignedCert", "main-peer-main-0/lasting")
     assert issued.path in program.waits_for(program.one("Object"))
 
 
