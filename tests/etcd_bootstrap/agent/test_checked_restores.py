@@ -236,8 +236,9 @@ def test_a_sound_survivor_passes_its_check_and_is_the_source(tmp_path):
         assert "if there were any, are lost" in about_restore(cluster.record.restored)
 
 
+@pytest.mark.long
 @pytest.mark.own_versions
-@pytest.mark.parametrize("survives", [True, pytest.param(False, marks=pytest.mark.long)])
+@pytest.mark.parametrize("survives", [True, False])
 def test_a_restore_says_that_the_keys_of_the_v2_api_are_lost(tmp_path, survives):
     flags = {"enable-v2": "true"}
     with Cluster(tmp_path, size=1, version="3.5", flags=flags, backups=SHIPPED) as cluster:

@@ -194,6 +194,7 @@ def test_the_successors_of_two_dead_founders_finish_the_job(tmp_path, moment, ge
 
 
 @pytest.mark.unaided
+@pytest.mark.long
 def test_agents_that_are_killed_after_every_step_form_heal_and_restore(tmp_path):
     with Cluster(tmp_path) as cluster:
         for node in [cluster.add() for _ in range(3)]:

@@ -44,7 +44,7 @@ def shared(tmp_path_factory):
 @pytest.mark.own_versions
 def test_an_upgrade_backs_up_first_takes_the_leader_last_and_refuses_bad_steps(tmp_path):
     with Cluster(tmp_path, version="3.4") as cluster, cluster.form().writer() as writer:
-        leader, pids, new = cluster.leader, [n.etcd_pid for n in cluster.nodes], etcd("3.5").name
+        leader, pids, new = cluster.leader, [n.etcd_pid for n in cluster.nodes], etcd("3.5.30").name
         cluster.publish(etcd=EtcdConfig("3.6.14"))
         cluster.until(lambda: cluster.progress().failed)
         assert "one minor version at a time" in cluster.progress().reason

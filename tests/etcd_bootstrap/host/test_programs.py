@@ -10,9 +10,9 @@ from tests.support.waiting import wait_for
 HOLDER = """
 import pathlib, sys
 from etcd_bootstrap.host import programs
-with programs.tethered(["sleep", "600"], pathlib.Path("/"), pathlib.Path(sys.argv[1])) as process:
-    print(process.pid, flush=True)
-    process.wait()
+with programs.child_process(["sleep", "600"], pathlib.Path("/"), pathlib.Path(sys.argv[1])) as it:
+    print(it.pid, flush=True)
+    it.wait()
 """
 
 
@@ -23,7 +23,7 @@ def has_ended(pid):
         return True
 
 
-def test_a_tethered_program_dies_with_an_agent_that_is_killed(tmp_path):
+def test_a_child_process_dies_with_an_agent_that_is_killed(tmp_path):
     command, top = [sys.executable, "-c", HOLDER, tmp_path / "log"], Path(programs.__file__)
     with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=top.parents[2]) as holder:
         pid = int(holder.stdout.readline())

@@ -75,11 +75,6 @@ CORNERS = [
         "there is no quorum yet: etcd-0: it stopped for a restore that the record no longer shows",
     ),
     corner(
-        "a quorum goes on without one that stopped for a lost restore",
-        190521,
-        "is to be removed: it stopped for a restore that the record no longer shows",
-    ),
-    corner(
         "empty machines remember a cluster that was founded again",
         132633,
         "founding: etcd-0, etcd-1, etcd-2 will start the cluster",
@@ -146,6 +141,14 @@ def shrinking(view):
 def fenced(report, revision, generation=1):
     disk_state = replace(report.disk_state, fenced=generation, revision=revision)
     return replace(report, disk_state=disk_state)
+
+
+def test_a_quorum_goes_on_without_a_member_that_stopped_for_a_lost_restore():
+    view = views.whole(1)
+    third = replace(fenced(view.peers[1], 9), running=False, ready=False, serving=False)
+    step = plan(replace(view, peers=(view.peers[0], third)))
+    assert "is to be removed: it stopped for a restore that the record no longer" in step.reason
+    assert [m.name for m in step.action.record.members if m.role is Role.REMOVING] == ["m3"]
 
 
 def test_damaged_members_that_were_leaving_cost_the_quorum_only_if_etcd_still_counts_them():
