@@ -94,7 +94,8 @@ def test_no_replacement_of_a_resource_stops_the_cluster(tmp_path):
         assert stack.outputs() == outputs
 
         ours = (one["urn"] for one in stack.resources() if "dynamic/etcd" in one["type"])
-        others = [urn for urn in ours if not urn.endswith(("-issuer", "-members"))]
+        # A new root secret is a new key for tokens, which takes a roll.
+        others = [urn for urn in ours if not urn.endswith(("-issuer", "-members", "-root-secret"))]
         stack.up(None, *(f"--replace={urn}" for urn in others))
         assert cluster.pids() == before and stack.outputs()["ca_cert"] == outputs["ca_cert"]
 
