@@ -69,7 +69,8 @@ def test_empty_state_fails_the_check(cluster):
 
 @pytest.mark.long
 def test_renewal_goes_ahead_only_when_nothing_else_would_change(cluster):
-    due = {"tls": {"renew_before": f"{365 * 86400 - 1}s"}}
+    cluster.up(tls={"validity": "365d"})
+    due = {"tls": {"validity": "365d", "renew_before": f"{365 * 86400 - 1}s"}}
     before = cluster.stack.outputs()["clients"]
     code, text = run(cluster, "renew", **due, backups={"interval": "1h"})
     assert code == 1 and "Not renewing" in text
