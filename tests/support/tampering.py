@@ -63,9 +63,9 @@ def flip_bit_in_use(node, value):
             for place in places:
                 os.pwrite(file.fileno(), bytes([value[-1] ^ 1]), place)
         os.kill(pid, signal.SIGCONT)
-        # A commit that was under way writes its own, sound copy of the page. A hash awaits it.
+        # An open transaction may write its own, sound copy of the page. A snapshot commits it.
         with node.client() as client:
-            client.hash(0)
+            list(client.snapshot())
         return places
 
     wait_for(flip)
