@@ -83,13 +83,10 @@ def test_a_checkpoint_whose_index_lags_its_compaction_still_finds_an_altered_val
         assert f"its hash at revision {revision} is" in outcome.flaw.reason
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("program", "fault"),
-    [
-        ("etcdutl", "not executable"),
-        pytest.param("etcd", "is killed", marks=pytest.mark.long),
-        pytest.param("etcdutl", "fails", marks=pytest.mark.long),
-    ],
+    [("etcdutl", "not executable"), ("etcd", "is killed"), ("etcdutl", "fails")],
 )
 def test_a_program_that_cannot_run_is_waited_for_and_named(tmp_path, program, fault):
     with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
@@ -140,6 +137,7 @@ def test_leases_come_back_as_long_as_they_were_granted(tmp_path, survives):
         assert [lease.grantedTTL for lease in lengths] == [20, 30, 600]
 
 
+@pytest.mark.long
 @pytest.mark.unaided
 def test_revisions_go_on_through_an_empty_start_and_its_loss_is_true(tmp_path):
     with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
@@ -172,7 +170,8 @@ def test_revisions_go_on_through_two_empty_starts_and_a_return_to_a_backup(tmp_p
 
 
 @pytest.mark.parametrize(
-    "source", ["backup", "nothing", pytest.param("survivor", marks=pytest.mark.long)]
+    "source",
+    ["backup", *(pytest.param(s, marks=pytest.mark.long) for s in ("nothing", "survivor"))],
 )
 def test_a_restored_cluster_is_protected_before_it_has_taken_a_snapshot(tmp_path, source):
     size = 3 if source == "survivor" else 1

@@ -89,7 +89,10 @@ def test_the_odd_member_stops_and_the_history_says_what_only_it_had(
         assert value_on(differing) == value and not cluster.record.restored.omission
 
 
-@pytest.mark.parametrize("shape", ["compacted", pytest.param("future", marks=long), "forbidden"])
+@pytest.mark.parametrize(
+    "shape",
+    ["compacted", pytest.param("future", marks=long), pytest.param("forbidden", marks=long)],
+)
 def test_a_lone_member_is_restored_to_what_it_served(tmp_path, shape):
     with Cluster(tmp_path, size=1, version=OLD, backups=SHIPPED) as cluster:
         prepared(cluster)

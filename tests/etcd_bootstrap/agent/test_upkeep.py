@@ -166,6 +166,7 @@ def test_a_database_full_of_history_is_compacted_and_defragmented(tmp_path, vers
         cluster.settle()
 
 
+@pytest.mark.long
 def test_live_data_that_fills_the_quota_is_named_and_a_larger_quota_rolls_out(tmp_path):
     with Cluster(tmp_path, flags={"quota-backend-bytes": str(QUOTA)}) as cluster:
 

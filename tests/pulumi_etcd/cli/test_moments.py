@@ -109,7 +109,8 @@ def test_a_moment_after_writes_that_nothing_shipped_is_refused(tmp_path, at, how
         assert "cannot be restored" in at(cluster, quiet_moment())
 
 
-@pytest.mark.parametrize("watched", [pytest.param(True, marks=long), False])
+@long
+@pytest.mark.parametrize("watched", [True, False])
 def test_writes_that_are_shipped_late_keep_their_time_or_have_none(tmp_path, at, watched):
     with Cluster(tmp_path, size=3 if watched else 1, backups=SHIPPED) as cluster:
         leader = cluster.form().leader

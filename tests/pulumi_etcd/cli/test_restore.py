@@ -99,7 +99,8 @@ def test_a_database_that_etcd_cannot_open_is_refused_before_any_member_stops(
     assert cluster.leader.etcd_pid == pid and has(cluster, "key")
 
 
-@pytest.mark.parametrize("agents_restart", [False, pytest.param(True, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("agents_restart", [False, True])
 def test_a_store_that_was_put_back_to_before_a_restore_is_restored_from(
     cli, tmp_path, agents_restart
 ):
