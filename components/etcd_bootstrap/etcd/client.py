@@ -178,6 +178,10 @@ class Client:
         which = {"memberID": member_id, "alarm": messages.ALARMS[alarm]}
         self.call("Maintenance/Alarm", {"action": messages.ALARM_DEACTIVATE, **which}, timeout)
 
+    def add_idle_entry(self) -> None:
+        """Add an entry that changes nothing to the log. Listing the alarms goes through raft."""
+        self.call("Maintenance/Alarm", {})
+
     def downgrade(self, series: str) -> None:
         """Have the members prepare their data for the minor version `series`, or cancel for ""."""
         action = messages.DOWNGRADE_ENABLE if series else messages.DOWNGRADE_CANCEL

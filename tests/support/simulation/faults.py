@@ -47,6 +47,11 @@ def freeze_etcd(world, host):
         host.loading, host.started, host.ready = Mishap(10**6, hung=True), world.now, False
 
 
+def stick_behind_snapshot(world, host):
+    """As if it had just started, and been sent the whole log as a snapshot."""
+    host.stuck_at = world.raft.leader_of(host).etcd.log.index
+
+
 def slow_down(world, host, milliseconds=400):
     host.latency = milliseconds / 1000
 

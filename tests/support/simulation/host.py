@@ -73,6 +73,8 @@ class Host:
         self.side = 0
         self.etcd: Directory | None = None
         self.ready = False
+        self.stuck_at = 0
+        """Its etcd answers no clients until the log goes past this index."""
         self.mishaps: list[Mishap] = []
         """One for each of the next starts."""
         self.loading, self.work, self.dud = None, 1, False
@@ -255,7 +257,7 @@ class Host:
         staged = disk.staged.disk_state if directory and disk.staged else None
         raft.catch_up(self)
         own = self.etcd is not None and self.etcd is directory and not self.loading
-        serving = own and raft.serves(self)
+        serving = own and raft.serves(self) and self.etcd.log.index > self.stuck_at
         report = Report(
             self.settings.cluster,
             self.machine,

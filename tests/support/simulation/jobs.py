@@ -21,7 +21,7 @@ from tests.support.simulation.promises import require
 
 _STORELESS = (
     *(jobs.CompareHashes, jobs.ReconcileAuth, jobs.Register, jobs.PublishInventory),
-    *(jobs.CompactEarly, jobs.CheckCompaction),
+    *(jobs.CompactEarly, jobs.CheckCompaction, jobs.AddIdleEntry),
 )
 
 
@@ -199,6 +199,13 @@ class Jobs:
         if names != self.world.inventory:
             self._say(f"lists {', '.join(names)} under {duty.key}")
         self.world.inventory = names
+
+    def AddIdleEntry(self, *_):
+        raft = self.world.raft
+        if not raft.serves(self.host):
+            raise AgentError("etcd has no quorum")
+        raft.commit(raft.leader_of(self.host))
+        self._say("adds an entry that changes nothing to etcd's log")
 
     def CompactEarly(self, duty, _):
         if duty.revision:

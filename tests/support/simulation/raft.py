@@ -109,7 +109,7 @@ class Raft:
     def catch_up(self, host):
         leader = self.leader_of(host)
         if leader:
-            host.etcd.log, host.ready = leader.etcd.log, True
+            host.etcd.log, host.ready = leader.etcd.log, leader.etcd.log.index > host.stuck_at
             if any(m.id == host.etcd.member_id and not m.name for m in host.etcd.log.members):
                 self._edit(leader, host.etcd.member_id, name=host.machine.name)
                 host.etcd.log = leader.etcd.log

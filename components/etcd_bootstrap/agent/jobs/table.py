@@ -45,6 +45,7 @@ def work(
         jobs.PublishInventory: lambda duty, view: inventory.publish(
             etcd.client, duty.key, view.settings.cluster, duty.machines
         ),
+        jobs.AddIdleEntry: lambda *_: etcd.client.add_idle_entry(),
         jobs.CompactEarly: lambda duty, _: compaction.compact_early(etcd.client, duty),
         jobs.CheckCompaction: lambda duty, view: compaction.check(etcd.client, duty, view),
         jobs.AdvanceCounter: lambda _, view: (

@@ -15,6 +15,7 @@ from etcd_bootstrap.rules.duties import (
     set_aside,
     shipping,
     snapshots,
+    stuck_members,
 )
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.jobs import Duty
@@ -29,6 +30,7 @@ _ALWAYS = (
     compacting.compact_early,
     compacting.check,
     set_aside.prune,
+    stuck_members.add_idle_entry,
     reconciling.auth,
     reconciling.register,
     reconciling.inventory,

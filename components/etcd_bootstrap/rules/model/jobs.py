@@ -308,6 +308,11 @@ class PublishInventory(Duty[None]):
 
 
 @dataclass(frozen=True)
+class AddIdleEntry(Duty[None]):
+    """Add an entry that changes nothing to etcd's log."""
+
+
+@dataclass(frozen=True)
 class Growth:
     """The baseline against which the database's growth is measured."""
 
