@@ -7,6 +7,8 @@ SYSTEM_PYTHON := $(or $(UV_PYTHON),$(firstword $(wildcard /usr/bin/python3.1[0-3
 unexport PYTHONDONTWRITEBYTECODE
 # More workers than cores, since the tests mostly wait. In file order, the slow lab starts first.
 WORKERS ?= 3
+# The agent's tests wait the most, so `make test` gives them one more.
+AGENT_WORKERS ?= 4
 PYTEST := -m pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 15
 ETCD_TESTS := tests/kubernetes/test_life.py tests/pulumi_etcd/local/test_life.py \
 	tests/pulumi_etcd/cli/any_moment tests/pulumi_etcd/cli/test_moments.py tests/pulumi_etcd/cli/test_on_a_stack.py \
@@ -36,7 +38,7 @@ test: ## Lint, check the types and run the tests, the agent's on Python 3.9
 # Beside the lint, since a first mypy takes minutes on one core.
 suites: dev
 	$(PYTHON) $(PYTEST) --ignore tests/etcd_bootstrap
-	"$$($(PYTHON) -m tools.python39)" $(PYTEST) tests/etcd_bootstrap
+	"$$($(PYTHON) -m tools.python39)" $(PYTEST) -n $(AGENT_WORKERS) tests/etcd_bootstrap
 
 quick: lint ## The same, with only the tests that start no etcd, Pulumi engine or lab
 	$(PYTHON) $(PYTEST) --quick --ignore tests/lab

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.cluster import Cluster
+from tests.support.accidents import has, put, restore_from_nothing, shipped
+from tests.support.cluster import SHIPPED, Cluster
 from tests.support.waiting import wait_for
 
 ENTRIES = 12000
@@ -48,3 +49,17 @@ def test_a_member_that_is_stuck_behind_a_snapshot_serves_with_no_write(tmp_path)
         # Whether etcd gets stuck is a race inside it. Stuck, it logs thousands of refusals.
         stuck = (rejoin_slowly(cluster, node) > 1000 for _ in range(12))
         assert any(stuck) and any(stuck), "etcd did not get stuck twice"
+
+
+@pytest.mark.long
+def test_the_entry_that_frees_it_changes_no_revision_and_is_replayed(tmp_path):
+    with Cluster(tmp_path, size=1, backups=SHIPPED) as cluster:
+        before = put(cluster.form(), "before")
+        with cluster.leader.client() as client:
+            index = client.status().applied
+            client.add_idle_entry()
+            assert client.status().applied > index
+        assert put(cluster, "after") == before + 1
+        shipped(cluster, before + 1)
+        restore_from_nothing(cluster)
+        assert has(cluster, "after") and not cluster.record.restored.omission
