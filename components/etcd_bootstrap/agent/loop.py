@@ -110,7 +110,7 @@ class Agent:
         self._report(view, step, contexts)
         if step.action and self._act(step.action, view):
             self._history.done(view, step)
-        if step.state == planner.SERVING and _coordinator_is_busy(view):
+        if _only_watches_a_join(view, step):
             time.sleep(_WHILE_COORDINATOR_BUSY)
         if step.action or observer.told != peers.news(view.me):
             self._news_at = time.monotonic()
@@ -199,8 +199,12 @@ class Agent:
         return 2 * _IDLE
 
 
-def _coordinator_is_busy(view: View) -> bool:
-    """Whether another agent is adding a member."""
+def _only_watches_a_join(view: View, step: Step) -> bool:
+    """Whether a member is being added, and this agent is neither it nor the one that adds it."""
     members = view.record.members if view.record else ()
-    growing = len(members) < view.settings.size or any(member.joining for member in members)
-    return growing and not quorum.is_coordinator(view)
+    learners = [member.data_id for member in members if member.joining]
+    if step.state == planner.SERVING:
+        growing = len(members) < view.settings.size or bool(learners)
+        return growing and not quorum.is_coordinator(view)
+    waits_its_turn = step.state == "joining" and not step.action
+    return waits_its_turn and bool(learners) and view.me.data_id not in learners
