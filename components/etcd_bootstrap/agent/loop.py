@@ -38,6 +38,8 @@ from etcd_bootstrap.stores.directory import DirectoryStore
 _QUICK = 0.04
 """Seconds. While the agent waits, it pauses for a tenth of the time since the last change, but at
 least this long."""
+_AWAITING_NEWS = 0.25
+"""The same, while it waits only for other agents, whose news ends the pause."""
 _IDLE = 5.0
 """The most seconds between views, which is the pause while all is well."""
 _WHILE_COORDINATOR_BUSY = 0.2
@@ -117,7 +119,9 @@ class Agent:
             return 0.0
         now = time.monotonic()
         calm = step.state == planner.SERVING and quorum.whole(view)
-        pause = _IDLE if calm else max((now - self._news_at) / 10, _QUICK)
+        awaits_peers = view.me.serving or _waits_to_be_added(view, step)
+        least = _AWAITING_NEWS if awaits_peers else _QUICK
+        pause = _IDLE if calm else max((now - self._news_at) / 10, least)
         return min(pause, _IDLE, longest_pause(view), observer.memory.next_try(now))
 
     def _act(self, action: Action, view: View) -> bool:
@@ -206,5 +210,8 @@ def _only_watches_a_join(view: View, step: Step) -> bool:
     if step.state == planner.SERVING:
         growing = len(members) < view.settings.size or bool(learners)
         return growing and not quorum.is_coordinator(view)
-    waits_its_turn = step.state == "joining" and not step.action
-    return waits_its_turn and bool(learners) and view.me.data_id not in learners
+    return _waits_to_be_added(view, step) and bool(learners) and view.me.data_id not in learners
+
+
+def _waits_to_be_added(view: View, step: Step) -> bool:
+    return step.state == "joining" and not step.action and not view.me.running
