@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -42,9 +43,9 @@ _AWAITING_NEWS = 0.25
 """The same, while it waits only for other agents, whose news ends the pause."""
 _IDLE = 5.0
 """The most seconds between views, which is the pause while all is well."""
-_WHILE_COORDINATOR_BUSY = 0.2
-"""Seconds that the other agents pause while the coordinator adds a member, since each view costs
-every member a read."""
+_WATCHING_A_JOIN = 1.0
+"""Seconds that the other voters' agents pause while the coordinator adds a member, whatever the
+news, since each view costs every member a read. Only an exit of their own etcd ends it."""
 _PREPARE_EVERY = 300.0
 
 
@@ -79,9 +80,10 @@ class Agent:
         self._disk_error = ""
         self._disk_failures = 0
         self._news_at = time.monotonic()
+        self._etcd_exited = threading.Event()
 
     def run(self) -> None:
-        self._etcd.process.watch(self._loop.nudge)
+        self._etcd.process.watch(self._on_etcd_exit)
         if self._log_uploader:
             self._log_uploader.worker.start()
         for worker in (
@@ -104,6 +106,7 @@ class Agent:
             self._listen(instructions)
         except AgentError as error:
             return self._report_blocked(str(error), instructions)
+        self._etcd_exited.clear()
         observer, source = self._observer, self._source
         errors = Errors(disk=self._disk_error, settings=source.error, orders=source.orders_error)
         view = observer.observe(instructions, contexts, source.orders, self._runner.jobs(), errors)
@@ -113,7 +116,8 @@ class Agent:
         if step.action and self._act(step.action, view):
             self._history.done(view, step)
         if _only_watches_a_join(view, step):
-            time.sleep(_WHILE_COORDINATOR_BUSY)
+            rest = _WATCHING_A_JOIN if view.me.serving else _AWAITING_NEWS
+            self._etcd_exited.wait(min(rest, longest_pause(view)))
         if step.action or observer.told != peers.news(view.me):
             self._news_at = time.monotonic()
             return 0.0
@@ -136,6 +140,10 @@ class Agent:
         except (AgentError, OSError) as error:
             memory.failed(type(action), str(error), time.monotonic())
         return False
+
+    def _on_etcd_exit(self) -> None:
+        self._etcd_exited.set()
+        self._loop.nudge()
 
     def _on_peer_news(self, caller: str) -> None:
         self._observer.heard(caller)

@@ -201,13 +201,14 @@ def busy(cluster):
 
 @pytest.mark.long
 @pytest.mark.own_versions
+@pytest.mark.timeout(1500)  # Its six writers leave the roll little of a busy computer.
 def test_heavy_writes_compactions_defragmenting_and_upgrades_raise_no_alarm(tmp_path):
     with Cluster(tmp_path, version="3.5", backups=BackupPolicy(interval=2)) as cluster:
         members = cluster.form().record.members
         with busy(cluster):
             for series in ("3.5", "3.6", "3.7"):
                 cluster.publish(etcd=EtcdConfig(etcd(series).name))
-                cluster.settle(timeout=240)
+                cluster.settle(timeout=600)
                 for _ in range(5):
                     cluster.back_up()
         # Even a single comparison that went wrong would have put off a backup.

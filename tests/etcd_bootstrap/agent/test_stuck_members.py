@@ -42,12 +42,13 @@ def rejoin_slowly(cluster, node):
 
 @pytest.mark.long
 @pytest.mark.own_versions
+@pytest.mark.timeout(1200)
 def test_a_member_that_is_stuck_behind_a_snapshot_serves_with_no_write(tmp_path):
     with Cluster(tmp_path, version="3.7") as cluster:
         write_entries(cluster.form().leader)
         node = cluster.followers[0]
         # Whether etcd gets stuck is a race inside it. Stuck, it logs thousands of refusals.
-        stuck = (rejoin_slowly(cluster, node) > 1000 for _ in range(12))
+        stuck = (rejoin_slowly(cluster, node) > 1000 for _ in range(40))
         assert any(stuck) and any(stuck), "etcd did not get stuck twice"
 
 

@@ -26,6 +26,7 @@ from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.machine import Machine
+from etcd_bootstrap.formats.record import member_with_data
 from etcd_bootstrap.formats.report import Report
 
 _TIMEOUT = 5.0
@@ -33,6 +34,10 @@ _TIMEOUT = 5.0
 
 def news(report: Report) -> str:
     """Return a digest of the parts of a report that other agents act on."""
+    member = member_with_data(report.record.members, report.data_id) if report.record else None
+    if member and member.joining and not report.ready:
+        # Nobody can act until it has caught up, and their views would slow its etcd's start.
+        return "catching up"
     return str(hash(repr(replace(report, served_at=0.0, progress=0, db_size=0, db_in_use=0))))
 
 
