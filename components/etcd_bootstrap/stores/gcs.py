@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import quote, urlsplit
 
 from etcd_bootstrap.errors import Conflict, PlatformError
-from etcd_bootstrap.net.gcp import Api, Declined, Rejected, Token, reading
+from etcd_bootstrap.net.gcp import Api, Declined, Json, Rejected, Token, reading
 from etcd_bootstrap.net.http import Response
 from etcd_bootstrap.net.retry import Transient, retry
 from etcd_bootstrap.stores.base import Entry, Stored
@@ -57,14 +57,7 @@ class GcsStore:
     def swap(self, key: str, data: bytes, version: str | None) -> None:
         url = self._upload_url(key, uploadType="multipart", ifGenerationMatch=version or "0")
         write_id = secrets.token_hex(16)
-        headers = {"Content-Type": f"multipart/related; boundary={write_id}"}
-        described = json.dumps({"metadata": {_WRITE_ID: write_id}})
-        body = (
-            f"--{write_id}\r\nContent-Type: application/json\r\n\r\n{described}\r\n"
-            f"--{write_id}\r\nContent-Type: application/octet-stream\r\n\r\n".encode()
-            + data
-            + f"\r\n--{write_id}--".encode()
-        )
+        headers, body = _multipart({"metadata": {_WRITE_ID: write_id}}, data)
         unanswered = False
 
         def attempt() -> Response:
@@ -103,25 +96,28 @@ class GcsStore:
                 raise
 
     def upload(self, key: str, chunks: Iterable[bytes]) -> None:
-        url = self._upload_url(key, uploadType="resumable")
-        described = json.dumps({"metadata": {FIRST_KEY: key}}).encode()
-        with reading("an upload"):
-            started = retry(lambda: self.api.send("POST", url, _JSON, described))
-            session = started.headers["location"]
+        """Send an object of up to `PART` bytes in one request, and a longer one in a session."""
+        described = {"metadata": {FIRST_KEY: key}}
         digest = hashlib.md5(usedforsecurity=False)
-        pending, offset = bytearray(), 0
+        pending, offset, session = bytearray(), 0, ""
         try:
             for chunk in chunks:
                 digest.update(chunk)
                 pending += chunk
                 while len(pending) > PART:
+                    session = session or self._begin_session(key, described)
                     self._put(session, offset, bytes(memoryview(pending)[:PART]))
                     del pending[:PART]
                     offset += PART
-            self._put(session, offset, bytes(pending), base64.b64encode(digest.digest()).decode())
+            md5 = base64.b64encode(digest.digest()).decode()
+            if session:
+                self._put(session, offset, bytes(pending), md5)
+            else:
+                self._send_whole(key, {**described, "md5Hash": md5}, pending)
         except BaseException:
-            with contextlib.suppress(PlatformError):
-                self.api.send("DELETE", session)
+            if session:
+                with contextlib.suppress(PlatformError):
+                    self.api.send("DELETE", session)
             raise
 
     def download(self, key: str, **query: str) -> Iterator[bytes]:
@@ -129,6 +125,16 @@ class GcsStore:
 
     def now(self) -> float | None:
         return self.api.clock.now()
+
+    def _send_whole(self, key: str, described: Json, data: bytearray) -> None:
+        url = self._upload_url(key, uploadType="multipart")
+        headers, body = _multipart(described, data)
+        _confirm(key, retry(lambda: self.api.send("POST", url, headers, body), _WRITE_ATTEMPTS))
+
+    def _begin_session(self, key: str, described: Json) -> str:
+        url, body = self._upload_url(key, uploadType="resumable"), json.dumps(described).encode()
+        with reading("an upload"):
+            return retry(lambda: self.api.send("POST", url, _JSON, body)).headers["location"]
 
     def _put(self, session: str, offset: int, part: bytes, md5: str = "") -> None:
         """Send one part of an upload. The last part comes with `md5`, the whole object's digest."""
@@ -174,6 +180,17 @@ class GcsStore:
 
     def _upload_url(self, key: str, **query: str) -> str:
         return self.api.url(f"upload/{self.objects}", {"name": self.prefix + key, **query})
+
+
+def _multipart(described: Json, data: bytes | bytearray) -> tuple[dict[str, str], bytes]:
+    """Return the headers and the body of a request that carries an object and its description."""
+    boundary = secrets.token_hex(16)
+    start = (
+        f"--{boundary}\r\nContent-Type: application/json\r\n\r\n{json.dumps(described)}\r\n"
+        f"--{boundary}\r\nContent-Type: application/octet-stream\r\n\r\n"
+    )
+    headers = {"Content-Type": f"multipart/related; boundary={boundary}"}
+    return headers, b"".join((start.encode(), data, f"\r\n--{boundary}--".encode()))
 
 
 def _confirm(what: str, reply: Response) -> None:

@@ -66,6 +66,28 @@ def test_an_upload_that_was_damaged_on_the_way_never_appears(store, gcp):
     assert (gcp.objects, gcp.uploads) == ({}, {})
 
 
+@pytest.mark.parametrize(("size", "requests"), [(0, 1), (PART, 1), (PART + 1, 3)])
+def test_a_small_upload_is_one_request_and_knows_its_first_key(store, gcp, size, requests):
+    store.entries("")  # It fetches the token.
+    gcp.faults = [None] * 5
+    store.upload("chunk", [bytes(size)])
+    assert 5 - len(gcp.faults) == requests
+    described = store.api.call("GET", store.path("chunk"))
+    assert (described["size"], described["metadata"]) == (str(size), {gcs.FIRST_KEY: "chunk"})
+
+
+def test_a_small_upload_that_was_damaged_on_the_way_never_appears(store, gcp, monkeypatch):
+    send = store.api.send
+
+    def damaging(method, url, headers, body):
+        return send(method, url, headers, body.replace(b"the data", b"the dada"))
+
+    monkeypatch.setattr(store.api, "send", damaging)
+    with pytest.raises(PlatformError, match="MD5"):
+        store.upload("chunk", [b"the data"])
+    assert gcp.objects == {}
+
+
 @pytest.mark.parametrize("url", ["s3://bucket", "gs://", "gs://bucket?region=x"])
 def test_a_url_that_is_not_a_buckets_is_refused(url):
     with pytest.raises(PlatformError, match="gs://BUCKET"):

@@ -184,6 +184,8 @@ def _insert(world, call):
         parts = (b"\r\n" + data).split(b"\r\n--" + boundary)[1:3]
         described, data = (part.partition(b"\r\n\r\n")[2] for part in parts)
         fields.update(json.loads(described))
+        if fields.get("md5Hash", _md5(data)) != _md5(data):
+            raise Refusal(400, "Provided MD5 hash doesn't match the calculated one")
     return _write(world, bucket, fields, data, condition)
 
 
