@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 PART = 8 << 20
 _WRITE_ID = "x-amz-meta-write"
+_BUCKET_KEY = {"x-amz-server-side-encryption-bucket-key-enabled": "true"}
 _PROBE = "conditional-write-probe"
 _LOST_RACE = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
 
@@ -66,6 +67,7 @@ class S3Store:
         self.prefix = f"{location.prefix}/" if location.prefix else ""
         self._session = aws.Session(location.region or "us-east-1", credentials, forget)
         self._conditions_work = not location.endpoint
+        self._asks_for_bucket_key = not location.endpoint
         encryption = "x-amz-server-side-encryption"
         self._encryption = (
             {encryption: "aws:kms", f"{encryption}-aws-kms-key-id": location.kms_key}
@@ -78,7 +80,7 @@ class S3Store:
         return Stored(response.body, _etag(response)) if response else None
 
     def write(self, key: str, data: bytes) -> None:
-        self._retry(lambda: self._put(key, {}, self._encryption, data))
+        self._retry(lambda: self._put_object(key, {}, data))
 
     def swap(self, key: str, data: bytes, version: str | None) -> None:
         if not self._conditions_work:
@@ -173,13 +175,13 @@ class S3Store:
 
     def _put_if(self, key: str, data: bytes, version: str | None) -> None:
         condition = {"if-none-match": "*"} if version is None else {"if-match": version}
-        headers = {**self._encryption, **condition, _WRITE_ID: secrets.token_hex(16)}
+        headers = {**condition, _WRITE_ID: secrets.token_hex(16)}
         attempts = 0
 
         def attempt() -> None:
             nonlocal attempts
             attempts += 1
-            self._put(key, {}, headers, data)
+            self._put_object(key, headers, data)
 
         try:
             self._retry(attempt)
@@ -204,6 +206,23 @@ class S3Store:
                     " cannot keep the cluster record: upgrade it, or use a directory as the store"
                 )
         self._conditions_work = True
+
+    def _put_object(self, key: str, headers: Mapping[str, str], data: bytes) -> None:
+        """Write with a Bucket Key, without which each write and read is a paid call to KMS.
+
+        Some buckets refuse that: one with dual-layer encryption, or one whose key may be used only
+        in an object's own encryption context. Once such a refusal is certain, it is not asked for.
+        """
+        headers = {**self._encryption, **headers}
+        if self._asks_for_bucket_key:
+            try:
+                self._put(key, {}, {**headers, **_BUCKET_KEY}, data)
+                return
+            except aws.Rejected as error:
+                if not (error.denied or error.response.status == 400):
+                    raise
+        self._put(key, {}, headers, data)
+        self._asks_for_bucket_key = False
 
     def _put(
         self, key: str, query: Mapping[str, str], headers: Mapping[str, str], data: bytes

@@ -64,6 +64,38 @@ def test_every_kind_of_write_uses_the_kms_key(aws):
         assert (head["ServerSideEncryption"], head["SSEKMSKeyId"]) == ("aws:kms", KMS_KEY)
 
 
+def bucket_keys_asked(aws):
+    name = "x-amz-server-side-encryption-bucket-key-enabled"
+    return [headers[name] for method, _, headers in aws.gateway.requests if method == "PUT"]
+
+
+def test_small_writes_ask_for_a_bucket_key(aws):
+    store = store_in(aws)
+    store.write("written", b"1")
+    store.swap("swapped", b"1", None)
+    store.upload("chunk", [b"1"])
+    assert bucket_keys_asked(aws) == ["true"] * 3
+
+
+@pytest.mark.parametrize("fault", [refusal(403, "AccessDenied"), refusal(400, "InvalidArgument")])
+def test_a_bucket_that_refuses_a_bucket_key_is_written_without_from_then_on(aws, fault):
+    store = store_in(aws)
+    aws.gateway.faults = [fault]
+    store.swap("record.json", b"1", None)
+    store.write("later", b"1")
+    assert bucket_keys_asked(aws) == ["true", None, None]
+
+
+def test_a_refusal_of_every_write_is_no_refusal_of_the_bucket_key(aws):
+    store = store_in(aws)
+    aws.gateway.allowed = []
+    with pytest.raises(PlatformError, match="AccessDenied"):
+        store.write("key", b"1")
+    aws.gateway.allowed = ["*"]
+    store.write("key", b"1")
+    assert bucket_keys_asked(aws)[-1] == "true"
+
+
 def test_an_upload_holds_a_few_parts_however_long_it_is(monkeypatch):
     def answer(client, method, url, headers, body):
         result = (
