@@ -202,10 +202,12 @@ def configured_endpoint(service: str) -> str:
     return (own or os.environ.get("AWS_ENDPOINT_URL", "")).rstrip("/")
 
 
-def pages(action: str, fetch: Callable[[str], tuple[Element, str]]) -> Iterator[Element]:
+def pages(
+    action: str, fetch: Callable[[str], tuple[Element, str]], most: int = _MAX_PAGES
+) -> Iterator[Element]:
     """Yield every page. `fetch` takes a token, and returns a page and the next token."""
     token = ""
-    for _ in range(_MAX_PAGES):
+    for _ in range(most):
         page, following = fetch(token)
         yield page
         if not following:

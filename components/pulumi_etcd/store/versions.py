@@ -5,10 +5,11 @@ Only operators may do this, so none of it is in the agent. It never destroys a v
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from xml.etree.ElementTree import Element
 
 from etcd_bootstrap.errors import PlatformError
@@ -17,8 +18,11 @@ from etcd_bootstrap.stores.base import Store
 from etcd_bootstrap.stores.gcs import FIRST_KEY, GcsStore
 from etcd_bootstrap.stores.s3 import S3Store
 
+_MAX_PAGES = 100_000
+"""A week of a busy cluster's merged chunks fills 2,400 pages of S3's listing of versions."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Version:
     id: str
     size: int
@@ -34,7 +38,7 @@ class Version:
     """The key under which this version is stored. After a rename it is not `History.key`."""
 
 
-@dataclass
+@dataclass(slots=True)
 class History:
     """All the versions that a bucket keeps of one object."""
 
@@ -64,6 +68,18 @@ def versions_of(store: Store) -> Versions | None:
     return _Gcs(store) if isinstance(store, GcsStore) else None
 
 
+class _Listed(NamedTuple):
+    """A version or a delete marker, in far less memory than its XML takes."""
+
+    key: str
+    id: str
+    modified: float
+    size: int | None
+    """None for a delete marker."""
+    digest: str
+    latest: bool
+
+
 @dataclass(frozen=True)
 class _S3:
     store: S3Store
@@ -72,17 +88,15 @@ class _S3:
         found: dict[str, History] = {}
         next_modified: dict[str, float] = {}
         for item in self._listed(prefix):
-            key = aws.text(item, "Key").removeprefix(self.store.prefix)
+            key = item.key
             history = found.setdefault(key, History(key))
-            version_id = aws.text(item, "VersionId")
-            if item.tag == "DeleteMarker":
-                history.markers.append(version_id)
+            if item.size is None:
+                history.markers.append(item.id)
             else:
-                size, digest = int(aws.text(item, "Size")), aws.text(item, "ETag")
-                live = aws.text(item, "IsLatest") == "true"
-                ended = None if live else next_modified.get(key)
-                history.versions.insert(0, Version(version_id, size, digest, live, ended, at=key))
-            next_modified[key] = _seconds(aws.text(item, "LastModified"))
+                ended = None if item.latest else next_modified.get(key)
+                version = Version(item.id, item.size, item.digest, item.latest, ended, at=key)
+                history.versions.insert(0, version)
+            next_modified[key] = item.modified
         return list(found.values())
 
     def read(self, version: Version) -> Iterator[bytes]:
@@ -95,7 +109,7 @@ class _S3:
         for marker in history.markers:
             self.store.delete(history.key, versionId=marker)
 
-    def _listed(self, prefix: str) -> list[Element]:
+    def _listed(self, prefix: str) -> list[_Listed]:
         """List the versions and the delete markers, newest first."""
 
         def page(token: str) -> tuple[Element, str]:
@@ -107,11 +121,22 @@ class _S3:
                 return reply, ""
             return reply, " ".join(aws.text(reply, f"Next{n}Marker") for n in ("VersionId", "Key"))
 
-        replies = aws.pages("s3:ListBucketVersions", page)
-        items = [i for reply in replies for i in reply if i.tag in ("Version", "DeleteMarker")]
+        replies = aws.pages("s3:ListBucketVersions", page, _MAX_PAGES)
+        items = (i for reply in replies for i in reply if i.tag in ("Version", "DeleteMarker"))
         # Some services list the markers separately, so sort by time. The sort is stable, since
         # within one second the listing's own order is the true one.
-        return sorted(items, key=lambda item: -_seconds(aws.text(item, "LastModified")))
+        return sorted(map(self._parsed, items), key=lambda item: -item.modified)
+
+    def _parsed(self, item: Element) -> _Listed:
+        is_version = item.tag == "Version"
+        return _Listed(
+            sys.intern(aws.text(item, "Key").removeprefix(self.store.prefix)),
+            aws.text(item, "VersionId"),
+            _seconds(aws.text(item, "LastModified")),
+            int(aws.text(item, "Size")) if is_version else None,
+            aws.text(item, "ETag") if is_version else "",
+            is_version and aws.text(item, "IsLatest") == "true",
+        )
 
 
 @dataclass(frozen=True)
