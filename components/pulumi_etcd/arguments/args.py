@@ -114,7 +114,8 @@ class MachineArgs(ClusterArgs, total=False):
     `elastic` a member is a machine in a group. It cannot change. Default `stable`."""
     disk_size: int | str
     """Each member's data disk, in GiB. It can grow but not shrink, and must hold three times the
-    quota plus 2 GiB. Default 20."""
+    quota plus 2 GiB. A restore drill of a full database needs four times and a little more.
+    Default 20."""
     cloud_init: pulumi.Input[str]
     """Cloud-init user-data of your own, run beside ours. It must hold no secret."""
     ssh_keys: Sequence[pulumi.Input[str]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ import pulumi
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.settings import BackupPolicy, Grant, RecoveryPolicy, Topology
+from etcd_bootstrap.rules.duties.proving import disk_for_drill
+from etcd_bootstrap.rules.duties.set_aside import WAL_RESERVE
 from pulumi_etcd.arguments import cautions, known_faults, known_flags, values
 from pulumi_etcd.arguments.args import RecoveryArgs
 from pulumi_etcd.arguments.backups import read_backups
@@ -144,6 +147,12 @@ def read_machines(reader: Reader, spec: Spec) -> MachineSpec:
             f"of {disk_size} GiB cannot hold a quota of {spec.quota / values.GIB:.3g} GiB, two "
             f"working copies and the log: set it to {needed} or more, or lower quota",
         )
+    if spec.backups.continuous and disk_size < (for_drills := _disk_for_drills(spec.quota)):
+        pulumi.log.warn(
+            f"{spec.owner}: disk_size of {disk_size} GiB leaves no room for a restore drill once "
+            "the database nears its quota, and without drills a snapshot is taken every 15 "
+            f"minutes: set it to {for_drills} or more."
+        )
     return MachineSpec(
         topology=Topology(reader.get("topology", values.choice("stable", "elastic"), "stable")),
         disk_size=disk_size,
@@ -151,6 +160,11 @@ def read_machines(reader: Reader, spec: Spec) -> MachineSpec:
         ssh_keys=reader.inputs("ssh_keys", _ssh_key),
         deletion_protection=reader.get("deletion_protection", values.boolean, True),
     )
+
+
+def _disk_for_drills(quota: int) -> int:
+    """The GiB that hold a full database and a drill of it. The filesystem takes about 7%."""
+    return math.ceil((quota + WAL_RESERVE + disk_for_drill(quota, 0, quota)) / 0.93 / values.GIB)
 
 
 def _check_settings(spec: Spec) -> None:

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from etcd_bootstrap.agent.data_dir import LOG_ROOM, DataDir
+from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
@@ -22,13 +22,10 @@ from etcd_bootstrap.formats.backup import tag
 from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.proof import Proof
 from etcd_bootstrap.formats.store_keys import PROOF
+from etcd_bootstrap.rules.duties.proving import disk_for_drill, memory_for_drill
 from etcd_bootstrap.rules.model.jobs import Drill, RecordCheckpoint
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.stores.base import Store
-
-_SPARE_MEMORY = 256 << 20
-_ROOM_PER_LOG_BYTE = 8
-"""The bytes of disk that a replay is given for each compressed byte of the log."""
 
 
 class Proving:
@@ -127,14 +124,11 @@ class Proving:
         return Proof(proof.lineage, proved=self._clock.now(), flaw=proof.flaw)
 
     def _lack_of_room(self, view: View, plan: Plan) -> str:
-        """Return what this machine lacks for a drill, or "" if it has enough disk and memory.
-
-        The member must be left enough to double its database, and to grow in memory by half.
-        """
+        """Return what this machine lacks for a drill, or "" if it has enough disk and memory."""
         log = sum(chunk.size for chunk in plan.chunks)
-        disk = 2 * plan.origin.size + _ROOM_PER_LOG_BYTE * log + 2 * LOG_ROOM + view.me.db_size
+        disk = disk_for_drill(plan.origin.size, log, view.me.db_size)
         etcd_memory = _bytes_in_proc(f"/proc/{self._etcd.process.pid()}/status", "RssAnon") or 0
-        memory = 3 * etcd_memory // 2 + _SPARE_MEMORY
+        memory = memory_for_drill(etcd_memory)
         available = _bytes_in_proc("/proc/meminfo", "MemAvailable")
         free = self._data_dir.free()
         for what, needed, has in (("disk", disk, free), ("memory", memory, available)):

@@ -13,6 +13,11 @@ _DAY = 86400.0
 _HASHED_PER_INTERVAL = 64 << 20
 """A database of more bytes than this is hashed less often, in proportion, since a member applies no
 write while it hashes."""
+_ROOM_PER_LOG_BYTE = 8
+"""The bytes of disk that a replay is given for each compressed byte of the log."""
+_DRILL_LOGS = 384 << 20
+"""Bytes for the write-ahead logs of the two data directories that a drill makes."""
+_SPARE_MEMORY = 256 << 20
 
 
 def record_checkpoint(view: View) -> RecordCheckpoint | None:
@@ -45,6 +50,16 @@ def drill(view: View) -> Drill | None:
     # Wait until the member has run for a while, so that there is some log to replay.
     settled = view.has_lasted(Timer.READY, wait) and view.job(RecordCheckpoint).runs
     return Drill() if settled and not recent and view.job(Drill).idle_for(3 * wait) else None
+
+
+def disk_for_drill(snapshot: int, log: int, database: int) -> int:
+    """The free bytes that a drill needs, which leave the member enough to double its database."""
+    return 2 * snapshot + _ROOM_PER_LOG_BYTE * log + _DRILL_LOGS + database
+
+
+def memory_for_drill(used_by_etcd: int) -> int:
+    """The free bytes that a drill needs, which leave the member enough to grow by half."""
+    return 3 * used_by_etcd // 2 + _SPARE_MEMORY
 
 
 def _is_my_job(view: View) -> bool:
