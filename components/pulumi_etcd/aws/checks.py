@@ -15,6 +15,7 @@ from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.platforms.aws.options import CLUSTER_TAG
 from pulumi_etcd.aws.keys import OPERATIONS
 from pulumi_etcd.cluster.examination import Caution, Facts, Problem, Unchecked, known
+from pulumi_etcd.cluster.store_checks import old_versions_in_cloud
 from pulumi_etcd.store.aws_credentials import Refused, calling, client
 
 _STANDARD_TYPES = re.compile(r"(?!dl|hpc|inf|mac|trn)[acdhimrtz]")
@@ -258,4 +259,5 @@ CHECKS = {
     "routes": _routes,
     "disk key": _disk_key,
     "store's readers": _readers,
+    "store's old versions": old_versions_in_cloud,
 }

@@ -133,6 +133,7 @@ class AwsParts(CloudParts[AwsSpec]):
             "kms_key_arn": spec.kms_key_arn,
             "own_bucket": spec.bucket is None,
             "bucket": spec.bucket,
+            "store_url": self.storage.url,
             "registration": spec.registration,
             "mirror": spec.mirror or "",
         }

@@ -11,6 +11,7 @@ from typing import Any
 from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.net.gcp import Json, Rejected
 from pulumi_etcd.cluster.examination import Caution, Facts, Problem, Unchecked, known
+from pulumi_etcd.cluster.store_checks import old_versions_in_cloud
 from pulumi_etcd.gcp.calls import api
 from pulumi_etcd.gcp.privacy import bucket_policy
 from pulumi_etcd.store.google_credentials import access_token
@@ -201,4 +202,5 @@ CHECKS = {
     "routes": _routes,
     "disk key": _disk_key,
     "store's readers": _readers,
+    "store's old versions": old_versions_in_cloud,
 }

@@ -132,6 +132,7 @@ class GcpParts(CloudParts[GcpSpec]):
             "dns": spec.has_domain,
             "own_bucket": spec.bucket is None,
             "bucket": spec.bucket,
+            "store_url": self.storage.url,
         }
         return Examination(checks.CHECKS, facts)
 

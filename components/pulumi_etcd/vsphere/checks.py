@@ -1,6 +1,6 @@
 """The checks that `pulumi-etcd doctor` makes of a vCenter.
 
-Each returns a sentence about what it found, or raises `Problem` or `Unchecked`.
+Each returns a sentence about what it found, or raises `Problem`, `Caution` or `Unchecked`.
 """
 
 from __future__ import annotations
@@ -11,7 +11,9 @@ from collections.abc import Iterator
 
 from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.formats.store_keys import SETTINGS
+from etcd_bootstrap.stores.base import Store
 from pulumi_etcd.cluster.examination import Facts, Problem, Unchecked, known
+from pulumi_etcd.cluster.store_checks import old_versions
 from pulumi_etcd.store.self_hosted import BucketReader
 from pulumi_etcd.vsphere.vcenter import VCenter, login, session, vim
 
@@ -92,12 +94,16 @@ def _datastores(facts: Facts) -> str:
     return "each has room for its data disks"
 
 
-def _store(facts: Facts) -> str:
+def _bucket(facts: Facts) -> Store:
     (address,) = known(facts, "store")
     if not address:
         raise Unchecked("there is no bucket, and a share cannot be seen from here")
+    return BucketReader().open(address)
+
+
+def _store(facts: Facts) -> str:
     try:
-        BucketReader().open(address).read(SETTINGS)
+        _bucket(facts).read(SETTINGS)
     except PlatformError as error:
         raise Problem(f"{error}: check store.endpoint, store.bucket and the key") from None
     return "the bucket accepts the access key"
@@ -114,5 +120,6 @@ CHECKS = {
     "hosts": _hosts,
     "datastores": _datastores,
     "store": _store,
+    "store's old versions": lambda facts: old_versions(_bucket(facts)),
     "routes": _routes,
 }
