@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.agent.serve.peers import news
+from etcd_bootstrap.formats.agreement import Position
 from etcd_bootstrap.formats.record import Role
-from etcd_bootstrap.formats.report import Position
 from tests.support.views import whole
 
 
