@@ -59,8 +59,9 @@ class Start:
 
     def test_an_order_on_a_machine_takes_an_operators_credentials(self, cluster):
         least_privilege.assert_cannot_order(cluster.machines()[0], cluster.lab.environment)
-        (denied,) = cluster.cloud.endpoints.denied
-        assert "orders.json" in str(denied)
+        # A denied write is sent once more, without the request for a Bucket Key.
+        first, second = cluster.cloud.endpoints.denied
+        assert "orders.json" in str(first) and second == first
         cluster.cloud.endpoints.denied.clear()
 
     def test_no_key_is_in_user_data_or_a_log(self, cluster):
