@@ -30,8 +30,6 @@ from etcd_bootstrap.rules.model.view import DiskSpace
 DATABASE = "member/snap/db"
 _SET_ASIDE_NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{4}")
 _STATE_FILE = "member/ledger.json"
-LOG_ROOM = 192 << 20
-"""The bytes that a new data directory needs for its log: etcd reserves 64 MB at a time."""
 
 
 class DataDir:

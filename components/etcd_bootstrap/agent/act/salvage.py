@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from etcd_bootstrap.agent.data_dir import LOG_ROOM, DataDir
+from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd.files import bolt, snapshot, wal
 from etcd_bootstrap.etcd.files import replay as replayer
 from etcd_bootstrap.etcd.files.requests import changes_data
 from etcd_bootstrap.formats.disk_state import Log
+from etcd_bootstrap.rules.upkeep.space import LOG_ROOM
 
 
 def inspect(data_dir: DataDir, revision: int) -> tuple[Log, bool]:

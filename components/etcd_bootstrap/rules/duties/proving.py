@@ -7,7 +7,7 @@ from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model.jobs import Drill, RecordCheckpoint
 from etcd_bootstrap.rules.model.view import Timer, View
-from etcd_bootstrap.rules.upkeep import agreement, new_agent
+from etcd_bootstrap.rules.upkeep import agreement, new_agent, space
 
 _DAY = 86400.0
 _HASHED_PER_INTERVAL = 64 << 20
@@ -15,8 +15,6 @@ _HASHED_PER_INTERVAL = 64 << 20
 write while it hashes."""
 _ROOM_PER_LOG_BYTE = 8
 """The bytes of disk that a replay is given for each compressed byte of the log."""
-_DRILL_LOGS = 384 << 20
-"""Bytes for the write-ahead logs of the two data directories that a drill makes."""
 _SPARE_MEMORY = 256 << 20
 
 
@@ -54,7 +52,7 @@ def drill(view: View) -> Drill | None:
 
 def disk_for_drill(snapshot: int, log: int, database: int) -> int:
     """The free bytes that a drill needs, which leave the member enough to double its database."""
-    return 2 * snapshot + _ROOM_PER_LOG_BYTE * log + _DRILL_LOGS + database
+    return 2 * snapshot + _ROOM_PER_LOG_BYTE * log + 2 * space.LOG_ROOM + database
 
 
 def memory_for_drill(used_by_etcd: int) -> int:

@@ -8,6 +8,8 @@ from etcd_bootstrap.rules.model import prose
 from etcd_bootstrap.rules.model.actions import Compact, Defragment, Disarm, Step, wait
 from etcd_bootstrap.rules.model.view import View
 
+LOG_ROOM = 192 << 20
+"""The bytes that a new data directory needs for its log: etcd reserves 64 MB at a time."""
 NOSPACE = "NOSPACE"
 _DEFAULT_QUOTA = 2 << 30
 _MIN_RECLAIMED = 100 << 20
