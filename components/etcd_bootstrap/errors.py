@@ -24,6 +24,10 @@ class Conflict(PlatformError):
     """A conditional write lost to another writer."""
 
 
+class MissingKey(PlatformError):
+    """An object is encrypted with a key that is not at hand. Nothing is wrong with the object."""
+
+
 class EtcdError(AgentError):
     """etcd or one of its tools refused, failed or did not answer."""
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from etcd_bootstrap.archive.listing import list_backups
-from etcd_bootstrap.etcd.files.snapshot import verified
+from etcd_bootstrap.archive.taking import is_sound
 from etcd_bootstrap.formats.settings import BackupPolicy
 from tests.support.cluster import Cluster
 
@@ -57,7 +57,7 @@ def cluster(tmp_path):
         assert node.etcd_pid == pid
         assert earlier in list_backups(cluster.store)
         for backup in list_backups(cluster.store):
-            assert sum(map(len, verified(cluster.store.download(backup.key)))) == backup.size
+            assert is_sound(cluster.archive.read(backup.key))
 
 
 def back_up(cluster):

@@ -6,6 +6,7 @@ import zlib
 
 from etcd_bootstrap.archive import chunks, listing
 from etcd_bootstrap.archive.chunks import list_chunks
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.formats.backup import tag
 from etcd_bootstrap.formats.history import History
 from etcd_bootstrap.formats.orders import RestoreOrder
@@ -64,10 +65,10 @@ def alter_log(store, lineage, old, new):
     """Change bytes of the shipped requests, and give their blocks a right checksum."""
     altered = []
     for chunk in list_chunks(store, lineage):
-        blocks = [(b, zlib.decompress(b.packed)) for b in chunks.read(store, chunk)]
+        blocks = [(b, zlib.decompress(b.packed)) for b in chunks.read(Archive(store), chunk)]
         if any(old in data for _, data in blocks):
             wrong = [b._replace(packed=zlib.compress(data.replace(old, new))) for b, data in blocks]
-            chunks.put(store, lineage, chunk.generation, wrong)
+            store.upload(chunk.key, (block.encoded() for block in wrong))
             altered.append(chunk)
     assert altered
     return altered

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from etcd_bootstrap.archive.listing import list_backups
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.etcd.client import Client
 from etcd_bootstrap.formats import documents, status
 from etcd_bootstrap.formats.machine import Machine, Phase, Ports
@@ -95,6 +96,7 @@ class Cluster:
         self.root, self.binaries, self.pki = root, tools.parent, settings.pop("pki", Pki())
         (root / "store").mkdir(parents=True)
         self.store = DirectoryStore(root / "store") if store else None
+        self.archive = Archive(self.store)
         self.settings = Settings(
             "test",
             size,

@@ -193,7 +193,7 @@ def _hash_slowly(boot):
 def _skip_merges(boot):
     """With the option `never_merge`, no chunk or checkpoint goes when a minute or an hour ends."""
     if "never_merge" in boot.options:
-        merging.merge = merging.thin = lambda *_: None
+        merging.merge = merging.thin = lambda *_, **__: None
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 etcd/                     etcd's data directory
 etcd/member/ledger.json   the disk state: inside, so that wiping the data wipes the data ID too
+etcd/member/held-wal/     links to the files of etcd's log that the store does not have yet
 replayed.db               a survivor's database with its log applied, during a restore
 rebuilt.db, drill.db      a backup with the shipped log applied, during a restore or a drill
 staged/                   the next generation's data directory, until the record goes live
@@ -38,6 +39,7 @@ class DataDir:
         self.state_file = self.path / _STATE_FILE
         self.database = self.path / DATABASE
         self.log = self.path / "member/wal"
+        self.held_log = self.path / "member/held-wal"
         self.incoming = disk / "incoming.db"
         self.replayed = disk / "replayed.db"
         self.rebuilt = disk / "rebuilt.db"

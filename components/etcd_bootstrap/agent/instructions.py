@@ -15,6 +15,7 @@ from etcd_bootstrap.errors import AgentError, FormatError, NewerFormat
 from etcd_bootstrap.etcd import der, tls
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.disk_state import DiskState
+from etcd_bootstrap.formats.encoding import key_id
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.settings import EtcdConfig, Keys, Settings
@@ -86,7 +87,7 @@ def fetch(
             f"{SETTINGS} has gone back to older settings than mine: {_SETTINGS_REMEDY}"
         )
     same_keys = last is not None and last.settings.keys == settings.keys and not keys_too
-    if last and _lacks_a_password(settings, last.keys):
+    if last and _lacks_a_secret(settings, last.keys):
         same_keys = False
     keys = last.keys if last and same_keys else platform.keys(settings)
     if not (known and same_keys):
@@ -104,9 +105,10 @@ def _require_unrevoked(settings: Settings, keys: Keys) -> None:
             raise FormatError("they revoke my certificates, whose successors have not reached me")
 
 
-def _lacks_a_password(settings: Settings, keys: Keys) -> bool:
-    ids = (grant.password_id for grant in settings.auth or ())
-    return any(wanted and wanted not in keys.passwords for wanted in ids)
+def _lacks_a_secret(settings: Settings, keys: Keys) -> bool:
+    """Whether the settings name a password or an encryption key that is not among these keys."""
+    named = {*(grant.password_id for grant in settings.auth or ()), *settings.backups.key_ids}
+    return not named <= {"", *keys.passwords, *map(key_id, keys.encryption_keys)}
 
 
 def _load(kind: type[T], data: bytes, key: str, remedy: str) -> T:

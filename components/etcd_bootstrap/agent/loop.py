@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from etcd_bootstrap.agent.act.actor import Actor
+from etcd_bootstrap.agent.archives import Archives
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Contexts, Instructions, InstructionSource
 from etcd_bootstrap.agent.jobs import table
@@ -66,13 +67,22 @@ class Agent:
             platform, self._data_dir, etcd, sampler, disagreements, clock, self._loop.nudge
         )
         counters = self._observer.counters
-        work = table.work(platform, etcd, self._data_dir, sampler, disagreements, clock, counters)
+        archives = Archives(platform, platform.store, self._source) if platform.store else None
+        work = table.work(
+            platform, archives, etcd, self._data_dir, sampler, disagreements, clock, counters
+        )
         self._runner = Runner(work, self._loop.nudge)
         self._reporter = reporter.Reporter(platform, etcd, clock)
         self._history = HistoryWriter(platform.store)
         self._log_uploader = platform.store and LogUploader(platform.store, process, self._reporter)
         self._actor = Actor(
-            platform, self._source, self._data_dir, etcd, self._observer, work.get(TakeSnapshot)
+            platform,
+            archives.own if archives else None,
+            self._source,
+            self._data_dir,
+            etcd,
+            self._observer,
+            work.get(TakeSnapshot),
         )
         self._preparer, self._publisher = Worker(self._prepare), Worker(self._publish)
         self._door = peers.PeerDoor(lambda: self._source.contexts)

@@ -1,5 +1,7 @@
 """The snapshots and the shipped log in a store: adding to them, pruning them, restoring from them.
 
+- Bytes: `objects` reads and writes an object in the encoding that its name gives, through
+  `compression` and `encryption`. `age_program` supplies the program that encrypts.
 - Writing: `taking` stores a snapshot. `packing` turns etcd's log into blocks, `chunks` stores them,
   and `merging` joins small chunks. `copying` keeps a second store current.
 - Choosing: `listing` reads a store into a `catalog`, which turns a goal into one of `plans`, with

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from etcd_bootstrap.archive import chunks
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.listing import Versions
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.plans import Plan
 from etcd_bootstrap.errors import Damaged, PlatformError
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.flaw import Flaw
-from etcd_bootstrap.stores.base import Store
 
 _REREAD_AFTER = 86400.0
 """Seconds after which a sound object is read again, though the listing shows no change."""
@@ -32,8 +32,8 @@ class _Result(NamedTuple):
 class Auditor:
     """Reads the last backup, what a restore of the newest data needs, and anything overwritten."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
         self._first_seen: Versions = {}
         """The version that each object had when it was first listed, by key."""
         self._results: dict[str, _Result] = {}
@@ -77,9 +77,9 @@ class Auditor:
         chunk = Chunk.parse(key)
         try:
             pieces = (
-                chunks.read(self._store, chunk)
+                chunks.read(self._archive, chunk)
                 if chunk
-                else snapshot.verified(self._store.download(key))
+                else snapshot.verified(self._archive.read(key))
             )
             for _ in pieces:  # Reading to the end is what checks the hashes.
                 pass

@@ -37,6 +37,7 @@ from etcd_bootstrap.archive.plans import NEWEST, Goal, NoPlan, Origin, Plan
 from etcd_bootstrap.formats.backup import REBUILT, REPLACED, SURVIVOR, Backup
 from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.chunk import Chunk
+from etcd_bootstrap.formats.encoding import Encoding
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.point import Point
 from etcd_bootstrap.formats.record import Record
@@ -106,6 +107,27 @@ class Catalog:
         return replace(
             self, flaws=tuple(sorted({*self.flaws, *flaws})), reached=(*self.reached, *reached)
         )
+
+    def opened_by(self, key_ids: Iterable[str]) -> Catalog:
+        """Return a copy without the backups and chunks that need some other encryption key."""
+        held = {"", *key_ids}
+        return replace(
+            self,
+            backups=tuple(backup for backup in self.backups if backup.encoding.key_id in held),
+            chunks=tuple(chunk for chunk in self.chunks if chunk.encoding.key_id in held),
+        )
+
+    @functools.cached_property
+    def encodings(self) -> frozenset[Encoding]:
+        """Those of the cluster's own backups and log, and of the files that operators brought."""
+        brought = (backup for backup in self.listed if not backup.generation)
+        stored: list[Backup | Chunk] = [*self.backups, *brought, *self.chunks]
+        return frozenset(item.encoding for item in stored)
+
+    @property
+    def key_ids(self) -> frozenset[str]:
+        """The encryption keys that those need."""
+        return frozenset(encoding.key_id for encoding in self.encodings) - {""}
 
     def plan(self, goal: Goal = NEWEST) -> Plan | NoPlan:
         """Return the plan for the goal, or why there is none. See the top of this file."""
@@ -331,11 +353,12 @@ def _first_data(record: Record, backups: Sequence[Backup]) -> Origin | None:
         return None
     start = restored.start
     key = start.key if start else restored.source
-    source = next((backup for backup in backups if backup.key == key), None)
+    # A survivor's copy is recorded by its plain key, since only the survivor chooses the encoding.
+    source = next((backup for backup in backups if key in (backup.key, backup.plain_key)), None)
     if source is None and (start is None or key):
         return None
     revision = start.revision if start else record.floor
-    size = source.size if source else 0
+    key, size = (source.key, source.database_size) if source else (key, 0)
     point = Point(record.generation, 0, revision, restored.time)
     if start is None:  # The record does not say how to remake that data, so it takes no log.
         return Origin(point, record.config.version, key, size)

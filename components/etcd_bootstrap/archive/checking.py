@@ -34,7 +34,9 @@ def compare(replayer: Replayer, checkpoint: Checkpoint) -> bool:
         return False
     if found.compacted == checkpoint.revision < found.revision:
         return False
-    own = replayer.hash(checkpoint.revision)
+    own = (replayer.hash_from_file if checkpoint.from_file else replayer.hash)(checkpoint.revision)
+    if own is None:
+        return False
     if own.is_of(checkpoint.revision, checkpoint.compacted) and own.value != checkpoint.hash:
         raise Differs(f"its hash {at} is {own.value}, and the cluster had {checkpoint.hash}")
     return own.value == checkpoint.hash

@@ -3,7 +3,7 @@
 A chunk is a sequence of blocks, so chunks are merged by concatenation. A block is `_HEAD`, its
 entries compressed by zlib, and the SHA-256 of both. An entry is `_ENTRY` and etcd's own request. A
 block's first entry may have the index 0, which etcd never uses: it holds the block's `Notes`, as a
-document.
+document. If the chunk is encrypted, that is done to the whole of it.
 """
 
 from __future__ import annotations
@@ -15,12 +15,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from etcd_bootstrap.archive import listing
 from etcd_bootstrap.archive.chains import following
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.errors import Damaged, FormatError, NewerFormat, PlatformError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.chunk import Chunk
+from etcd_bootstrap.formats.encoding import Encoding
 from etcd_bootstrap.formats.flaw import Flaw
-from etcd_bootstrap.formats.store_keys import LOG
 from etcd_bootstrap.stores.base import Store
 
 _HEAD = struct.Struct(">QQQQdI")
@@ -91,39 +93,54 @@ def unpack(chunk: Chunk, block: Block) -> tuple[Notes | None, list[Request]]:
 
 
 def list_chunks(store: Store, lineage: str) -> list[Chunk]:
-    entries = store.entries(f"{LOG}{lineage}/")
-    return sorted(filter(None, (Chunk.parse(entry.key, entry.size) for entry in entries)))
+    return sorted(item for item in listing.list_log(store, lineage) if isinstance(item, Chunk))
 
 
-def put(store: Store, lineage: str, generation: int, blocks: Sequence[Block]) -> None:
+def put(
+    archive: Archive, lineage: str, generation: int, blocks: Sequence[Block], encoding: Encoding
+) -> None:
     end = blocks[-1]
-    chunk = Chunk(generation, blocks[0].first, end.last, end.term, end.revision, end.time, lineage)
-    store.upload(chunk.key, map(Block.encoded, blocks))
+    numbers = generation, blocks[0].first, end.last, end.term, end.revision, end.time
+    chunk = Chunk(*numbers, lineage, encoding=encoding, recent=encoding.compressed)
+    archive.write(chunk.key, map(Block.encoded, blocks))
 
 
-def read(store: Store, chunk: Chunk) -> Iterator[Block]:
+def read(archive: Archive, chunk: Chunk) -> Iterator[Block]:
     """Yield the chunk's blocks, each checked first. Raises `DamagedChunk` at the first bad one."""
-    buffer, reached = bytearray(), chunk.first - 1
-    for piece in store.download(chunk.key):
+    reached = chunk.first - 1
+    try:
+        for block in _blocks(archive.read(chunk.key)):
+            if block.first > reached + 1 or block.last > chunk.last:
+                raise Damaged("it holds another part of the log")
+            yield block
+            reached = max(reached, block.last)
+    except Damaged:
+        raise DamagedChunk(chunk, reached) from None
+    if reached != chunk.last:
+        raise DamagedChunk(chunk, reached)
+
+
+def _blocks(contents: Iterable[bytes]) -> Iterator[Block]:
+    buffer = bytearray()
+    for piece in contents:
         buffer += piece
         while len(buffer) >= _HEAD.size:
             first, last, term, revision, time, size = _HEAD.unpack_from(buffer)
             end = _HEAD.size + size
-            if size > _LARGEST_BLOCK or first > reached + 1 or last > chunk.last:
-                raise DamagedChunk(chunk, reached)
+            if size > _LARGEST_BLOCK:
+                raise Damaged("a block is too large")
             if len(buffer) < end + _HASH_SIZE:
                 break
             if hashlib.sha256(buffer[:end]).digest() != buffer[end : end + _HASH_SIZE]:
-                raise DamagedChunk(chunk, reached)
+                raise Damaged("a block has the wrong SHA-256")
             yield Block(first, last, term, revision, time, bytes(buffer[_HEAD.size : end]))
             del buffer[: end + _HASH_SIZE]
-            reached = max(reached, last)
-    if buffer or reached != chunk.last:
-        raise DamagedChunk(chunk, reached)
+    if buffer:
+        raise Damaged("it is cut short")
 
 
 def stream(
-    store: Store, chain: Sequence[Chunk], after: int, through: int
+    archive: Archive, chain: Sequence[Chunk], after: int, through: int
 ) -> Iterator[tuple[Chunk, Block]]:
     """Yield the blocks with the entries from `after` + 1 to `through`, out of a plan's chunks.
 
@@ -134,7 +151,7 @@ def stream(
         before = after
         try:
             for chunk in chain:
-                for block in read(store, chunk) if chunk.last > after else ():
+                for block in read(archive, chunk) if chunk.last > after else ():
                     if block.last > after:
                         after = block.last
                         yield chunk, block
@@ -145,5 +162,5 @@ def stream(
             failures = 1 if after > before else failures + 1
             if failures >= _TRIES or not chain:
                 raise
-            listed = list_chunks(store, chain[0].lineage)
+            listed = list_chunks(archive.store, chain[0].lineage)
             chain = following(listed, chain[0].generation, after) or chain

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple, Union
 
 from etcd_bootstrap.archive import chunks
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.plans import Plan
 from etcd_bootstrap.formats.checkpoint import Checkpoint
-from etcd_bootstrap.stores.base import Store
 
 
 class Write(NamedTuple):
@@ -37,7 +37,7 @@ class PastTheGoal(Exception):
     """
 
 
-def items(plan: Plan, store: Store, start: int) -> Iterator[Item]:
+def items(plan: Plan, archive: Archive, start: int) -> Iterator[Item]:
     """Yield the plan's writes after the entry `start`, with the checks between them.
 
     `start` is the last entry that the origin really holds, which can be later than its name says.
@@ -45,7 +45,7 @@ def items(plan: Plan, store: Store, start: int) -> Iterator[Item]:
     """
     checkpoints = deque(c for c in plan.checkpoints if start < c.index <= plan.end.index)
     index_in_name, reached = plan.origin.point.index, start
-    for chunk, block in chunks.stream(store, plan.chunks, index_in_name, plan.end.index):
+    for chunk, block in chunks.stream(archive, plan.chunks, index_in_name, plan.end.index):
         notes, requests = chunks.unpack(chunk, block)
         last = min(block.last, plan.end.index)
         for entry, request in requests:

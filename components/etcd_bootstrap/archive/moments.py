@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from etcd_bootstrap.archive import chunks
 from etcd_bootstrap.archive.catalog import Catalog
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.plans import NoPlan, Plan
 from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.words import duration, moment
-from etcd_bootstrap.stores.base import Store
 
 PRECISION = 1.5
 """Seconds. Writes that are known only to within a longer span than this have no usable time."""
@@ -38,7 +38,7 @@ class _BlockTimes(NamedTuple):
     """Why these times may be wrong. Empty if they are trusted."""
 
 
-def locate_time(plan: Plan, catalog: Catalog, store: Store) -> Plan | NoPlan:
+def locate_time(plan: Plan, catalog: Catalog, archive: Archive) -> Plan | NoPlan:
     """Return the plan with `stop` set to the entry at which its goal's time falls.
 
     Returns `NoPlan` if the log does not show which entry that is. Raises `DamagedChunk`.
@@ -49,7 +49,7 @@ def locate_time(plan: Plan, catalog: Catalog, store: Store) -> Plan | NoPlan:
     near = chain[max(place - 1, 0) :]
     after = max(plan.origin.point.index, near[0].first - 1) if near else plan.end.index
     before = block = None
-    for times in _block_times(store, near, after, plan.end.index):
+    for times in _block_times(archive, near, after, plan.end.index):
         if times.time > time:
             block = times
             break
@@ -96,9 +96,9 @@ def _past_the_end(plan: Plan, catalog: Catalog) -> Plan | NoPlan:
 
 
 def _block_times(
-    store: Store, chain: Sequence[Chunk], after: int, through: int
+    archive: Archive, chain: Sequence[Chunk], after: int, through: int
 ) -> Iterator[_BlockTimes]:
-    for chunk, block in chunks.stream(store, chain, after, through):
+    for chunk, block in chunks.stream(archive, chain, after, through):
         notes, requests = chunks.unpack(chunk, block)
         if any(entry > after for entry, _ in requests):
             first = max(block.first, after + 1)

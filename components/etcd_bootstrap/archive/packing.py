@@ -39,15 +39,18 @@ class Tick:
 
 class Packer:
     def __init__(
-        self, folder: Path, starts: Sequence[int], may_have_refused: Callable[[Entry, int], bool]
+        self,
+        folders: Sequence[Path],
+        starts: Sequence[int],
+        may_have_refused: Callable[[Entry, int], bool],
     ) -> None:
         """Begin after the first index in `starts` from which etcd's log can still be read.
 
         `may_have_refused` says whether this member may have refused an entry that a replay would
         apply. It is given the entry, and a revision that was reached before it.
         """
-        self._folder, self._starts, self._may_have_refused = folder, starts, may_have_refused
-        self._cursor = Cursor(folder, starts[0])
+        self._folders, self._starts, self._may_have_refused = folders, starts, may_have_refused
+        self._cursor = Cursor(folders, starts[0])
         self._packed_through = starts[0]
         """The last entry of the last block or gap."""
         self._revision = 0
@@ -80,7 +83,7 @@ class Packer:
     def skip(self, index: int, cause: str) -> None:
         """Leave a gap up to the entry `index`, and continue after it."""
         if index != self.index:
-            self._cursor = Cursor(self._folder, index)
+            self._cursor = Cursor(self._folders, index)
         self._packed_through = index
         self.gap = index, cause
 

@@ -33,6 +33,7 @@ class Origin:
     key: str
     """Its file in the store. Empty for a generation that began with no data."""
     size: int = 0
+    """About how many bytes its database has."""
     takes_log: bool = False
     """Whether the log can be replayed onto it."""
     bump: int | None = None
@@ -44,7 +45,7 @@ class Origin:
         # The time in a backup's name is rounded down, so add a second.
         point = Point(backup.generation, backup.index, backup.revision, backup.time + 1)
         takes_log = bool(backup.index) and backup.label not in REBUILT
-        return cls(point, backup.version, backup.key, backup.size, takes_log)
+        return cls(point, backup.version, backup.key, backup.database_size, takes_log)
 
     def __str__(self) -> str:
         return self.key or "an empty database"

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Union
 
 from etcd_bootstrap.archive import feed
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.plans import NEWEST, Goal, Origin, Plan
 from etcd_bootstrap.archive.replaying import Mismatch, Pass, Replayed
 from etcd_bootstrap.errors import AgentError, Damaged
@@ -20,11 +21,10 @@ from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.files import bolt, replay, snapshot
 from etcd_bootstrap.formats.backup import POINT, REPLAYED, Backup
 from etcd_bootstrap.formats.checkpoint import Checkpoint
+from etcd_bootstrap.formats.encoding import PLAIN
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.point import Point
 from etcd_bootstrap.host import files
-from etcd_bootstrap.stores.base import Store
-from etcd_bootstrap.stores.directory import DirectoryStore
 
 Tools = Callable[[str], Path]
 """Given the version that wrote some data, returns the folder of an etcd of that minor version."""
@@ -34,7 +34,7 @@ Tools = Callable[[str], Path]
 class Done:
     point: Point
     backup: Backup
-    """The name under which the result can be stored."""
+    """The name of the result, as it is: neither compressed nor encrypted."""
     entries: int = 0
     """The number of entries that were replayed."""
     matched: Checkpoint | None = None
@@ -58,13 +58,13 @@ class LocalFault:
 Outcome = Union[Done, BadData, LocalFault]
 
 
-def run(plan: Plan, store: Store, tools: Tools, target: Path) -> Outcome:
+def run(plan: Plan, archive: Archive, tools: Tools, target: Path) -> Outcome:
     """Carry out the plan into the file `target`, a database that may lack the hash at its end.
 
     The only exception that it raises is `feed.PastTheGoal`.
     """
     try:
-        outcome = _run(plan, store, tools, target)
+        outcome = _run(plan, archive, tools, target)
     except Damaged as error:
         outcome = BadData(Flaw(plan.origin.key, f"{plan.origin} is damaged: {error}"))
     except (AgentError, OSError) as error:
@@ -94,20 +94,20 @@ def version_for(written_by: str, preferred: Iterable[str]) -> str:
     return next(fitting, fallback)
 
 
-def _run(plan: Plan, store: Store, tools: Tools, target: Path) -> Outcome:
+def _run(plan: Plan, archive: Archive, tools: Tools, target: Path) -> Outcome:
     origin = plan.origin
     backup = Backup.parse(origin.key) if origin.bump is None else None
     # With nothing to replay or check, a download is enough. A goal with a revision always needs
     # etcd, since only etcd can tell whether the snapshot is already past that revision.
     if backup and not (plan.chunks or plan.checkpoints or plan.goal.revision):
-        files.write(target, snapshot.verified(store.download(origin.key)))
-        return Done(origin.point, replace(backup, size=target.stat().st_size))
+        files.write(target, snapshot.verified(archive.read(origin.key)))
+        return Done(origin.point, replace(backup.stored_as(PLAIN, 0), size=target.stat().st_size))
     folder = tools(origin.version)
     flaw = None
     each_block_after = math.inf
     while True:
         try:
-            replayed = _replay(plan, store, folder, target, each_block_after)
+            replayed = _replay(plan, archive, folder, target, each_block_after)
             break
         except Mismatch as found:
             if found.in_a_block and each_block_after == math.inf:
@@ -127,16 +127,16 @@ def _run(plan: Plan, store: Store, tools: Tools, target: Path) -> Outcome:
 
 
 def _replay(
-    plan: Plan, store: Store, tools: Path, target: Path, each_block_after: float
+    plan: Plan, archive: Archive, tools: Path, target: Path, each_block_after: float
 ) -> Replayed:
-    origin = plan.origin
-    file = _fetch(origin, store, tools, _download_path(target))
+    origin, file = plan.origin, _download_path(target)
+    _fetch(origin, archive, tools, file)
     start = origin.point.index
     if origin.takes_log and origin.bump is None:
         start = max(start, bolt.consistent_index(file))
     with replay.replaying(tools, file, target, bool(origin.key), origin.bump or 0) as etcd:
-        _download_path(target).unlink(missing_ok=True)
-        return Pass(plan, etcd, start, each_block_after).run(feed.items(plan, store, start))
+        file.unlink()
+        return Pass(plan, etcd, start, each_block_after).run(feed.items(plan, archive, start))
 
 
 def _result_name(goal: Goal, point: Point, version: str, lineage: str, size: int) -> Backup:
@@ -149,12 +149,8 @@ def _download_path(target: Path) -> Path:
     return target.with_name(f".{target.name}.base{files.PARTIAL}")
 
 
-def _fetch(origin: Origin, store: Store, tools: Path, copy: Path) -> Path:
-    """Return a file with the origin's data: `copy`, or the store's own if it is a local folder."""
-    if not origin.key:
-        replay.empty_database(tools, copy)
-    elif isinstance(store, DirectoryStore):
-        return store.path / origin.key
+def _fetch(origin: Origin, archive: Archive, tools: Path, file: Path) -> None:
+    if origin.key:
+        files.write_scratch(file, archive.read(origin.key))
     else:
-        files.write_scratch(copy, store.download(origin.key))
-    return copy
+        replay.empty_database(tools, file)

@@ -10,11 +10,11 @@ from etcd_bootstrap.archive import moments, rebuilding
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.chunks import DamagedChunk
 from etcd_bootstrap.archive.feed import PastTheGoal
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.plans import NEWEST, Goal, NoPlan, Plan
 from etcd_bootstrap.archive.rebuilding import BadData, Done, LocalFault, Tools
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.flaw import Flaw
-from etcd_bootstrap.stores.base import Store
 
 
 class Unreachable(AgentError):
@@ -32,15 +32,15 @@ class Made:
     """Why the newest data ends before the log does, or "". Any other goal is met exactly."""
 
 
-def make(catalog: Catalog, goal: Goal, store: Store, tools: Tools, target: Path) -> Made:
+def make(catalog: Catalog, goal: Goal, archive: Archive, tools: Tools, target: Path) -> Made:
     """Write the goal's data to `target`.
 
     Raises `Unreachable`, or another `AgentError` for a fault of this computer or the store.
     """
     while True:
         try:
-            plan = _plan(catalog, goal, store)
-            outcome = rebuilding.run(plan, store, tools, target)
+            plan = _plan(catalog, goal, archive)
+            outcome = rebuilding.run(plan, archive, tools, target)
         except DamagedChunk as error:
             outcome = BadData(error.flaw)
         except PastTheGoal:
@@ -65,10 +65,10 @@ def make(catalog: Catalog, goal: Goal, store: Store, tools: Tools, target: Path)
         rebuilding.discard(target)
 
 
-def _plan(catalog: Catalog, goal: Goal, store: Store) -> Plan:
+def _plan(catalog: Catalog, goal: Goal, archive: Archive) -> Plan:
     plan = catalog.plan(goal)
     if isinstance(plan, Plan) and goal.time < math.inf:
-        plan = moments.locate_time(plan, catalog, store)
+        plan = moments.locate_time(plan, catalog, archive)
     if isinstance(plan, NoPlan):
         unmentioned = [flaw for flaw in catalog.flaws if flaw.reason not in plan.reason]
         raise Unreachable(replace(plan, reason=plan.reason + _reasons(unmentioned)))

@@ -25,6 +25,9 @@ A snapshot that fails its verification:
 Chunks and checkpoints are deleted when they are older than both the window and the verified
 snapshot, unless one of those restores needs them.
 
+A copy of a database that a member has set aside is deleted when it is older than
+`policy.retention`, both by the store's clock and by any time in its name.
+
 The second store is pruned by the same policy, each time a snapshot has been copied to it and read
 back, except during a pause or while the clocks disagree. Only its own contents count, so deleting a
 snapshot from the first store never deletes the copy. A copy that is found damaged is copied again
@@ -37,12 +40,15 @@ order of the data, it is not trusted: see `_trusted_times`.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.plans import Plan
-from etcd_bootstrap.formats.backup import SCHEDULED, UNDATED, Backup
+from etcd_bootstrap.formats.backup import SCHEDULED, UNDATED, Backup, stamp
+from etcd_bootstrap.formats.encoding import holds_data
 from etcd_bootstrap.formats.settings import BackupPolicy
+from etcd_bootstrap.stores.base import Entry
 
 _HOUR = 3600
 _DAY = 86400
@@ -81,6 +87,17 @@ def keys_to_delete(catalog: Catalog, policy: BackupPolicy, now: float, good: Bac
         old -= {plan.origin.key, *(chunk.key for chunk in plan.chunks)}
         old -= {checkpoint.key for checkpoint in plan.checkpoints}
     return old
+
+
+def set_aside_to_delete(copies: Iterable[Entry], policy: BackupPolicy, now: float) -> list[str]:
+    """Return the keys to delete, among the entries of the store's folder of set-aside data."""
+    horizon = now - policy.retention
+    return [
+        entry.key
+        for entry in copies
+        if holds_data(entry.key) and entry.modified < horizon
+        if max(re.findall(r"\d{8}T\d{6}Z", entry.key), default="") < stamp(max(horizon, 0))
+    ]
 
 
 def expendable(

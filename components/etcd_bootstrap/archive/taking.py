@@ -5,23 +5,25 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterable
 
-from etcd_bootstrap.errors import Damaged, EtcdError
+from etcd_bootstrap.archive.objects import Archive
+from etcd_bootstrap.errors import Damaged, EtcdError, PlatformError
 from etcd_bootstrap.etcd.client import Client
 from etcd_bootstrap.etcd.files.snapshot import verified
 from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.stores.base import Store
+from etcd_bootstrap.formats.encoding import Encoding
 
 _TIMEOUT = 10.0
 
 
 def take(
     client: Client,
-    store: Store,
+    archive: Archive,
     now: Callable[[], float],
     *,
     generation: int,
     label: str,
     lineage: str,
+    encoding: Encoding,
 ) -> Backup:
     """Stream a snapshot to the store, and read it back."""
     # Read the index first, so that every entry up to it is older than the backup's time.
@@ -36,20 +38,45 @@ def take(
     # During a downgrade the data is in the older version's format, so the backup names that one.
     version = status.storage_version if status.downgrade_to else status.version
     backup = Backup(generation, status.revision, started, version, label, 0, lineage, index)
+    backup = backup.stored_as(encoding, status.db_size)
     if Backup.parse(backup.key) != backup:
         raise EtcdError(f"{backup.key} is not a name under which a backup would be found")
-    return dataclasses.replace(backup, size=put(store, backup.key, client.snapshot()))
+    return dataclasses.replace(backup, size=put(archive, backup.key, client.snapshot()))
 
 
-def put(store: Store, key: str, snapshot: Iterable[bytes]) -> int:
-    """Store a snapshot, read it back, and return its size.
+def put(archive: Archive, key: str, snapshot: Iterable[bytes]) -> int:
+    """Store a snapshot, read it back, and return the bytes that it takes in the store.
 
     Raises `Damaged` if its hash is wrong as it arrives, which aborts the upload, or as it is read
     back, which deletes it.
     """
-    store.upload(key, verified(snapshot))
+    size = archive.write(key, verified(snapshot))
+    if not is_sound(archive.read(key)):
+        archive.delete([key])
+        raise Damaged(f"the store did not give back {key} as it was written")
+    return size
+
+
+def copy(source: Archive, key: str, target: Archive, copy_key: str) -> None:
+    """Copy a snapshot to another store, and read it back. Raises `Damaged` if the original is.
+
+    The original is read through first, since a locked target could never get rid of a bad copy.
+    """
+    if not is_sound(source.read(key)):
+        raise Damaged(f"{key} is damaged")
+    if copy_key == key:
+        target.store.upload(key, source.store.download(key))
+    else:
+        target.write(copy_key, source.read(key))
+    if not is_sound(target.read(copy_key)):
+        target.delete([copy_key])
+        raise PlatformError(f"it did not give back {copy_key} as that was written")
+
+
+def is_sound(snapshot: Iterable[bytes]) -> bool:
     try:
-        return sum(map(len, verified(store.download(key))))
+        for _ in verified(snapshot):
+            pass
     except Damaged:
-        store.delete(key)
-        raise Damaged(f"the store did not give back {key} as it was written") from None
+        return False
+    return True

@@ -10,7 +10,7 @@ import http.client
 import json
 import re
 import ssl
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -210,7 +210,7 @@ class Client:
     def defragment(self, timeout: float = 600.0) -> None:
         self.call("Maintenance/Defragment", {}, timeout)
 
-    def snapshot(self, timeout: float = 60.0) -> Iterator[bytes]:
+    def snapshot(self, timeout: float = 60.0) -> Generator[bytes, None, None]:
         """Yield the database in pieces, then its SHA-256. `timeout` applies to each piece."""
         for reply in self._channel.stream("/etcdserverpb.Maintenance/Snapshot", b"", timeout):
             with explained(self._channel.address):

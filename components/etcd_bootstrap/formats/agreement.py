@@ -24,7 +24,7 @@ class Position:
 
 @dataclass(frozen=True)
 class Hash:
-    """etcd's `HashKV` of a member's keys and their history, up to `revision`."""
+    """A hash of a member's keys and their history up to `revision`, by etcd or the agent."""
 
     revision: int
     compacted: int

@@ -10,4 +10,7 @@ LOG = 2
 """The shipped log. An agent below this level would prune the snapshots that the log starts from."""
 CHECKPOINTS = 3
 """Checkpoints, and a restore to an empty database whose revision is raised."""
-CURRENT = CHECKPOINTS
+COMPRESSED = 4
+"""Format 2 of the archive: compressed snapshots, encryption, the folder of recent chunks, and
+checkpoints whose hash was read from the database's file."""
+CURRENT = COMPRESSED

@@ -1,8 +1,9 @@
 """The only code of the agent that knows an earlier release: 39302a2 and c9bddf5.
 
 Their records, settings, members' files and backups need no migration. A field that they did not
-write gets its default, which each field's comment explains. What is left is the report that agents
-exchange, in the minutes during which a cluster changes from one of those agents to this one.
+write gets its default, which each field's comment explains. What is left is how much their
+agents can read, which their settings do not say, and the report that agents exchange in the minutes
+during which a cluster changes from one of those agents to this one.
 """
 
 from __future__ import annotations
@@ -16,6 +17,8 @@ Fields = dict[str, Any]
 
 def after_reading(kind: str, fields: Fields) -> Fields:
     """The fields of a document of this class, as today's release would have written them."""
+    if kind == "Settings":
+        return {"format_level": levels.LOG, **fields}
     if kind != "Report" or "format_level" in fields:
         return fields
     level = levels.LOG if fields.get("replays") else levels.SNAPSHOTS

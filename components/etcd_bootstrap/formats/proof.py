@@ -45,3 +45,7 @@ class Protection:
     damaged: tuple[str, ...] = ()
     """The keys of the objects that hold bad data."""
     proof: Optional[Proof] = None
+    compressed: bool = False
+    """Whether the store holds anything in format 2."""
+    key_ids: tuple[str, ...] = ()
+    """The encryption keys that this store or the second one needs, or may need."""

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from etcd_bootstrap.formats.documents import stored_as
+from etcd_bootstrap.formats.encoding import Encoding
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import RestoreOrder
 from etcd_bootstrap.formats.settings import EtcdConfig
@@ -176,6 +177,8 @@ class Record:
     a restore left out, and that the store lacks."""
     backup_taken: int = 0
     """The `Orders.backup` that has been carried out. The backup itself may since have gone."""
+    encoding: Optional[Encoding] = None
+    """How every agent stores new backups and chunks: see `rules.upkeep.encoding`."""
 
     @property
     def live(self) -> bool:

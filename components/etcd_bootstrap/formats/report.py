@@ -93,6 +93,8 @@ class Report:
     """Its disk holds an earlier state than it is known to have reached."""
     format_level: int = levels.CURRENT
     """The highest of `formats.levels` that its agent reads."""
+    key_ids: tuple[str, ...] = ()
+    """The encryption keys with which its machine has shown that it can encrypt and decrypt."""
     protection: Optional[Protection] = None
     """What the store could restore. Only the agent that inspects the store sets this."""
     disputed: int = 0
@@ -122,6 +124,8 @@ class Report:
     # These change with every write. A change in the repr wakes the peers, so they stay out of it.
     position: Optional[Position] = field(default=None, repr=False)
     """Its etcd's revision and raft indexes, while it serves."""
+    shipped: int = field(default=0, repr=False)
+    """The last entry that it has shipped to the store. 0 unless it is the agent that ships."""
     counters: dict[str, int] = field(default_factory=dict, repr=False, metadata=stored_as("marks"))
     """The rollback counters of all members, as far as it knows them. See `agreement.Counters`."""
 

@@ -10,6 +10,7 @@ import enum
 from dataclasses import dataclass, field, replace
 from typing import Optional
 
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.documents import stored_as
 from etcd_bootstrap.formats.machine import Machine
 
@@ -102,6 +103,8 @@ class BackupPolicy:
     """Whether the user gave `interval`. While the log is shipped, only such a one counts."""
     copy_to: str = ""
     """The URL of a second store, to which backups are copied. Empty if there is none."""
+    key_ids: tuple[str, ...] = ()
+    """The `encoding.key_id` of each of `Keys.encryption_keys`. The first is to encrypt."""
 
     @property
     def usual_interval(self) -> float:
@@ -231,6 +234,8 @@ class Settings:
     """Options that only the platform's module reads."""
     serial: int = 0
     """A number that rises with every change. Zero if the settings are not kept in a store."""
+    format_level: int = levels.CURRENT
+    """The highest of `formats.levels` that `agent` reads."""
 
     @property
     def max_loss(self) -> float:
@@ -268,3 +273,8 @@ class Keys:
     """The key with which every member signs the tokens of clients that log in."""
     passwords: dict[str, str] = field(default_factory=dict, repr=False)
     """The clients' passwords, by `Grant.password_id`."""
+    encryption_keys: tuple[str, ...] = field(default=(), repr=False)
+    """The age identities that encrypt and decrypt the backups."""
+    copy_access_key: str = ""
+    """The access key for the second store. Empty if the machine's own identity reaches that."""
+    copy_secret_key: str = field(default="", repr=False)

@@ -38,7 +38,7 @@ class Start:
 
     key: str
     """The key of the backup that was restored, or of the copy of the survivor's data. Empty if the
-    generation began with no data."""
+    generation began with no data. The copy's is its `Backup.plain_key`."""
     bump: int
     """By how much the restore raised the revision."""
     revision: int
@@ -143,6 +143,8 @@ class Status:
     """Why it failed to list the store or to take a snapshot. Empty unless it takes the backups."""
     damaged_backups: tuple[str, ...] = ()
     """The keys of the snapshots and chunks that are known to be damaged."""
+    encryption_keys: tuple[str, ...] = ()
+    """The IDs of the keys that either store still needs. While that is not known, it is all."""
     restored: Optional[Restored] = None
     certificates_expire: float = 0.0
     """When the first of its certificates or CAs expires."""

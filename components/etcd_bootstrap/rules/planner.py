@@ -30,6 +30,7 @@ from etcd_bootstrap.rules.upkeep import (
     agreement,
     corruption,
     divergence,
+    encoding,
     leadership,
     machines,
     membership,
@@ -122,6 +123,7 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
         yield space.clear_alarm(view, record)
         yield minor_steps.call_off(view)
         yield turns.note_proven(view, record)
+        yield encoding.change(view, record)
     yield leadership.hand_over_if_slow(view, record)
     yield snapshots.note_manual(view, record)
     yield space.compact(view)
@@ -188,5 +190,7 @@ def _remarks(view: View) -> Iterator[str]:
             yield f"nothing shows where {name} has its data: if it is gone for good, {advice}"
     if quorum.is_coordinator(view) and len(view.machines or ()) < view.settings.size:
         yield prose.about_listing(view)
+    if quorum.is_coordinator(view) and encoding.why_pending(view):
+        yield encoding.why_pending(view)
     if view.store is StoreState.DOWN:
         yield prose.about_store(view)

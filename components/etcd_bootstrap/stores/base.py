@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Protocol
 
 
@@ -22,6 +23,8 @@ class Entry:
 
     S3 may not tell apart two writes of the same bytes within one second.
     """
+    modified: float = field(default=0.0, compare=False)
+    """When it was written, by the store's own clock."""
 
 
 class Store(Protocol):
@@ -35,8 +38,8 @@ class Store(Protocol):
     def swap(self, key: str, data: bytes, version: str | None) -> None:
         """Write if the key still has `version` (None: does not exist), or raise `Conflict`."""
 
-    def entries(self, prefix: str) -> list[Entry]:
-        """Return every key under the prefix, sorted."""
+    def entries(self, prefix: str, after: str = "", most: int | None = None) -> list[Entry]:
+        """Return the keys under the prefix that sort after `after`: all, or the first `most`."""
 
     def delete(self, key: str) -> None:
         """Delete the key. A missing key is not an error."""
@@ -52,3 +55,8 @@ class Store(Protocol):
 
         It never raises, sends no request to a bucket, and is right to about a second.
         """
+
+
+def seconds(stamp: str) -> float:
+    """Read a time as a bucket's listing gives it, such as `2027-01-01T09:15:00.000Z`."""
+    return datetime.fromisoformat(f"{stamp[:19]}+00:00").timestamp()

@@ -54,13 +54,13 @@ class DirectoryStore:
                 raise Conflict(f"another writer changed {key}")
             _replace(self._file(key), [data])
 
-    def entries(self, prefix: str) -> list[Entry]:
+    def entries(self, prefix: str, after: str = "", most: int | None = None) -> list[Entry]:
         folder = prefix.rpartition("/")[0]
         with self._errors("list", prefix):
             found = list(self._walk(self._file(folder) if folder else self.path))
             self._require_folder()
-        matching = (entry for entry in found if entry.key.startswith(prefix))
-        return sorted(matching, key=lambda entry: entry.key)
+        matching = (entry for entry in found if entry.key.startswith(prefix) and entry.key > after)
+        return sorted(matching, key=lambda entry: entry.key)[:most]
 
     def delete(self, key: str) -> None:
         file = self._file(key)
@@ -152,7 +152,8 @@ class DirectoryStore:
                 yield from self._walk(folder / name)
                 continue
             version = f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
-            yield Entry((folder / name).relative_to(self.path).as_posix(), stat.st_size, version)
+            key = (folder / name).relative_to(self.path).as_posix()
+            yield Entry(key, stat.st_size, version, stat.st_mtime)
 
     @contextlib.contextmanager
     def _lock(self, key: str) -> Iterator[None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import hashlib
+import itertools
 import json
 import secrets
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from etcd_bootstrap.errors import Conflict, PlatformError
 from etcd_bootstrap.net.gcp import Api, Declined, Json, Rejected, Token, reading
 from etcd_bootstrap.net.http import Response
 from etcd_bootstrap.net.retry import Transient, retry
-from etcd_bootstrap.stores.base import Entry, Stored
+from etcd_bootstrap.stores.base import Entry, Stored, seconds
 
 PART = 4 << 20
 """Bytes in each request of an upload: a multiple of 256 KiB, as Cloud Storage requires."""
@@ -77,16 +78,18 @@ class GcsStore:
         elif self.api.call("GET", self.path(key)).get("metadata") != {_WRITE_ID: write_id}:
             raise PlatformError(f"{key} has changed, and whether our write came first is unknown")
 
-    def entries(self, prefix: str) -> list[Entry]:
-        fields = "kind,nextPageToken,items(name,size,generation)"
+    def entries(self, prefix: str, after: str = "", most: int | None = None) -> list[Entry]:
+        fields = "kind,nextPageToken,items(name,size,generation,timeCreated)"
         query = {"prefix": self.prefix + prefix, "fields": fields}
+        query.update({"startOffset": self.prefix + after} if after else {})
         with reading("the bucket's objects"):
-            found = [
-                Entry(item["name"].removeprefix(self.prefix), int(item["size"]), item["generation"])
+            found = (
+                Entry(key, int(item["size"]), item["generation"], seconds(item["timeCreated"]))
                 for page in self.api.pages(self.objects, query, "storage#objects")
                 for item in page.get("items", ())
-            ]
-        return sorted(found, key=lambda entry: entry.key)
+                if (key := item["name"].removeprefix(self.prefix)) != after
+            )
+            return sorted(itertools.islice(found, most), key=lambda entry: entry.key)
 
     def delete(self, key: str) -> None:
         try:

@@ -15,10 +15,11 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from etcd_bootstrap.errors import AgentError, Conflict, PlatformError
+from etcd_bootstrap.host import streams
 from etcd_bootstrap.net import aws, sigv4
 from etcd_bootstrap.net.http import Response
 from etcd_bootstrap.net.retry import Transient, retry
-from etcd_bootstrap.stores.base import Entry, Stored
+from etcd_bootstrap.stores.base import Entry, Stored, seconds
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ PART = 8 << 20
 _WRITE_ID = "x-amz-meta-write"
 _BUCKET_KEY = {"x-amz-server-side-encryption-bucket-key-enabled": "true"}
 _PROBE = "conditional-write-probe"
+_CLOUD_STORAGE = "https://storage.googleapis.com"
 _LOST_RACE = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
 
 
@@ -54,6 +56,14 @@ class Location:
         options = {"region": self.region, "kms_key": self.kms_key, "endpoint": self.endpoint}
         query = urlencode({name: text for name, text in options.items() if text}, safe=":/")
         return f"s3://{self.bucket}/{self.prefix}".rstrip("/") + (f"?{query}" if query else "")
+
+
+def s3_form(url: str) -> str:
+    """Return the URL under which S3's protocol reaches a store. Cloud Storage speaks it too."""
+    parts = urlsplit(url)
+    if parts.scheme != "gs":
+        return url
+    return Location(parts.netloc, parts.path.strip("/"), "auto", endpoint=_CLOUD_STORAGE).url
 
 
 class S3Store:
@@ -87,34 +97,40 @@ class S3Store:
             self._probe_conditions()
         self._put_if(key, data, version)
 
-    def entries(self, prefix: str) -> list[Entry]:
+    def entries(self, prefix: str, after: str = "", most: int | None = None) -> list[Entry]:
         def page(token: str) -> tuple[Element, str]:
             query = {"list-type": "2", "prefix": self.prefix + prefix}
+            query.update({"start-after": self.prefix + after} if after and not token else {})
             query.update({"continuation-token": token} if token else {})
             reply = self.listing("ListBucket", query, "ListBucketResult")
             more = aws.text(reply, "IsTruncated") == "true"
             return reply, aws.text(reply, "NextContinuationToken") if more else ""
 
-        found = [
+        found = (
             Entry(
                 aws.text(item, "Key").removeprefix(self.prefix),
                 int(aws.text(item, "Size")),
                 f"{item.findtext('ETag', '')} {item.findtext('LastModified', '')}",
+                seconds(aws.text(item, "LastModified")),
             )
             for reply in aws.pages("s3:ListBucket", page)
             for item in reply.iterfind("Contents")
-        ]
-        return sorted(found, key=lambda entry: entry.key)
+        )
+        return sorted(itertools.islice(found, most), key=lambda entry: entry.key)
 
     def listing(self, action: str, query: Mapping[str, str], root: str) -> Element:
         """Return one page of a listing of the bucket."""
         return self._retry(lambda: aws.parse(self._send(action, "GET", None, query), root))
 
     def delete(self, key: str, **query: str) -> None:
-        self._retry(lambda: self._send("DeleteObject", "DELETE", key, query))
+        try:
+            self._retry(lambda: self._send("DeleteObject", "DELETE", key, query))
+        except aws.Rejected as error:
+            if error.code != "NoSuchKey":  # Cloud Storage says that where S3 says nothing.
+                raise
 
     def upload(self, key: str, chunks: Iterable[bytes]) -> None:
-        parts = _parts(chunks)
+        parts = streams.in_pieces(chunks, PART)  # Some services accept no parts of other sizes.
         part = next(parts, b"")
         if len(part) < PART:
             self.write(key, part)
@@ -274,15 +290,3 @@ def _etag(response: Response) -> str:
     if "etag" not in response.headers:
         raise PlatformError("a reply from S3 has no ETag")
     return response.headers["etag"]
-
-
-def _parts(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Yield parts of exactly `PART` bytes, then the rest. Some services accept no other sizes."""
-    pending = bytearray()
-    for chunk in chunks:
-        pending += chunk
-        while len(pending) >= PART:
-            yield bytes(memoryview(pending)[:PART])
-            del pending[:PART]
-    if pending:
-        yield bytes(pending)

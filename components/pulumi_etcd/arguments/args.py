@@ -10,6 +10,14 @@ import pulumi
 from pulumi_etcd.arguments.tls import TlsArgs
 
 
+class CopyCredentialsArgs(TypedDict, total=False):
+    access_key: pulumi.Input[str]
+    """The ID of an access key that may list, read and write under `copy_to`. For a `gs://` store it
+    is an HMAC key's."""
+    secret_key: pulumi.Input[str]
+    """The secret of that access key."""
+
+
 class BackupArgs(TypedDict, total=False):
     interval: str
     """How often a backup is taken. Default `15m`, or `6h` while the log is shipped and a drill has
@@ -20,7 +28,13 @@ class BackupArgs(TypedDict, total=False):
     copy_to: pulumi.Input[str]
     """The URL of a second store, to which the backups and the log are copied, such as
     `s3://BUCKET/FOLDER?region=REGION` or `gs://BUCKET/FOLDER`. It may be in another region or
-    account, and must exist."""
+    account, and must exist. It may be locked against deletion."""
+    copy_credentials: CopyCredentialsArgs
+    """A key for a `copy_to` that the machines' own identity cannot reach, as in another cloud."""
+    encryption_keys: pulumi.Input[Sequence[pulumi.Input[str]]]
+    """age identities, as secrets, with which the backups and the log are encrypted in both stores.
+    The first encrypts, and each decrypts. Keep a copy outside the stack and its region: without
+    them no backup can be read."""
     retention: str
     """How long backups are kept. Older ones are thinned out, and the newest three are never
     deleted. Default `30d`."""
@@ -86,10 +100,10 @@ class ClusterArgs(TypedDict, total=False):
     """What happens when a majority of the disks is lost."""
     seed: str
     """The data from which a new cluster starts. Give the path of an etcd snapshot (plain, or in a
-    `.gz` or a `.zip`) or of a stopped member's `member/snap/db`. Or give a store's URL, to start
-    from the newest data in it. If that store holds the backups of several clusters, the error lists
-    their IDs: end the URL with `#` and one of them. A cluster that has already been created ignores
-    the seed."""
+    `.gz`, a `.zip` or an `.age`) or of a stopped member's `member/snap/db`. Or give a store's URL,
+    to start from the newest data in it. If that store holds the backups of several clusters, the
+    error lists their IDs: end the URL with `#` and one of them. What is encrypted is read with
+    `backups.encryption_keys`. A cluster that has already been created ignores the seed."""
     inventory: str | bool
     """An etcd key under which the agents keep the list of members as JSON. True means
     `/pulumi-etcd/inventory`. Default false."""

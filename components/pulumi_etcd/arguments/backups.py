@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Any
 from urllib.parse import unquote, urlsplit
+
+import pulumi
 
 from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.formats.settings import BackupPolicy
 from etcd_bootstrap.stores.s3 import Location
-from pulumi_etcd.arguments import values
-from pulumi_etcd.arguments.args import BackupArgs
+from pulumi_etcd.arguments import age_keys, values
+from pulumi_etcd.arguments.args import BackupArgs, CopyCredentialsArgs
 from pulumi_etcd.arguments.reader import Reader, Text
 
 # A folder may have no `*`, `?`, `$` or quote, since IAM policies would read those as patterns.
 _FOLDER = r"[a-z0-9][a-z0-9._-]{2,221}(/\w[\w.=-]*)*"
 KMS_KEY = r"arn:[a-z-]+:kms:[a-z0-9-]+:\d+:key/[\w-]+"
 _FORMS = '"s3://BUCKET/FOLDER?region=REGION", "gs://BUCKET/FOLDER" or "file:///PATH"'
+
+
+@dataclass(frozen=True)
+class BackupSecrets:
+    """Each is a secret, or None if it is not given."""
+
+    encryption_keys: pulumi.Output[list[str]] | None = None
+    copy_credentials: pulumi.Output[dict[str, str]] | None = None
 
 
 def read_backups(reader: Reader) -> tuple[BackupPolicy, Text]:
@@ -35,15 +48,65 @@ def read_backups(reader: Reader) -> tuple[BackupPolicy, Text]:
     return policy, section.input("copy_to", store_url, "")
 
 
+def read_backup_secrets(reader: Reader) -> BackupSecrets:
+    section = _section(reader)
+    return BackupSecrets(_encryption_keys(section), _copy_credentials(section))
+
+
 def limit_copy(reader: Reader, schemes: tuple[str, ...], why: str) -> None:
-    """Refuse a `copy_to` that this platform's machines cannot reach."""
+    """Refuse a `copy_to` that this platform's machines cannot reach with their own identity."""
 
     def parse(value: object) -> None:
-        if not store_url(value).startswith(schemes):
-            raise ValueError(f"must start with {' or '.join(schemes)} here: {why}")
+        url = store_url(value)
+        if not url.startswith(schemes):
+            fix = "" if url.startswith("file:") else ". Or give copy_credentials"
+            raise ValueError(f"must start with {' or '.join(schemes)} here: {why}{fix}")
 
-    if not (values.is_off(reader.raw("backups")) or values.is_on(reader.raw("backups"))):
-        reader.section("backups", BackupArgs).input("copy_to", parse, None)
+    if "copy_credentials" not in _section(reader):
+        _section(reader).input("copy_to", parse, None)
+
+
+def _section(reader: Reader) -> Reader:
+    switch = values.is_off(reader.raw("backups")) or values.is_on(reader.raw("backups"))
+    return Reader(reader.owner, {}, None) if switch else reader.section("backups", BackupArgs)
+
+
+def _encryption_keys(section: Reader) -> pulumi.Output[list[str]] | None:
+    def in_order(files: list[list[str]]) -> list[str]:
+        if not files:
+            section.fail("encryption_keys", "is empty: give a key, or remove it")
+        return list(dict.fromkeys(identity for file in files for identity in file))
+
+    if section.raw("encryption_keys") in (None, [], ()):
+        return None
+    given = section.input_list("encryption_keys", age_keys.identities)
+    return pulumi.Output.secret(given.apply(in_order))
+
+
+def _copy_credentials(section: Reader) -> pulumi.Output[dict[str, str]] | None:
+    def bucket(value: object) -> None:
+        if store_url(value).startswith("file:"):
+            raise ValueError("is a folder, which takes no key: remove copy_credentials")
+
+    if "copy_credentials" not in section:
+        return None
+    section.require("copy_to", "copy_credentials is the key to it")
+    section.input("copy_to", bucket, None)
+    if not isinstance(section.raw("copy_credentials"), Mapping):  # The value is not quoted back.
+        section.fail("copy_credentials", "must be a mapping of access_key and secret_key")
+    given = section.section("copy_credentials", CopyCredentialsArgs)
+    pair: dict[str, Any] = {}
+    for name in CopyCredentialsArgs.__annotations__:
+        given.require(name, "give both access_key and secret_key")
+        pair[name] = given.input(name, _secret_line, "")
+    return pulumi.Output.secret(pair)
+
+
+def _secret_line(value: object) -> str:
+    try:
+        return values.line(value)
+    except ValueError:
+        raise ValueError("must be one line of text") from None
 
 
 def store_url(value: object) -> str:

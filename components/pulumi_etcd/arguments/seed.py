@@ -13,9 +13,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from etcd_bootstrap.archive.encryption import Keyring
 from etcd_bootstrap.errors import Damaged
 from etcd_bootstrap.etcd.files import bolt, snapshot
 from etcd_bootstrap.formats.documents import fingerprint
+from etcd_bootstrap.formats.encoding import key_id_in
+from etcd_bootstrap.host import files
 from pulumi_etcd.arguments import archives, values
 from pulumi_etcd.arguments.backups import store_url
 
@@ -25,6 +28,8 @@ SEED = "seed/"
 """The store's folder for `Seed.file`."""
 _HASH_SIZE = 32
 """The length of the SHA-256 at the end of a snapshot."""
+_AGE = b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE-----"
+"""How a file that age has encrypted begins."""
 _SECTOR = 512
 """The length of a database without that hash is a multiple of this."""
 
@@ -44,6 +49,8 @@ class Seed:
     """Whether auth is on in the snapshot that the user gave."""
     auth_off: bool
     """Whether the user set `auth` to false, in which case auth is off in `file`."""
+    encrypted: bool = False
+    """Whether the store is to get it encrypted."""
 
     @property
     def key(self) -> str:
@@ -51,31 +58,40 @@ class Seed:
 
         It depends on the content, so that no agent mistakes a new seed for one that it has tried.
         """
-        return f"{SEED}{self.digest}.db"
+        return _key(self.digest, self.encrypted)
 
 
 @dataclass(frozen=True)
-class StoreSeed:
-    url: str
-    auth_off: bool
+class DeferredSeed:
+    """A seed that is read only during `pulumi up`: a store, or a file that takes a key to read."""
 
-    @property
-    def identity(self) -> str:
-        return fingerprint(self.url.encode())
+    source: str | Path
+    """The store's URL, or the file."""
+    identity: str
+    auth_off: bool
+    encrypted: bool = False
+    """Whether the store is to get it encrypted."""
 
     @property
     def key(self) -> str:
-        return f"{SEED}{self.identity}.db"
+        return _key(self.identity, self.encrypted)
 
 
-def read_seed(value: object, auth_off: bool) -> Seed | StoreSeed:
+def _key(name: str, encrypted: bool) -> str:
+    return f"{SEED}{name}.db{'.gz.age' if encrypted else ''}"
+
+
+def read_seed(value: object, auth_off: bool, encrypted: bool = False) -> Seed | DeferredSeed:
     if isinstance(value, str) and re.match(r"\s*\w+://", value):
         # Where a store holds several clusters' backups, the URL ends with the ID of one.
         url, cluster = re.findall(r"(?s)^(.*?)(#[0-9a-f]{8})?\s*$", value)[0]
-        return StoreSeed(store_url(url) + cluster, auth_off)
+        url = store_url(url) + cluster
+        return DeferredSeed(url, fingerprint(url.encode()), auth_off, encrypted)
     given = values.path(value)
     folder = _scratch()
     try:
+        if encrypted and is_age_file(given):
+            return DeferredSeed(given, fingerprint(next(_chunks(given))), auth_off, encrypted)
         file, identity, had_auth = prepare(given, folder, auth_off)
     except OSError as error:
         raise ValueError(
@@ -87,18 +103,33 @@ def read_seed(value: object, auth_off: bool) -> Seed | StoreSeed:
             f"cannot be {given}, as {error}. Give a whole snapshot, such as "
             f"`etcdctl snapshot save` makes, {OR_REMOVE}"
         ) from None
-    return Seed(given, file, _digest(file), identity, had_auth, auth_off)
+    return Seed(given, file, _digest(file), identity, had_auth, auth_off, encrypted)
 
 
-def unpacked(path: Path) -> Path:
+def is_age_file(path: Path) -> bool:
+    _require_unused_file(path)
+    return next(_chunks(path), b"").startswith(_AGE)
+
+
+def decrypted(path: Path, keyring: Keyring, folder: Path) -> Path:
+    """Return the file itself or, if age has encrypted it, its contents as a file in `folder`."""
+    if not is_age_file(path):
+        return path
+    contents = keyring.decrypted(path.name, key_id_in(path.name), _chunks(path))
+    files.write_scratch(folder / "decrypted", contents)
+    return folder / "decrypted"
+
+
+def unpacked(path: Path, keyring: Keyring) -> Path:
     """Return a plain snapshot that ends with its SHA-256.
 
-    `path` may be such a snapshot, a bare database, a .gz or a .zip. The result is `path` itself, or
-    a private copy that lasts until this process ends. A `ValueError` gives the cause as a clause,
-    such as "it is cut short".
+    `path` may be such a snapshot, a bare database, a .gz or a .zip, and may be encrypted. The
+    result is `path` itself, or a private copy that lasts until this process ends. A `ValueError`
+    gives the cause as a clause, such as "it is cut short".
     """
     with _as_value_error():
-        return prepare(path, _scratch(), False)[0]
+        folder = _scratch()
+        return prepare(decrypted(path, keyring, folder), folder, False)[0]
 
 
 def content(given: Path, digest: str, auth_off: bool) -> Iterator[bytes]:
@@ -135,7 +166,8 @@ def prepare(given: Path, folder: Path, auth_off: bool) -> tuple[Path, str, bool]
     If the given file needs any change, the result is a copy in `folder`.
     """
     file, copy = given, folder / "snapshot.db"
-    _require_unused_file(given)
+    if is_age_file(given):
+        raise ValueError("it is encrypted, and backups.encryption_keys has no key to read it with")
     if archives.is_archive(given):
         archives.extract(given, copy)
         file = copy

@@ -11,17 +11,18 @@ import pulumi
 
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.files import snapshot
+from etcd_bootstrap.formats.encoding import key_id
 from etcd_bootstrap.formats.settings import BackupPolicy, Grant, RecoveryPolicy, Topology
 from etcd_bootstrap.rules.duties.proving import disk_for_drill
 from etcd_bootstrap.rules.duties.set_aside import WAL_RESERVE
 from pulumi_etcd.arguments import cautions, known_faults, known_flags, values
 from pulumi_etcd.arguments.args import RecoveryArgs
-from pulumi_etcd.arguments.backups import read_backups
+from pulumi_etcd.arguments.backups import BackupSecrets, read_backup_secrets, read_backups
 from pulumi_etcd.arguments.clients import read_auth, read_clients, read_passwords
 from pulumi_etcd.arguments.downloads import mirror_url, read_checksums
 from pulumi_etcd.arguments.etcd_flags import read_flags
 from pulumi_etcd.arguments.reader import ArgumentError, Reader, Text
-from pulumi_etcd.arguments.seed import OR_REMOVE, Seed, StoreSeed, read_seed
+from pulumi_etcd.arguments.seed import OR_REMOVE, DeferredSeed, Seed, read_seed
 from pulumi_etcd.arguments.tls import Tls
 
 _LONGEST_NAME = 40
@@ -44,9 +45,10 @@ class Spec:
     flags: dict[str, str]
     backups: BackupPolicy
     copy_to: Text
+    backup_secrets: BackupSecrets
     recovery: RecoveryPolicy
     seed: Seed | None
-    seed_store: StoreSeed | None
+    deferred_seed: DeferredSeed | None
     inventory: str
     mirror: Text
     checksums: dict[str, str]
@@ -62,6 +64,28 @@ class Spec:
     def member_names(self) -> tuple[str, ...]:
         """The members of a `stable` cluster. Shrinking drops the last."""
         return tuple(f"{self.name}-{index}" for index in range(self.size))
+
+    @property
+    def encrypts(self) -> bool:
+        return self.backup_secrets.encryption_keys is not None
+
+    @property
+    def key_ids(self) -> pulumi.Input[list[str]]:
+        """The IDs of `backups.encryption_keys`, which are no secret."""
+        keys = self.backup_secrets.encryption_keys
+        if keys is None:
+            return []
+        return pulumi.Output.unsecret(keys.apply(lambda known: list(map(key_id, known))))
+
+    @property
+    def copy_by_own_identity(self) -> Text | None:
+        """`backups.copy_to`, if the machines' own identity must be given the right to it."""
+        return (self.backup_secrets.copy_credentials is None and self.copy_to) or None
+
+    @property
+    def plain_seed(self) -> Seed | None:
+        """The seed, if it is a file that goes into the store as it is."""
+        return None if self.encrypts else self.seed
 
     def refusal_of(self, version: str) -> str:
         """Return why that version cannot run with these settings, or ""."""
@@ -105,7 +129,9 @@ def read_spec(name: str, args: object, keys: type, timeout: float = 1800.0) -> t
     clients = read_clients(reader)
     quota = reader.get("quota", _quota, 2 * values.GIB)
     auth_off = values.is_off(reader.raw("auth"))
-    seed = reader.get("seed", lambda value: read_seed(value, auth_off), None)
+    secrets = read_backup_secrets(reader)
+    encrypts = secrets.encryption_keys is not None
+    seed = reader.get("seed", lambda value: read_seed(value, auth_off, encrypts), None)
     checksums = read_checksums(reader.section("checksums", None))
     backups, copy_to = read_backups(reader)
     spec = Spec(
@@ -121,9 +147,10 @@ def read_spec(name: str, args: object, keys: type, timeout: float = 1800.0) -> t
         flags=read_flags(reader, quota),
         backups=backups,
         copy_to=copy_to,
+        backup_secrets=secrets,
         recovery=_recovery(reader.section("recovery", RecoveryArgs), seed),
         seed=seed if isinstance(seed, Seed) else None,
-        seed_store=seed if isinstance(seed, StoreSeed) else None,
+        deferred_seed=seed if isinstance(seed, DeferredSeed) else None,
         inventory=reader.get("inventory", _inventory, ""),
         mirror=reader.input("mirror", mirror_url, ""),
         checksums=checksums,
@@ -235,7 +262,7 @@ def _quota(value: object) -> int:
     return quota
 
 
-def _recovery(section: Reader, seed: Seed | StoreSeed | None) -> RecoveryPolicy:
+def _recovery(section: Reader, seed: Seed | DeferredSeed | None) -> RecoveryPolicy:
     return RecoveryPolicy(
         automatic=section.get("automatic", values.boolean, RecoveryPolicy.automatic),
         max_backup_age=section.get(

@@ -125,7 +125,7 @@ def member_role(
         "record": registration.get(options.RECORD),
         "target_group_arn": registration.get(options.TARGET_GROUP),
         "mirror": spec.mirror,
-        "copy_to": spec.shared.copy_to or None,
+        "copy_to": spec.shared.copy_by_own_identity,
         "session_manager": spec.session_manager,
         "tags": spec.tags,
     }

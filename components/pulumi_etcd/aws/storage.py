@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 import pulumi
 import pulumi_aws as aws
 
-from etcd_bootstrap.formats.store_keys import SETTINGS, STATUSES
+from etcd_bootstrap.formats.store_keys import RECENT, SETTINGS, STATUSES
 from etcd_bootstrap.stores.s3 import Location
 from pulumi_etcd.aws.spec import AwsSpec
 from pulumi_etcd.cluster.parts import HOLDS_STORE
@@ -52,7 +52,7 @@ class Storage:
     ) -> Sequence[pulumi.Resource]:
         """Upload the agent and any seed, and then the settings that name them."""
         agent = bundle.agent()
-        seed = self._spec.shared.seed
+        seed = self._spec.shared.plain_seed
         # It is retained: a machine launched just before an upgrade still asks for the old agent.
         needed = [self._object("agent", agent.key, after, _temporary_file(agent).name, retain=True)]
         if seed:
@@ -185,16 +185,21 @@ class Storage:
                     "expiration": {"expired_object_delete_marker": True},
                     "abort_incomplete_multipart_upload": {"days_after_initiation": 1},
                 },
-                {
-                    "id": "statuses",
-                    "status": "Enabled",
-                    "filter": {"prefix": STATUSES},
-                    "noncurrent_version_expiration": {"noncurrent_days": 1},
-                },
+                _forget_in_a_day("statuses", STATUSES),
+                _forget_in_a_day("recent-log", RECENT),
             ],
             opts=self._retained(versioned),
         )
         return versioned
+
+
+def _forget_in_a_day(name: str, folder: str) -> aws.s3.BucketLifecycleConfigurationRuleArgsDict:
+    return {
+        "id": name,
+        "status": "Enabled",
+        "filter": {"prefix": folder},
+        "noncurrent_version_expiration": {"noncurrent_days": 1},
+    }
 
 
 @functools.cache

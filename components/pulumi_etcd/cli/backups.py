@@ -91,8 +91,9 @@ def download(target: Target, point: Goal | str, output: Path | None) -> None:
 
 
 def _output_path(backup: Backup, output: Path | None) -> Path:
-    path = output / name_of(backup) if output and output.is_dir() else output
-    return _require_unused(path or Path(name_of(backup)))
+    name = backup.plain_key.removeprefix(BACKUPS)
+    path = output / name if output and output.is_dir() else output
+    return _require_unused(path or Path(name))
 
 
 def _require_unused(path: Path) -> Path:
@@ -138,9 +139,10 @@ def _no_backups_message(target: Target) -> str:
 
 
 def checked(target: Target, backup: Backup, verb: str) -> Iterator[bytes]:
-    """Download a backup with a progress bar, and fail if it does not match its checksum."""
+    """Yield a backup as a plain snapshot, with a progress bar. Fail if its checksum is wrong."""
+    stored = display.metered(target.store.download(backup.key), verb, backup.size)
     try:
-        yield from verified(display.metered(target.store.download(backup.key), verb, backup.size))
+        yield from verified(target.archive.decoded(backup.key, stored))
     except Damaged as error:
         raise CommandError(f"{name_of(backup)} is damaged, so choose another: {error}") from None
 

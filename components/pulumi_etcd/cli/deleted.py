@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from etcd_bootstrap.archive import listing
 from etcd_bootstrap.archive.chains import uncovered
+from etcd_bootstrap.archive.taking import is_sound
 from etcd_bootstrap.errors import AgentError, Damaged
-from etcd_bootstrap.etcd.files.snapshot import verified
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.chunk import Chunk
-from etcd_bootstrap.formats.store_keys import BACKUPS, LOG
+from etcd_bootstrap.formats.store_keys import BACKUPS, LOG, recent_chunks
 from etcd_bootstrap.rules.model.prose import duration
 from pulumi_etcd.cli import backups, display
 from pulumi_etcd.cli.errors import CommandError
@@ -23,7 +24,7 @@ ALL = "all"
 
 
 def show(target: Target, as_json: bool) -> None:
-    found = _lost_backups(_versions(target))
+    found = _lost_backups(_versions(target)) or _lost_backups(_versions(target, thorough=True))
     # A deletion is dated by the bucket's clock, not by the agents'.
     now = target.store.now() or target.now()
     if as_json:
@@ -45,9 +46,9 @@ def show(target: Target, as_json: bool) -> None:
 
 
 def recover(target: Target, name: str, as_json: bool) -> None:
-    versions = _versions(target)
+    versions = _versions(target, thorough=True)
     found = {history.key: history for history in _lost_backups(versions)}
-    chunks = _recover_log(target, versions) if name == ALL else 0
+    chunks = _recover_log(versions) if name == ALL else 0
     if not (found or chunks):
         raise CommandError(_nothing_kept_message(target))
     if name == backups.LATEST:
@@ -72,7 +73,7 @@ def recover(target: Target, name: str, as_json: bool) -> None:
         raise CommandError(f"{len(keys) - len(recovered)} of {len(keys)} could not be recovered")
 
 
-def _recover_log(target: Target, versions: Versions) -> int:
+def _recover_log(versions: Versions) -> int:
     """Recover the lost chunks that the log needs, and return how many they were.
 
     This comes before the backups, since agents that are waiting for a backup would restore it at
@@ -81,12 +82,11 @@ def _recover_log(target: Target, versions: Versions) -> int:
     """
     lost: dict[Chunk, History] = {}
     live: list[Chunk] = []
-    for history in versions.histories(LOG):
-        if history.versions and (chunk := Chunk.parse(history.key)):
-            if _intact(versions, history):
-                live.append(chunk)
-            else:
-                lost[chunk] = history
+    for chunk, history in _log(versions):
+        if _intact(versions, history):
+            live.append(chunk)
+        else:
+            lost[chunk] = history
     count = 0
     for lineage in {chunk.lineage for chunk in lost}:
         held = [chunk for chunk in live if chunk.lineage == lineage]
@@ -101,8 +101,25 @@ def _recover_log(target: Target, versions: Versions) -> int:
     return count
 
 
-def _versions(target: Target) -> Versions:
-    versions = versions_of(target.store)
+def _log(versions: Versions) -> list[tuple[Chunk, History]]:
+    """Return every merged chunk that the bucket keeps, and the recent ones that come after them."""
+
+    def chunks(prefix: str, after: str = "") -> Iterator[tuple[Chunk, History]]:
+        for history in versions.histories(prefix, after):
+            if history.versions and (chunk := Chunk.parse(history.key)):
+                yield chunk, history
+
+    found = list(chunks(LOG))
+    backups = filter(None, (Backup.parse(history.key) for history in versions.histories(BACKUPS)))
+    lineages = {backup.lineage for backup in backups} | {chunk.lineage for chunk, _ in found}
+    for lineage in sorted(lineages - {""}):
+        folder, merged = recent_chunks(lineage), (c for c, _ in found if c.lineage == lineage)
+        found += list(chunks(folder, folder + listing.merged_end(merged, Chunk)))
+    return found
+
+
+def _versions(target: Target, thorough: bool = False) -> Versions:
+    versions = versions_of(target.store, thorough)
     if versions is None:
         raise CommandError(
             f"the store of {target.name} is a folder, which keeps nothing that was deleted: copy "
@@ -143,31 +160,25 @@ def _recover(target: Target, versions: Versions, history: History) -> None:
     what overwrote it.
     """
     key, first, was_live = history.key, history.versions[0], history.live
+    archive = target.archive
     if all(kept.digest == first.digest for kept in history.versions) or not Backup.parse(key):
         versions.put_back(history, first)
         return
     for version_id in [kept.id for kept in history.versions]:
         version = next((kept for kept in history.versions if kept.id == version_id), None)
-        if version is None or (version.readable and not _is_undamaged(versions.read(version))):
+        if version is None or (
+            version.readable and not is_sound(archive.decoded(key, versions.read(version)))
+        ):
             continue
         if not version.live:
             versions.put_back(history, version)
-        if version.readable or _is_undamaged(target.store.download(key)):
+        if version.readable or is_sound(archive.read(key)):
             return
         # This version could be checked only by making it the live one, so list the versions again.
         history = next(found for found in versions.histories(key) if found.key == key)
     if history.live and not was_live:
         target.store.delete(key)
     raise Damaged("every version that the bucket keeps is damaged")
-
-
-def _is_undamaged(chunks: Iterable[bytes]) -> bool:
-    try:
-        for _ in verified(chunks):
-            pass
-    except Damaged:
-        return False
-    return True
 
 
 def _digest(chunks: Iterable[bytes]) -> bytes:

@@ -6,9 +6,12 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.settings import ADMIN
+from pulumi_etcd.arguments import age_keys
 from pulumi_etcd.cli import (
     backups,
     deleted,
@@ -30,7 +33,8 @@ from pulumi_etcd.cli.target import Target, at_store
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    given = parser().parse_args(argv, argparse.Namespace(stack=None, cluster=None, store=None))
+    unset = argparse.Namespace(stack=None, cluster=None, store=None, key_file=None)
+    given = parser().parse_args(argv, unset)
     # To `status --check` and `--wait`, exit status 1 means degraded, so an error must not give 1.
     checks_health = given.command == "status" and (given.check or given.wait)
     try:
@@ -60,6 +64,20 @@ def _targets(given: argparse.Namespace) -> list[Target]:
     return [at_store(given.store)]
 
 
+def _with_keys(target: Target, file: Path | None) -> Target:
+    if file is None:
+        return target
+    try:
+        identities = age_keys.identities(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise CommandError(f"--key-file {file} cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise CommandError(f"--key-file {file} is not UTF-8 text: save it as that") from None
+    except ValueError as error:
+        raise CommandError(f"--key-file {file} {error}") from None
+    return replace(target, identities=lambda: identities)
+
+
 def _run(given: argparse.Namespace) -> int:
     if given.command == "doctor":
         if given.store:
@@ -67,7 +85,7 @@ def _run(given: argparse.Namespace) -> int:
         return doctor.examine(given.stack, given.cluster)
     targets = stack.choose(_targets(given), given.cluster)
     if given.command != "status":
-        _run_on(stack.only(targets), given)
+        _run_on(_with_keys(stack.only(targets), given.key_file), given)
         return 0
     look = status.StatusCommand(targets, ask=not given.from_store, as_json=given.json)
     if given.watch:

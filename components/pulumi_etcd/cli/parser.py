@@ -33,6 +33,9 @@ def parser() -> argparse.ArgumentParser:
     common.add_argument("-s", "--stack", help="default: the selected stack")
     common.add_argument("-c", "--cluster", help="which one, if the stack has several")
     common.add_argument("--store", metavar="URL", help="a cluster's store_url, in place of a stack")
+    common.add_argument(
+        "--key-file", type=Path, metavar="F", help="age identities, in place of the stack's own"
+    )
     root = StrictParser("pulumi-etcd", description=_DESCRIPTION, parents=[common])
     root.add_argument("--version", action="version", version=importlib.metadata.version(root.prog))
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -114,7 +117,7 @@ def parser() -> argparse.ArgumentParser:
         "backup", nargs="?", help=f"{_BACKUP_HELP}; default: the newest good data"
     )
     restore_source.add_argument(
-        "--file", type=Path, metavar="F", help="a snapshot file: plain, .gz or .zip"
+        "--file", type=Path, metavar="F", help="a snapshot file: plain, .gz, .zip or .age"
     )
     restore_source.add_argument("--empty", action="store_true", help="start again with no data")
     restore_source.add_argument(

@@ -117,4 +117,4 @@ def _make(target: Target, goal: Goal, file: Path, survey: Survey) -> Done:
     if doubt and goal.time < math.inf:
         raise CommandError(f"no time can be trusted, as {doubt}: set it right, or give --revision")
     catalog = target.catalog().with_findings(reached=filter(None, map(furthest, statuses)))
-    return restoring.make(catalog, goal, target.store, tools_of(target), file).done
+    return restoring.make(catalog, goal, target.archive, tools_of(target), file).done

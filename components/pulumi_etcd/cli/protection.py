@@ -23,6 +23,7 @@ class Protection:
         self._catalog = catalog = self._read_catalog()
         taken = filter(None, (status.last_backup for status in self._speaking))
         self.last_backup = catalog.last_backup if catalog else max(taken, default=None)
+        self.key_ids = sorted({key for status in self._speaking for key in status.encryption_keys})
         policy = survey.settings.backups if survey.settings else None
         shipped = policy.continuous if policy else any(status.log for status in self._statuses)
         copied = policy.copy_to if policy else any(status.copy for status in self._statuses)

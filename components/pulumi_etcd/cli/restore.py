@@ -8,10 +8,11 @@ from pathlib import Path
 
 from etcd_bootstrap.archive import listing, taking
 from etcd_bootstrap.archive.plans import Goal, NoPlan
-from etcd_bootstrap.errors import AgentError, Damaged
+from etcd_bootstrap.errors import AgentError, Damaged, MissingKey
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.files import replay, snapshot
 from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.encoding import COMPRESSED, PLAIN, Encoding
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, RestoreOrder
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import Settings
@@ -52,7 +53,21 @@ def restore(
         if goal:
             backup, file = points.make(target, goal, made).backup, made
             _require_version(backup, record)
+        if backup and file:
+            backup = backup.stored_as(_encoding(target, record), file.stat().st_size)
         _order(target, record, backup, file, empty=empty, force=force, yes=yes, timeout=timeout)
+
+
+def _encoding(target: Target, record: Record | None) -> Encoding:
+    """Return how to store a snapshot for the agents: as they do, and encrypted if keys are set.
+
+    With no encoding in the record, they may be of a release that reads only format 1.
+    """
+    settings = target.load(Settings, SETTINGS)
+    recorded = (record.encoding if record else None) or PLAIN
+    if settings and settings.backups.key_ids and not recorded.key_id:
+        return replace(COMPRESSED, key_id=settings.backups.key_ids[0])
+    return recorded
 
 
 def _order(
@@ -206,6 +221,8 @@ def _verified_backup(target: Target, name: str, record: Record | None) -> Backup
             _try_out(target, file, record.config.version if record else backup.version)
     except Damaged as error:
         raise CommandError(f"{backups.name_of(backup)} cannot be used, as {error}") from None
+    except MissingKey:
+        raise
     except (AgentError, OSError) as error:
         # The cluster itself wrote this backup, so go on without the trial: a computer that
         # cannot run etcd must not block a restore during an incident.
@@ -237,7 +254,7 @@ def _from_file(target: Target, file: Path, record: Record | None) -> tuple[Backu
     if config is None or (record and not record.generation):
         raise CommandError(f"{target.name} has not been created: give the file as its `seed`")
     try:
-        plain = seed.unpacked(file)
+        plain = seed.unpacked(file, target.archive.keyring)
     except ValueError as error:
         raise CommandError(f"--file cannot be {file}, as {error}") from None
     if refusal := snapshot.too_new(plain, config.version):
@@ -255,7 +272,7 @@ def _from_file(target: Target, file: Path, record: Record | None) -> tuple[Backu
 
 def _upload(target: Target, backup: Backup, file: Path) -> None:
     taking.put(
-        target.store, backup.key, metered(snapshot.of_database(file), "Uploading", backup.size)
+        target.archive, backup.key, metered(snapshot.of_database(file), "Uploading", backup.size)
     )
 
 

@@ -6,6 +6,7 @@ import json
 import re
 import subprocess
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pulumi_etcd.cli.errors import CommandError
@@ -24,7 +25,7 @@ def find(stack: str | None, secrets: bool) -> list[Target]:
     """
     resources = _export(stack, secrets)
     targets = [
-        _target(resource, match[1], resources)
+        _target(resource, match[1], resources, stack)
         for resource in resources
         if (match := _CLUSTER.fullmatch(resource["type"])) and not resource.get("delete")
     ]
@@ -81,20 +82,30 @@ def _export(stack: str | None, secrets: bool) -> list[dict[str, Any]]:
     return (json.loads(result.stdout).get("deployment") or {}).get("resources") or []
 
 
-def _target(cluster: dict[str, Any], platform: str, resources: list[dict[str, Any]]) -> Target:
+def _target(
+    cluster: dict[str, Any], platform: str, resources: list[dict[str, Any]], asked_for: str | None
+) -> Target:
     # A first `up` that fails leaves a cluster with no outputs, but its guard has the address.
     guards = (
         r for r in resources if r.get("parent") == cluster["urn"] and r["type"].endswith(":Guard")
     )
     address = _revealed(next(guards, {}).get("inputs", {}).get("address", {}))
     stack, *_, name = cluster["urn"].removeprefix("urn:pulumi:").split("::")
-    return Target(
+    target = Target(
         name,
         {"": ...} if address is ... else address,
         platform,
         stack,
         _revealed(cluster.get("outputs", {})),
     )
+    return replace(target, identities=lambda: _encryption_keys(target, asked_for))
+
+
+def _encryption_keys(target: Target, stack: str | None) -> list[str]:
+    keys = target.outputs.get("encryption_keys") or []
+    if keys is ...:
+        keys = choose(find(stack, secrets=True), target.name)[0].outputs["encryption_keys"]
+    return list(keys)
 
 
 def _revealed(value: Any) -> Any:

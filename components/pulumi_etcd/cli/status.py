@@ -150,6 +150,8 @@ def _lines(cluster: _Cluster, now: float) -> Iterator[str]:
             yield f"{what}: not current{since}: {lag.trouble}"
         elif lag:
             yield f"{what}: {lag.seconds:.1f} s behind"
+    if key_ids := cluster.protection.key_ids:
+        yield f"Encryption keys that the backups need: {', '.join(key_ids)}"
     if proof := cluster.proof:
         passed = f"{duration(max(0, now - proof.proved))} ago" if proof.proved else "not yet"
         last = "the last drill failed" if proof.failed else "no drill could be made"
@@ -195,6 +197,7 @@ def _document(cluster: _Cluster) -> dict[str, Any]:
         ],
         "last_backup": cluster.protection.last_backup
         and backups.document(cluster.protection.last_backup),
+        "encryption_keys": cluster.protection.key_ids,
         "restored": cluster.restored and asdict(cluster.restored),
         "log": cluster.protection.log and asdict(cluster.protection.log),
         "copy": cluster.protection.copy and asdict(cluster.protection.copy),

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from etcd_bootstrap.archive import listing
 from etcd_bootstrap.archive.catalog import Catalog
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.errors import AgentError, FormatError, NewerFormat, PlatformError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.flaw import Flaw
@@ -26,7 +27,7 @@ from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.resources.agent_clock import AgentClock, is_recent
 from pulumi_etcd.resources.statuses import StoreReader, read_with_clock
-from pulumi_etcd.store import logins
+from pulumi_etcd.store import age, logins
 from pulumi_etcd.store.urls import open_store
 
 T = TypeVar("T")
@@ -48,6 +49,8 @@ class Target:
     outputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
     lineage: str = ""
     """Selects one cluster's backups, when the store given to `--store` holds those of several."""
+    identities: Callable[[], Sequence[str]] = field(default=tuple, repr=False)
+    """Gives the encryption keys. It is called only once an object needs one."""
     _warned: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
     _clock: AgentClock = field(default_factory=AgentClock, init=False, repr=False, compare=False)
 
@@ -87,6 +90,13 @@ class Target:
                 f"the store of {self.name} is not mounted here, at {store.path}. {hint}"
             )
         return store
+
+    @functools.cached_property
+    def archive(self) -> Archive:
+        remedy = "give a file that has it with --key-file"
+        return Archive(
+            self.store, age.keyring(functools.cache(self.identities), self.store, remedy)
+        )
 
     def statuses(self) -> list[Status]:
         """Return every published status, however old."""

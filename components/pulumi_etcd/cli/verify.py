@@ -28,7 +28,7 @@ def verify(target: Target) -> None:
     name = str(plan.origin).removeprefix(BACKUPS)
     say(f"Replaying the log onto {name}")
     with points.scratch() as file:
-        outcome = drilling.drill(plan, target.store, points.tools_of(target), file)
+        outcome = drilling.drill(plan, target.archive, points.tools_of(target), file)
     if isinstance(outcome, LocalFault):
         raise CommandError(f"nothing was verified, and no fault was found: {outcome.reason}")
     if isinstance(outcome, BadData):

@@ -10,7 +10,7 @@ import pulumi
 from etcd_bootstrap.etcd import versions
 from pulumi_etcd.arguments.reader import ArgumentError
 from pulumi_etcd.cluster.parts import Parts
-from pulumi_etcd.cluster.rollout import ADMIN, roll_out
+from pulumi_etcd.cluster.rollout import ADMIN, ENCRYPTION_KEYS, roll_out
 from pulumi_etcd.cluster.scope import Scope
 
 _versions: weakref.WeakKeyDictionary[Any, dict[str, str]] = weakref.WeakKeyDictionary()
@@ -48,7 +48,7 @@ class Cluster(pulumi.ComponentResource):
         name, owner = parts.shared.name, parts.shared.owner
         super().__init__(f"pulumi-etcd:{platform}:EtcdCluster", name, None, opts)
         outputs = roll_out(Scope(name, owner, self), parts)
-        hidden = {ADMIN: outputs.pop(ADMIN)}
+        hidden = {key: outputs.pop(key) for key in (ADMIN, ENCRYPTION_KEYS)}
         stack = _versions.setdefault(pulumi.runtime.get_root_resource() or self, {})
         outputs["version"] = outputs["version"].apply(lambda known: agree(stack, owner, known))
         self.outputs: dict[str, pulumi.Output[Any]] = {

@@ -1,4 +1,4 @@
-"""What a cluster adds to its certificates: revocations, passwords and the key for tokens."""
+"""What a cluster adds to its certificates: revocations, passwords and its other secrets."""
 
 from __future__ import annotations
 
@@ -48,10 +48,12 @@ class Credentials:
             lambda known: {c: derive(known[0], "id", c, p) for c, p in known[1].items()}
         )
         token_key = _tied_to(issued, issued.plan.admin, root)
+        secrets = spec.backup_secrets
+        shared = token_key, passwords, ids, secrets.encryption_keys, secrets.copy_credentials
         # A member's keys must not wait for the revocations, which wait for every certificate. On
         # vSphere, a VM is made only after the one before it has its keys.
         self.keys = {
-            member: Output.secret(Output.all(keys, token_key, passwords, ids).apply(_completed))
+            member: Output.secret(Output.all(keys, *shared).apply(_completed))
             for member, keys in issued.keys.items()
         }
         self.digest = Output.unsecret(
@@ -86,9 +88,15 @@ def _tied_to(issued: Issued, leaf: Leaf, secret: Output[str | None]) -> Output[s
 
 
 def _completed(known: list[Any]) -> str:
-    keys, token_key, passwords, ids = known
+    keys, token_key, passwords, ids, encryption_keys, copy_credentials = known
     by_id = {ids[client]: password for client, password in passwords.items()}
-    whole = replace(documents.load(Keys, keys), token_key=token_key, passwords=by_id)
+    whole = replace(
+        documents.load(Keys, keys),
+        token_key=token_key,
+        passwords=by_id,
+        encryption_keys=tuple(encryption_keys or ()),
+        **{f"copy_{name}": part for name, part in (copy_credentials or {}).items()},
+    )
     return documents.dump(whole).decode()
 
 

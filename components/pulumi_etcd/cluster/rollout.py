@@ -9,18 +9,21 @@ import pulumi
 
 from pulumi_etcd.cluster.credentials import Credentials
 from pulumi_etcd.cluster.examination import examine_if_asked
-from pulumi_etcd.cluster.parts import Parts
+from pulumi_etcd.cluster.parts import Limits, Parts
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.cluster.settings import document, numbered, settings_for
 from pulumi_etcd.resources.gate import Gate
 from pulumi_etcd.resources.guard import Guard
 from pulumi_etcd.resources.identity import Identity
+from pulumi_etcd.store.encryption import Encryption
 from pulumi_etcd.store.seed_from_store import SeedFromStore
 from pulumi_etcd.userdata import bundle
 
 ADMIN = "admin"
 """The output with the admin's certificate and key, for `pulumi-etcd`. It is only in the state, so
 that no program exports it."""
+ENCRYPTION_KEYS = "encryption_keys"
+"""The same, for `backups.encryption_keys`."""
 
 
 def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
@@ -44,11 +47,8 @@ def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
     wanted = settings_for(spec, guard.version, checksums=guard.checksums, **fields)
     settings = numbered(scope, wanted, limits.statuses)
     text = document(settings)
-    if spec.seed_store:
-        store = parts.reachable_store(limits)
-        assert store
-        seeded = SeedFromStore(spec, guard.version, store, parts.scope.child(guard))
-        text = pulumi.Output.all(text, seeded.urn)[0]
+    if filled := _fill_store(parts, limits, guard):
+        text = pulumi.Output.all(text, *(resource.urn for resource in filled))[0]
     published = parts.publish(text)
 
     machines = parts.start(published)
@@ -76,6 +76,18 @@ def roll_out(scope: Scope, parts: Parts) -> dict[str, Any]:
         "ca_cert": pulumi.Output.unsecret(certificates.ca_cert),
         "clients": pulumi.Output.secret(credentials.clients),
         ADMIN: pulumi.Output.secret(certificates.pairs[certificates.plan.admin.name].apply(vars)),
+        ENCRYPTION_KEYS: spec.backup_secrets.encryption_keys or [],
         "version": guard.version,
         "v2_api": "enable-v2" in spec.flags,
     }
+
+
+def _fill_store(parts: Parts, limits: Limits, guard: Guard) -> list[pulumi.Resource]:
+    """Declare what must be in the store before the settings, and is put there alike everywhere."""
+    spec, store, opts = parts.shared, parts.reachable_store(limits), parts.scope.child(guard)
+    filled: list[pulumi.Resource] = []
+    if store and spec.encrypts:
+        filled.append(Encryption(spec, store, limits.at_hand is not None, opts))
+    if store and (spec.deferred_seed or (spec.seed and spec.encrypts)):
+        filled.append(SeedFromStore(spec, guard.version, store, parts.scope.child(guard, *filled)))
+    return filled

@@ -40,7 +40,9 @@ def settings_for(
             downloads=Downloads(
                 known.pop("mirror"), (known.pop("checksums") or {}) | spec.checksums
             ),
-            backups=dataclasses.replace(spec.backups, copy_to=known.pop("copy_to")),
+            backups=dataclasses.replace(
+                spec.backups, copy_to=known.pop("copy_to"), key_ids=tuple(known.pop("key_ids"))
+            ),
             recovery=spec.recovery,
             auth=spec.auth,
             inventory=spec.inventory,
@@ -49,7 +51,9 @@ def settings_for(
         return dataclasses.replace(shared, **known)
 
     given = {"version": version, "mirror": spec.mirror, "copy_to": spec.copy_to}
-    return pulumi.Output.all(**given, checksums=checksums, **fields).apply(assemble)
+    return pulumi.Output.all(**given, key_ids=spec.key_ids, checksums=checksums, **fields).apply(
+        assemble
+    )
 
 
 def numbered(

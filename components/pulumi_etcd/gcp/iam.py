@@ -188,7 +188,7 @@ def member_role(
         "secrets": secrets,
         "dns_zone": dns_zone,
         "mirror": mirror,
-        "copy_to": spec.shared.copy_to or None,
+        "copy_to": spec.shared.copy_by_own_identity,
     }
     return MemberRole(scope.name, cast(MemberRoleArgs, needs), scope.child())
 

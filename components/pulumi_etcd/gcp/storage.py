@@ -57,7 +57,7 @@ class Storage:
     ) -> pulumi.Resource:
         """Upload any seed, and then the settings, which name the seed and the agent."""
         needed = [self.agent]
-        seed = self._spec.shared.seed
+        seed = self._spec.shared.plain_seed
         if seed:
             needed.append(self._object("seed", seed.key, source=pulumi.FileAsset(str(seed.file))))
         return self._object("settings", SETTINGS, [*after, *needed], content=settings)

@@ -211,7 +211,7 @@ class Members(Resource):
         keys: Mapping[str, pulumi.Input[str]],
         opts: pulumi.ResourceOptions,
     ) -> None:
-        origin = spec.seed
+        origin = spec.plain_seed
         inputs = {
             "name": spec.name,
             "owner": spec.owner,

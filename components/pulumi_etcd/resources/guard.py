@@ -20,7 +20,7 @@ from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.status import STALE, Status
 from pulumi_etcd.arguments.spec import Spec
 from pulumi_etcd.arguments.values import sentence
-from pulumi_etcd.resources import seeding
+from pulumi_etcd.resources import key_removal, seeding
 from pulumi_etcd.resources.agent_clock import AgentClock
 from pulumi_etcd.resources.offer import offer_for
 from pulumi_etcd.resources.provider import Props, Provider, Resource
@@ -46,6 +46,8 @@ class GuardProvider(Provider):
         origin, refusal = seeding.judge(olds, news, statuses)
         if refusal:
             problems.append(("seed", refusal))
+        if refusal := key_removal.refusal(olds, news, statuses):
+            problems.append(("backups", refusal))
         problems += _forbidden_changes(olds, news)
         for remark in version.remarks:
             # Pulumi shows what a provider prints, whereas an output would be unknown at preview.
@@ -154,6 +156,7 @@ class Guard(Resource):
             "growOnly": {key: pulumi.Output.json_dumps(size) for key, size in grow_only.items()},
             "identity": identity,
             **seeding.inputs(spec),
+            **({key_removal.KEY_IDS: spec.key_ids} if spec.encrypts else {}),
             "version": None,
             "checksums": None,
         }

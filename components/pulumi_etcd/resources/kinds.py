@@ -14,6 +14,7 @@ RESOURCES = {
     "DataDisk": "vsphere.disks:DataDiskProvider",
     "DefaultImage": "aws.default_image:DefaultImageProvider",
     "Delivery": "vsphere.delivery:DeliveryProvider",
+    "Encryption": "store.encryption:EncryptionProvider",
     "Gate": "resources.gate:GateProvider",
     "Guard": "resources.guard:GuardProvider",
     "Identity": "resources.identity:IdentityProvider",

@@ -25,7 +25,7 @@ def inputs(spec: Spec) -> Props:
     """Return the guard's inputs that describe the seed."""
     seed = spec.seed
     undecided = bool(seed and seed.had_auth and not seed.auth_off and spec.auth is None)
-    given = seed or spec.seed_store
+    given = seed or spec.deferred_seed
     return {"seed": given.identity if given else "", "seedAuth": undecided, "origin": None}
 
 
@@ -49,7 +49,7 @@ def judge(olds: Props, news: Props, statuses: Callable[[], list[Status]]) -> tup
 
 def warn(spec: Spec, origin: str | None, guard: pulumi.Resource) -> None:
     """Say that the seed is ignored, or else which users it brings."""
-    given = spec.seed or spec.seed_store
+    given = spec.seed or spec.deferred_seed
     if given and origin not in (None, given.identity):
         file = spec.seed.given if spec.seed else "SNAPSHOT"
         pulumi.log.warn(

@@ -12,6 +12,7 @@ import pulumi
 from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.stores import statuses
 from etcd_bootstrap.stores.base import Store
+from etcd_bootstrap.stores.directory import DirectoryStore
 from pulumi_etcd.resources import kinds
 from pulumi_etcd.resources.agent_clock import AgentClock
 
@@ -78,6 +79,15 @@ class StatusSource:
         """The inputs that a resource needs so that its provider can call `read_statuses`."""
         reader = {"format": 1, "kind": kinds.name_of(self.reader), "poll": self.reader.poll}
         return {"reader": reader, "address": dict(self.address)}
+
+
+def store_to_write(inputs: Mapping[str, Any]) -> Store:
+    """Open the store that `StatusSource.inputs` name. A local cluster's folder is made first."""
+    store: Store = kinds.load(inputs["reader"]["kind"]).open(inputs["address"])
+    if isinstance(store, DirectoryStore):
+        store.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        store.path.mkdir(mode=0o700, exist_ok=True)
+    return store
 
 
 def read_statuses(inputs: Mapping[str, Any], clock: AgentClock | None = None) -> list[Status]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from etcd_bootstrap.archive import rebuilding
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.etcd.install import install
+from etcd_bootstrap.etcd.install import get, install
 from etcd_bootstrap.formats.settings import Downloads
 from etcd_bootstrap.host import programs
 from pulumi_etcd.store.urls import open_store
@@ -65,6 +65,17 @@ def _is_complete(folder: Path, version: str) -> bool:
     return f"etcd Version: {version}\n" in shown and all((folder / n).exists() for n in needed)
 
 
+def cache() -> Path:
+    """Return the user's folder for the programs that are downloaded."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pulumi-etcd")
+
+
+def download(url: str) -> Iterator[bytes]:
+    """Yield a file from an https:// URL, or from a bucket."""
+    folder, _, name = url.rpartition("/")
+    return get(url) if url.startswith("https://") else open_store(folder).download(name)
+
+
 def replayers(downloads: Downloads, *folders: Path) -> rebuilding.Tools:
     """Return a function that finds an etcd of a given minor version, or downloads one.
 
@@ -72,17 +83,15 @@ def replayers(downloads: Downloads, *folders: Path) -> rebuilding.Tools:
     current folder's `.tools`, since the command may be run in anybody's checkout.
     """
 
-    def fetch(url: str) -> Iterator[bytes]:
-        folder, _, name = url.rpartition("/")
-        return open_store(folder).download(name)
-
     def tools(written_by: str) -> Path:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pulumi-etcd/etcd")
-        found = {folder.name: folder for folder in _version_folders(*folders, cache)}
+        cached = cache() / "etcd"
+        found = {folder.name: folder for folder in _version_folders(*folders, cached)}
         complete = [version for version, folder in found.items() if _is_complete(folder, version)]
         version = rebuilding.version_for(
             written_by, sorted(complete, key=versions.parse, reverse=True)
         )
-        return found[version] if version in complete else install(version, cache, downloads, fetch)
+        return (
+            found[version] if version in complete else install(version, cached, downloads, download)
+        )
 
     return tools

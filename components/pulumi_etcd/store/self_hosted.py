@@ -90,11 +90,12 @@ def read_store(reader: Reader, spec: Spec) -> OwnStore:
         limit_copy(reader, ("file://",), "without store.bucket the machines have no key")
     else:
         limit_copy(reader, ("s3://", "file://"), "the machines have only the key of store.bucket")
-    if spec.seed_store and store.key is None:
+    if spec.deferred_seed and store.key is None:
         reader.fail(
             "seed",
-            "cannot be a store's URL, since Pulumi cannot reach store.directory. Save a snapshot "
-            'with `pulumi-etcd --store URL download --at "1s ago"`, and give that file',
+            "cannot be a store's URL or an encrypted file, since Pulumi cannot reach "
+            "store.directory. Save a snapshot with `age --decrypt`, or with "
+            '`pulumi-etcd --store URL download --at "1s ago"`, and give that file',
         )
     return store
 
@@ -230,12 +231,16 @@ def upload_seed(spec: Spec, store: OwnStore, parent: pulumi.Resource) -> list[pu
         return []
     if store.key is None:
         what = f"the snapshot in {origin.given}" if is_archive(origin.given) else origin.given
+        how = " Pass it through gzip, and then `age --encrypt` with the first key."
         kept = " Its auth stays on until you run `etcdctl auth disable`."
         pulumi.warn(
             f"{spec.owner}: Pulumi cannot reach the share. Copy {what} to "
             f"{posixpath.join(str(store.url).removeprefix('file://'), origin.key)} yourself: a new "
-            f"cluster waits for it.{kept if origin.had_auth and origin.auth_off else ''}"
+            f"cluster waits for it.{how if origin.encrypted else ''}"
+            f"{kept if origin.had_auth and origin.auth_off else ''}"
         )
+        return []
+    if origin.encrypted:  # `SeedFromStore` uploads it.
         return []
     content: dict[str, str | bool] = {
         # Relative, so that another checkout of the project previews no change.

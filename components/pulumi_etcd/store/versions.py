@@ -5,21 +5,25 @@ Only operators may do this, so none of it is in the agent. It never destroys a v
 
 from __future__ import annotations
 
+import functools
+import itertools
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from typing import NamedTuple, Protocol
 from xml.etree.ElementTree import Element
 
 from etcd_bootstrap.errors import PlatformError
+from etcd_bootstrap.formats.store_keys import RECENT
 from etcd_bootstrap.net import aws, gcp
-from etcd_bootstrap.stores.base import Store
+from etcd_bootstrap.stores.base import Store, seconds
 from etcd_bootstrap.stores.gcs import FIRST_KEY, GcsStore
 from etcd_bootstrap.stores.s3 import S3Store
 
 _MAX_PAGES = 100_000
-"""A week of a busy cluster's merged chunks fills 2,400 pages of S3's listing of versions."""
+"""A week of a busy cluster's log in format 1 fills 2,400 pages of S3's listing of versions."""
+_PAST_RECENT = f"{RECENT[:-1]}0"
+"""The first name that sorts after every one under `RECENT`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +58,11 @@ class History:
 
 
 class Versions(Protocol):
-    def histories(self, prefix: str) -> list[History]: ...
+    def histories(self, prefix: str, after: str = "") -> list[History]:
+        """List the objects under `prefix` that sort after `after`.
+
+        Those under `RECENT` may be millions, and are left out unless the prefix is there too.
+        """
 
     def read(self, version: Version) -> Iterator[bytes]:
         """Download a version, which must be `readable`."""
@@ -62,10 +70,11 @@ class Versions(Protocol):
     def put_back(self, history: History, version: Version) -> None: ...
 
 
-def versions_of(store: Store) -> Versions | None:
+def versions_of(store: Store, thorough: bool = False) -> Versions | None:
+    """With `thorough`, even an object that was renamed into `RECENT` and deleted there is found."""
     if isinstance(store, S3Store):
         return _S3(store)
-    return _Gcs(store) if isinstance(store, GcsStore) else None
+    return _Gcs(store, thorough) if isinstance(store, GcsStore) else None
 
 
 class _Listed(NamedTuple):
@@ -84,10 +93,10 @@ class _Listed(NamedTuple):
 class _S3:
     store: S3Store
 
-    def histories(self, prefix: str) -> list[History]:
+    def histories(self, prefix: str, after: str = "") -> list[History]:
         found: dict[str, History] = {}
         next_modified: dict[str, float] = {}
-        for item in self._listed(prefix):
+        for item in self._listed(prefix, after):
             key = item.key
             history = found.setdefault(key, History(key))
             if item.size is None:
@@ -109,15 +118,17 @@ class _S3:
         for marker in history.markers:
             self.store.delete(history.key, versionId=marker)
 
-    def _listed(self, prefix: str) -> list[_Listed]:
+    def _listed(self, prefix: str, after: str) -> list[_Listed]:
         """List the versions and the delete markers, newest first."""
 
         def page(token: str) -> tuple[Element, str]:
             version_id, _, key = token.partition(" ")
             query = {"versions": "", "prefix": self.store.prefix + prefix}
+            query.update({"key-marker": self.store.prefix + after} if after else {})
             query.update({"key-marker": key, "version-id-marker": version_id} if token else {})
             reply = self.store.listing("ListBucketVersions", query, "ListVersionsResult")
-            if aws.text(reply, "IsTruncated") != "true":
+            following = reply.findtext("NextKeyMarker", "").removeprefix(self.store.prefix)
+            if aws.text(reply, "IsTruncated") != "true" or not _is_wanted(following, prefix):
                 return reply, ""
             return reply, " ".join(aws.text(reply, f"Next{n}Marker") for n in ("VersionId", "Key"))
 
@@ -125,14 +136,15 @@ class _S3:
         items = (i for reply in replies for i in reply if i.tag in ("Version", "DeleteMarker"))
         # Some services list the markers separately, so sort by time. The sort is stable, since
         # within one second the listing's own order is the true one.
-        return sorted(map(self._parsed, items), key=lambda item: -item.modified)
+        wanted = (item for item in map(self._parsed, items) if _is_wanted(item.key, prefix))
+        return sorted(wanted, key=lambda item: -item.modified)
 
     def _parsed(self, item: Element) -> _Listed:
         is_version = item.tag == "Version"
         return _Listed(
             sys.intern(aws.text(item, "Key").removeprefix(self.store.prefix)),
             aws.text(item, "VersionId"),
-            _seconds(aws.text(item, "LastModified")),
+            seconds(aws.text(item, "LastModified")),
             int(aws.text(item, "Size")) if is_version else None,
             aws.text(item, "ETag") if is_version else "",
             is_version and aws.text(item, "IsLatest") == "true",
@@ -144,26 +156,35 @@ class _Gcs:
     """The versions in a GCS bucket that has soft delete, versioning or both."""
 
     store: GcsStore
+    thorough: bool
 
-    def histories(self, prefix: str) -> list[History]:
+    def histories(self, prefix: str, after: str = "") -> list[History]:
         found: dict[str, History] = {}
         with gcp.reading("the bucket's versions"):
-            items = [*self._listed("versions"), *self._listed("softDeleted")]
+            # A backup may have been renamed to anywhere in the store.
+            ranges = [("", RECENT), (_PAST_RECENT, "")]
+            ranges += [(after or prefix, f"{prefix}~")] if prefix.startswith(RECENT) else []
+            listed = (item for span in ranges for item in self._in_range(*span))
+            named = itertools.chain(listed, self._hidden if self.thorough else ())
+            items = {
+                item["generation"] + item["name"]: item
+                for item in named
+                if self._first_key(item).startswith(prefix) and self._first_key(item) > after
+            }.values()
             for item in sorted(items, key=lambda item: int(item["generation"])):
                 at = item["name"].removeprefix(self.store.prefix)
-                key = item.get("metadata", {}).get(FIRST_KEY, at)
-                if key.startswith(prefix):
-                    ended = item.get("timeDeleted") or item.get("softDeleteTime")
-                    version = Version(
-                        item["generation"],
-                        int(item["size"]),
-                        item.get("md5Hash", ""),
-                        live=not ended and at == key,
-                        ended=_seconds(ended) if ended else None,
-                        readable="softDeleteTime" not in item,
-                        at=at,
-                    )
-                    found.setdefault(key, History(key)).versions.append(version)
+                key = self._first_key(item)
+                ended = item.get("timeDeleted") or item.get("softDeleteTime")
+                version = Version(
+                    item["generation"],
+                    int(item["size"]),
+                    item.get("md5Hash", ""),
+                    live=not ended and at == key,
+                    ended=seconds(ended) if ended else None,
+                    readable="softDeleteTime" not in item,
+                    at=at,
+                )
+                found.setdefault(key, History(key)).versions.append(version)
         for history in found.values():
             if len(history.versions) > 1:
                 history.versions = [
@@ -205,13 +226,29 @@ class _Gcs:
         query = {"generation": version.id, **condition}
         self.store.api.call("POST", f"{self.store.path(version.at)}/restore", query)
 
-    def _listed(self, kind: str) -> Iterator[gcp.Json]:
-        """List the whole store, since a backup may have been renamed to anywhere in it."""
+    def _first_key(self, item: gcp.Json) -> str:
+        at = item["name"].removeprefix(self.store.prefix)
+        return str(item.get("metadata", {}).get(FIRST_KEY, at))
+
+    @functools.cached_property
+    def _hidden(self) -> list[gcp.Json]:
+        """The versions under `RECENT` that were first written somewhere else."""
+        every = self._in_range(RECENT, _PAST_RECENT)
+        return [item for item in every if not self._first_key(item).startswith(RECENT)]
+
+    def _in_range(self, start: str, end: str) -> Iterator[gcp.Json]:
+        yield from self._listed("versions", start, end)
+        yield from self._listed("softDeleted", start, end)
+
+    def _listed(self, kind: str, start: str, end: str) -> Iterator[gcp.Json]:
+        """List the names from `start` up to `end`. Either is empty to set no limit."""
         fields = "name,generation,size,md5Hash,metadata,timeDeleted,softDeleteTime"
+        limits = {"startOffset": start, "endOffset": end}
         query = {
             "prefix": self.store.prefix,
             kind: "true",
             "fields": f"kind,nextPageToken,items({fields})",
+            **{name: self.store.prefix + key for name, key in limits.items() if key},
         }
         try:
             for page in self.store.api.pages(self.store.objects, query, "storage#objects"):
@@ -221,5 +258,5 @@ class _Gcs:
                 raise
 
 
-def _seconds(stamp: str) -> float:
-    return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()
+def _is_wanted(key: str, prefix: str) -> bool:
+    return prefix.startswith(RECENT) or not key.startswith(RECENT)

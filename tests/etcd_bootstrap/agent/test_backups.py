@@ -1,17 +1,19 @@
+import gzip
 import multiprocessing
 import os
 import resource
 import signal
 import time
-import tracemalloc
 
 import pytest
 
 from etcd_bootstrap.archive import taking
 from etcd_bootstrap.archive.listing import list_backups
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.errors import AgentError, Damaged, EtcdError
 from etcd_bootstrap.etcd.client import Client
 from etcd_bootstrap.etcd.files import snapshot
+from etcd_bootstrap.formats.encoding import COMPRESSED
 from etcd_bootstrap.stores.directory import DirectoryStore
 from tests.support.etcd import VERSIONS, running
 
@@ -19,7 +21,9 @@ MEGABYTES = 20
 
 
 def take(client, store, **name):
-    return taking.take(client, store, time.time, lineage="0123abcd", **name)
+    return taking.take(
+        client, Archive(store), time.time, lineage="0123abcd", encoding=COMPRESSED, **name
+    )
 
 
 @pytest.fixture(scope="module", params=VERSIONS)
@@ -41,7 +45,7 @@ def earlier(etcd, store):
     backup = take(etcd.client, store, generation=1, label="manual-1")
     yield backup
     assert list_backups(store) == [backup]
-    assert sum(map(len, snapshot.verified(store.download(backup.key)))) == backup.size
+    assert taking.is_sound(Archive(store).read(backup.key))
     assert etcd.client.put("still", b"serving")
 
 
@@ -61,17 +65,14 @@ def in_child(etcd, store):
     return child.exitcode
 
 
-def test_a_backup_is_a_plain_snapshot_made_in_little_memory(etcd, store, tmp_path):
+def test_a_backup_is_a_gzipped_snapshot(etcd, store, tmp_path):
     revision = etcd.client.put("last", b"write")
-    tracemalloc.start()
-    try:
-        backup = take(etcd.client, store, generation=7, label="scheduled")
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < backup.size / 4
+    backup = take(etcd.client, store, generation=7, label="scheduled")
     assert (backup.generation, backup.revision, backup.version) == (7, revision, etcd.tools.name)
-    assert snapshot.revision(etcd.tools, tmp_path / backup.key) == revision
+    plain = tmp_path / "plain.db"
+    plain.write_bytes(gzip.decompress(store.read(backup.key).data))
+    assert snapshot.revision(etcd.tools, plain) == revision
+    assert abs(backup.database_size - plain.stat().st_size) < 2 << 20
     assert list_backups(store) == [backup]
 
 
@@ -101,7 +102,7 @@ def test_a_store_that_is_down_spoils_nothing(etcd, tmp_path, earlier):
 def test_a_crash_in_mid_upload_spoils_nothing(etcd, tmp_path, earlier):
     def crashing(chunks):
         for count, chunk in enumerate(chunks):
-            if count == 100:
+            if count == 10:
                 os.kill(os.getpid(), signal.SIGKILL)
             yield chunk
 

@@ -79,7 +79,7 @@ def test_a_checkpoint_whose_index_lags_its_compaction_still_finds_an_altered_val
         numbers = 1, index, revision, before, hashed.value, tools.name.rpartition(".")[0]
         lagging = Checkpoint(*numbers, 2, "", "", 0.0, catalog.lineage)
         plan = replace(catalog, checkpoints=(lagging,)).plan()
-        outcome = rebuilding.run(plan, cluster.store, lambda _: tools, tmp_path / "db")
+        outcome = rebuilding.run(plan, cluster.archive, lambda _: tools, tmp_path / "db")
         assert f"its hash at revision {revision} is" in outcome.flaw.reason
 
 

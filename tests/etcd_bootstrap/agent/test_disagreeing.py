@@ -90,7 +90,7 @@ def test_a_leader_with_wrong_data_makes_no_backup_and_hands_over_before_it_goes(
         member = node.status.member_id
         flip_bit_in_use(node, VALUE)
         backup = cluster.back_up()
-        assert VALUE in cluster.store.read(backup.key).data
+        assert VALUE in b"".join(cluster.archive.read(backup.key))
         rejoins(cluster, node, member)
         assert "handing the leadership" in node.log
         assert held(node) == {KEYS[0]: VALUE}

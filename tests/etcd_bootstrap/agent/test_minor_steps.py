@@ -77,7 +77,8 @@ def test_after_a_downgrade_the_newest_backup_is_one_that_the_older_etcd_restores
         with node.client() as client:
             client.put("kept", b"yes")
         newer = cluster.back_up()
-        assert bolt.storage_version(cluster.store.path / newer.key) == "3.7.0"
+        (tmp_path / "newer.db").write_bytes(b"".join(cluster.archive.read(newer.key)))
+        assert bolt.storage_version(tmp_path / "newer.db") == "3.7.0"
         with node.client() as client:
             client.put("later", b"yes")
         move(cluster, "3.6")
@@ -117,7 +118,7 @@ def test_a_last_member_that_went_back_after_the_cluster_moved_on_follows_it(tmp_
 
 def test_a_seed_of_a_later_minor_version_is_refused_before_the_cluster_is_live(tmp_path):
     with Cluster(tmp_path / "new", size=1, version="3.6") as newer:
-        seed = (newer.store.path / newer.form().back_up().key).read_bytes()
+        seed = b"".join(newer.archive.read(newer.form().back_up().key))
     with Cluster(tmp_path / "old", 1, "3.5", recovery=RecoveryPolicy(seed="seed.db")) as cluster:
         cluster.store.write("seed.db", seed)
         cluster.add().start()

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.archive import listing, restoring
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.plans import NEWEST
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.etcd.files import bolt
@@ -30,7 +31,9 @@ def cluster(tmp_path_factory):
 def restores(store, key, folder):
     """Whether the newest data of that store has the key."""
     try:
-        restoring.make(listing.read(store, None), NEWEST, store, lambda _: etcd(), folder / "db")
+        restoring.make(
+            listing.read(store, None), NEWEST, Archive(store), lambda _: etcd(), folder / "db"
+        )
     except (AgentError, OSError):
         return False
     return any(key.encode() in value for _, value in bolt.items(folder / "db", b"key"))
@@ -49,7 +52,7 @@ def needed(cluster, store, key):
 
 
 def delete_every_snapshot(snapshot, _):
-    for path in snapshot.parent.glob("*.db"):
+    for path in snapshot.parent.glob("*.db.gz"):
         path.unlink()
 
 

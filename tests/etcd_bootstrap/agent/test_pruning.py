@@ -1,6 +1,7 @@
 """Set-aside data goes only when its room is wanted, and only once the store has it."""
 
 import fcntl
+import gzip
 import hashlib
 import os
 import shutil
@@ -11,6 +12,7 @@ import pytest
 
 from etcd_bootstrap.agent.data_dir import DATABASE, DataDir
 from etcd_bootstrap.agent.jobs import pruning
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.errors import AgentError, PlatformError
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.backup import Backup
@@ -58,7 +60,7 @@ class Disk:
         view = replace(view, store=view.store if self.store else StoreState.NONE)
         jobs, duty = {}, set_aside.prune(replace(view, disk=data_dir.measure()))
         try:
-            notice, error = duty and pruning.prune(self.store, data_dir, duty, view), ""
+            notice, error = duty and pruning.prune(Archive(self.store), data_dir, duty, view), ""
         except AgentError as raised:
             notice, error = None, str(raised)
         jobs[PruneSetAside] = replace(Job().after(duty, notice, error), age=0)
@@ -80,9 +82,9 @@ def test_the_oldest_go_until_etcd_can_grow_to_its_quota(disk, spare, pruned):
     disk.spare = spare
     assert ("is pruned for room" in disk.prune()) == bool(pruned)
     assert (disk.left, os.listdir(disk.path)) == (NAMES[pruned:], ["set-aside"])
-    stored = {e.key: disk.store.read(e.key).data for e in disk.store.entries("")}
+    stored = {e.key: gzip.decompress(disk.store.read(e.key).data) for e in disk.store.entries("")}
     assert stored == {
-        f"members/set-aside/m1_{name}.db": content + hashlib.sha256(content).digest()
+        f"members/set-aside/m1_{name}.db.gz": content + hashlib.sha256(content).digest()
         for name, content in list(disk.contents.items())[:pruned]
     }
 
@@ -165,8 +167,6 @@ def test_an_agent_whose_disk_cannot_hold_its_quota_moves_old_data_to_the_store(t
         node.says("is pruned for room")
         assert not os.listdir(node.disk / "set-aside")
         (copy,) = cluster.store.entries(pruning.SET_ASIDE)
-        file, tools = (
-            cluster.store.path / copy.key,
-            cluster.binaries / cluster.settings.etcd.version,
-        )
+        file, tools = tmp_path / "copy.db", cluster.binaries / cluster.settings.etcd.version
+        files.write(file, cluster.archive.read(copy.key))
         assert snapshot.has_hash(file) and snapshot.revision(tools, file) == revision

@@ -59,7 +59,7 @@ def test_the_log_outlasts_leaders_and_a_silent_agent_and_is_replayed_unaided(tmp
         lose_disks(cluster.nodes)
         cluster.settle(generation=2)
         writer.assert_nothing_lost()
-        assert cluster.record.restored.source.endswith(".replayed.db")
+        assert cluster.record.restored.source.endswith(".replayed.db.gz")
         assert not cluster.record.restored.omission
 
         shipped(cluster, put(cluster, "in the next generation"))
@@ -86,7 +86,7 @@ def test_an_idle_cluster_ships_nothing_and_a_store_that_was_down_misses_nothing(
         assert "the shipped log is behind" in node.log
         away.rename(cluster.store.path)
         shipped(cluster, revision)
-        blocks = [b for chunk in chunks_of(cluster) for b in chunks.read(cluster.store, chunk)]
+        blocks = [b for chunk in chunks_of(cluster) for b in chunks.read(cluster.archive, chunk)]
         assert [block.time < between for block in blocks] == [True, False]
         restore_from_nothing(cluster)
         assert has(cluster, "early") and has(cluster, "late")
@@ -150,7 +150,7 @@ def test_no_password_or_login_is_shipped_and_the_user_is_restored(tmp_path):
         with node.client() as client:
             client._channel.call("/etcdserverpb.Auth/UserAdd", account, 20)
         shipped(cluster, put(cluster, "after"))
-        blocks = [b for chunk in chunks_of(cluster) for b in chunks.read(cluster.store, chunk)]
+        blocks = [b for chunk in chunks_of(cluster) for b in chunks.read(cluster.archive, chunk)]
         shipped_text = b"".join(zlib.decompress(block.packed) for block in blocks)
         assert b"sesame" not in shipped_text
         restore_from_nothing(cluster)
@@ -204,7 +204,8 @@ def test_a_log_that_etcd_has_purged_is_mended_by_a_backup(tmp_path):
         with node.client() as client:
             for _ in range(70):
                 client.put("big", bytes(1_000_000))
-        min((node.disk / "etcd/member/wal").glob("*.wal")).unlink()
+        for file in node.disk.glob("etcd/member/*wal/0000000000000000-*.wal"):
+            file.unlink()
         node.start()
         cluster.settle()
         shipped(cluster, put(cluster, "after"))

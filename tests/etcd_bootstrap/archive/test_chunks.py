@@ -1,4 +1,4 @@
-"""Chunks in a store: reading, merging and copying them."""
+"""Chunks in a store: reading and merging them."""
 
 import hashlib
 import random
@@ -6,25 +6,17 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_bootstrap.archive import chunks, listing, merging
-from etcd_bootstrap.archive.copying import Copy
+from etcd_bootstrap.archive import chunks, merging
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.formats.chunk import Chunk
-from etcd_bootstrap.formats.settings import BackupPolicy
+from etcd_bootstrap.formats.encoding import PLAIN
 from etcd_bootstrap.stores.directory import DirectoryStore
-from tests.support.chunks import LINEAGE, base, catalog, chunk, listed, read, ship
-
-POLICY = BackupPolicy(continuous=True)
-SNAPSHOT = b"data" + hashlib.sha256(b"data").digest()
+from tests.support.chunks import base, catalog, chunk, listed, read, ship
 
 
 @pytest.fixture
 def store(tmp_path_factory):
     return DirectoryStore(tmp_path_factory.mktemp("store"))
-
-
-@pytest.fixture
-def second(tmp_path):
-    return DirectoryStore(tmp_path)
 
 
 def test_a_chunks_name_and_bytes_are_fixed(store):
@@ -47,10 +39,10 @@ def test_overlaps_and_merges_change_nothing_that_is_read(store, seed):
         ship(store, first, end, now)
         last = max(last, end)
         if rng.random() < 0.3:
-            merging.merge(store, listed(store), now)
+            merging.merge(Archive(store), listed(store), now, PLAIN)
         after = rng.randrange(last)
         assert read(store, after) == (list(range(after + 1, last + 1)), "")
-    merging.merge(store, listed(store), now + 3600)
+    merging.merge(Archive(store), listed(store), now + 3600, PLAIN)
     assert read(store) == (list(range(1, last + 1)), "")
     assert len(listed(store)) <= now // 3600 + 4
 
@@ -65,7 +57,7 @@ def test_every_damage_ends_the_reading_there_and_is_named(store):
         (store.path / key).write_bytes(bad)
         assert read(store) == ([1, 2], f"{key} is damaged")
     with pytest.raises(chunks.DamagedChunk):
-        merging.merge(store, listed(store), 100)
+        merging.merge(Archive(store), listed(store), 100, PLAIN)
     assert len(listed(store)) == 3
     ship(store, 2, 4, 2.5)
     assert read(store) == ([1, 2, 3, 4, 5, 6], "")
@@ -74,16 +66,16 @@ def test_every_damage_ends_the_reading_there_and_is_named(store):
 def test_a_gap_is_named_and_is_not_merged_away(store):
     ship(store, 1, 2, 1)
     later = ship(store, 5, 6, 2)
-    merging.merge(store, listed(store), 9000)
+    merging.merge(Archive(store), listed(store), 9000, PLAIN)
     assert read(store) == ([1, 2], f"the log lacks entries 3 to 4, before {later.key}")
 
 
 def test_reading_outlasts_a_merge(store):
     for n in range(1, 6):
         ship(store, n, n, n)
-    blocks = (block for _, block in chunks.stream(store, listed(store), 0, 5))
+    blocks = (block for _, block in chunks.stream(Archive(store), listed(store), 0, 5))
     assert next(blocks).last == 1
-    merging.merge(store, listed(store), 100)
+    merging.merge(Archive(store), listed(store), 100, PLAIN)
     assert [block.last for block in blocks] == [2, 3, 4, 5]
 
 
@@ -97,40 +89,3 @@ def test_ranges_end_at_gaps_and_at_restores_but_not_at_an_idle_election():
         (1, 401, 450, 50),
         (2, 501, 501, 3),
     ]
-
-
-def test_a_copy_gets_everything_and_outlives_its_source(store, second):
-    copy = Copy(store, second, LINEAGE)
-    for backup in (base(1, 100), base(4, 110)):
-        store.upload(backup.key, [SNAPSHOT])
-    for n in range(1, 6):
-        ship(store, n, n, 100 + n)
-    assert [copy.catch_up(POLICY, 112), copy.catch_up(POLICY, 112)] == [False, True]
-    assert [(one.first, one.last) for one in listed(second)] == [(1, 5)]
-    ship(store, 6, 7, 113)
-    merging.merge(store, listed(store), 200)
-    assert copy.catch_up(POLICY, 200)
-    for entry in store.entries(""):
-        store.delete(entry.key)
-    assert copy.catch_up(POLICY, 300)
-    assert read(second) == (list(range(1, 8)), "") and len(listing.list_backups(second)) == 2
-
-
-def test_a_damaged_chunk_does_not_keep_the_rest_from_the_copy(store, second):
-    store.upload(base(2, 100).key, [SNAPSHOT])
-    (store.path / ship(store, 1, 2, 100).key).write_bytes(b"x")
-    ship(store, 3, 4, 101)
-    copy = Copy(store, second, LINEAGE)
-    assert [copy.catch_up(POLICY, 102), copy.catch_up(POLICY, 102)] == [False, True]
-    assert read(second, 2) == ([3, 4], "")
-
-
-def test_a_damaged_copy_does_not_count_among_the_snapshots_that_are_always_kept(store, second):
-    policy, copy = BackupPolicy(retention=10.0), Copy(store, second, LINEAGE)
-    oldest, middle, damaged, newest = (base(n, 100 * n) for n in (1, 2, 3, 4))
-    for backup in (oldest, middle):
-        second.upload(backup.key, [SNAPSHOT])
-    second.upload(damaged.key, [b"garbage"])
-    store.upload(newest.key, [SNAPSHOT])
-    assert copy.catch_up(policy, 401)
-    assert [backup.index for backup in listing.list_backups(second)] == [1, 2, 4]

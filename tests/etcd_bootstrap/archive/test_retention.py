@@ -4,10 +4,11 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.archive import retention
-from etcd_bootstrap.archive.retention import MINIMUM, expendable
+from etcd_bootstrap.archive.retention import MINIMUM, expendable, set_aside_to_delete
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.settings import BackupPolicy
+from etcd_bootstrap.stores.base import Entry
 from tests.support.chunks import base, catalog, chunk
 
 HOUR, DAY = 3600, 86400
@@ -112,3 +113,17 @@ def test_another_clusters_backups_are_never_pruned():
     assert theirs[0].key in listed.damaged
     gone = retention.keys_to_delete(listed, policy, START + 8 * DAY, ours[-1])
     assert gone == {each.key for each in ours[:-MINIMUM]}
+
+
+def test_a_set_aside_copy_goes_only_when_both_its_dates_are_past_the_retention():
+    now, old = 1_798_000_000, 1_798_000_000 - 31 * 86400
+    copies = {
+        "m1_00000000000000ab.db": (old, True),
+        "m1_20260101T000000Z-abcd.k00c0ffee.db.gz.age": (old, True),
+        "m2_20260101T000000Z-abcd.db.gz": (now - 86400, False),
+        "m3_20261222T000000Z-abcd.db.gz": (old, False),
+        "notes.txt": (old, False),
+    }
+    entries = [Entry(key, 1, modified=modified) for key, (modified, _) in copies.items()]
+    expected = [key for key, (_, goes) in copies.items() if goes]
+    assert set_aside_to_delete(entries, BackupPolicy(), now) == expected

@@ -76,7 +76,7 @@ class Start:
 
     def test_a_read_only_role_lists_the_backups_and_the_log_and_can_read_neither(self, cluster):
         with member.read_only(cluster) as s3:
-            for folder, ending in (("backups/", ".db"), ("members/log/", ".log")):
+            for folder, ending in (("backups/", ".db.gz"), ("members/log/", ".log")):
                 bucket, prefix = cluster.in_store(folder)
                 listed = s3.list_objects_v2(Bucket=bucket, Prefix=prefix)["Contents"]
                 key = next(one["Key"] for one in listed if one["Key"].endswith(ending))

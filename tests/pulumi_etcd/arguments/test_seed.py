@@ -9,11 +9,17 @@ import zipfile
 import pytest
 
 from etcd_bootstrap.agent.jobs import auth
+from etcd_bootstrap.archive.encryption import Keyring
 from etcd_bootstrap.etcd.files import bolt, snapshot
 from etcd_bootstrap.formats.settings import Grant
-from pulumi_etcd.arguments.seed import content, read_seed, unpacked
+from pulumi_etcd.arguments import seed as seeds
+from pulumi_etcd.arguments.seed import content, read_seed
 from tests.support.etcd import running
 from tools.etcd import MAIN, etcd
+
+
+def unpacked(path):
+    return seeds.unpacked(path, Keyring())
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,12 @@ import json
 import pytest
 
 from etcd_bootstrap.archive import merging
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.encoding import COMPRESSED, PLAIN
 from etcd_bootstrap.formats.settings import EtcdConfig, Settings
+from etcd_bootstrap.formats.store_keys import RECENT
 from pulumi_etcd.store.urls import open_store
 from tests.support import chunks
 from tests.support.aws import gateway
@@ -147,13 +150,23 @@ def test_a_folder_says_that_it_keeps_nothing(cli, tmp_path):
     assert "snapshot of its filesystem" in folder.backups("--deleted", code=1).err
 
 
-def test_all_brings_back_a_deleted_log_without_the_chunks_that_were_merged(bucket):
-    for n in range(1, 6):
-        chunks.ship(bucket.store, n, n, n * 20)
-    merging.merge(bucket.store, chunks.listed(bucket.store), 100)
+@only("soft delete")
+def test_a_backup_that_was_hidden_among_the_recent_chunks_is_found(bucket):
+    Member(bucket.world.gcp, OPERATOR, bucket.url).rename(KEYS[0], f"{RECENT}hidden")
+    bucket.store.delete(f"{RECENT}hidden")
+    assert bucket.lost() == [(NAMES[0], "deleted")]
+    bucket.backups("--recover", "all")
+    bucket.assert_whole()
+
+
+@pytest.mark.parametrize("encoding", [PLAIN, COMPRESSED], ids=["format 1", "format 2"])
+def test_all_brings_back_a_deleted_log_without_the_chunks_that_were_merged(bucket, encoding):
+    for n in range(1, 7):
+        chunks.ship(bucket.store, n, n, min(n * 20, 110), encoding=encoding)
+    merging.merge(Archive(bucket.store), chunks.listed(bucket.store), 100, encoding)
     before = chunks.listed(bucket.store)
     for chunk in before[:-1]:
         bucket.store.delete(chunk.key)
-    assert "3 chunks of the log" in bucket.backups("--recover", "all").err
+    assert "4 chunks of the log" in bucket.backups("--recover", "all").err
     assert chunks.listed(bucket.store) == before
-    assert chunks.read(bucket.store) == ([1, 2, 3, 4, 5], "")
+    assert chunks.read(bucket.store) == ([1, 2, 3, 4, 5, 6], "")

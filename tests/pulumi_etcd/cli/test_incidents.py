@@ -94,7 +94,7 @@ def test_history_alone_tells_of_a_wipe_a_roll_and_the_loss_of_every_disk(cluster
         r"\S+@\S+ ordered a backup",
         "agent started, with an empty disk",
         "The cluster is down until it is restored",
-        r"Restored from \S+manual-1.db at \S+ Lost: 7 revisions",
+        r"Restored from \S+manual-1.db.gz at \S+ Lost: 7 revisions",
         "became the leader",
     ]
     assert re.search(".*".join(chapters), story, re.S), story

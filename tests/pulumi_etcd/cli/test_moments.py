@@ -87,10 +87,10 @@ def test_a_log_that_an_earlier_agent_shipped_under_a_wrong_clock_is_refused(tmp_
     for number, chunk in enumerate(chunks_of(cluster)[::-1]):
         blocks = [
             b._replace(packed=chunks.pack(chunks.unpack(chunk, b)[1]), time=b.time + 3600 * number)
-            for b in chunks.read(cluster.store, chunk)
+            for b in chunks.read(cluster.archive, chunk)
         ]
         cluster.store.delete(chunk.key)
-        chunks.put(cluster.store, chunk.lineage, 1, blocks)
+        chunks.put(cluster.archive, chunk.lineage, 1, blocks, chunk.encoding)
     assert "the clock of the machine that shipped" in at(cluster, moment.isoformat())
 
 

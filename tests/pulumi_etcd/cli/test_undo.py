@@ -213,7 +213,7 @@ def test_an_unclear_undo_does_nothing(cli, cluster, words, cause):
 @pytest.mark.long
 def test_a_new_stack_starts_from_the_newest_point_of_the_second_store(cli, cluster, etcd, tmp_path):
     revision, second = etcd.put("the last write", b"x"), cluster.args["backups"]["copy_to"]
-    cluster.wait(lambda: list(cluster.root.parent.parent.glob("second/backups/*.db")))
+    cluster.wait(lambda: list(cluster.root.parent.parent.glob("second/backups/*.db.gz")))
     shipped(cli, cluster, etcd, second)
     with LocalCluster(tmp_path, size=1, seed=(tmp_path / "nowhere").as_uri()) as elsewhere:
         assert "seed cannot be taken from file://" in elsewhere.up(check=False).text
@@ -233,7 +233,7 @@ def test_a_seed_from_a_store_of_two_clusters_must_say_which(cli, cluster, etcd, 
     both.mkdir()
     with LocalCluster(tmp_path / "rehearsal", size=1, backups={"copy_to": both.as_uri()}) as other:
         other.up()
-        other.wait(lambda: list(both.glob("backups/*.db")))
+        other.wait(lambda: list(both.glob("backups/*.db.gz")))
     copy_store(ours.path, both)
     with LocalCluster(tmp_path / "elsewhere", size=1, seed=both.as_uri()) as elsewhere:
         refusal = elsewhere.up(check=False).text

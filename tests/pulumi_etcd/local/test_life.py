@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from etcd_bootstrap.archive import listing, restoring
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.plans import Goal
 from etcd_bootstrap.etcd.versions import minor
 from etcd_bootstrap.formats.settings import Downloads
@@ -88,7 +89,9 @@ def replays_across_the_roll(cluster, version, folder):
     catalog, tools = cluster.wait(ended), binaries.replayers(Downloads())
     (unbroken,) = catalog.ranges
     for revision in (unbroken.origins[-1].point.revision, unbroken.end.revision - 1):
-        made = restoring.make(catalog, Goal(revision=revision), store, tools, folder / "db")
+        made = restoring.make(
+            catalog, Goal(revision=revision), Archive(store), tools, folder / "db"
+        )
         assert made.done.point.revision == revision
 
 
@@ -111,7 +114,7 @@ def test_a_downgrade_and_an_upgrade_lose_no_write(tmp_path):
                 runs(cluster, version)
                 replays_across_the_roll(cluster, version, tmp_path)
                 heal(cluster, writer)
-        assert list(cluster.root.glob(f"store/backups/*_etcd{old}_*.before-{new}.db"))
+        assert list(cluster.root.glob(f"store/backups/*_etcd{old}_*.before-{new}.db.gz"))
 
 
 @pytest.mark.long

@@ -8,6 +8,7 @@ import json
 import re
 import time
 
+from etcd_bootstrap.stores.base import seconds
 from tests.support.gcp.world import PROJECT, Raw, Refusal, handles
 
 _QUANTUM = 256 * 1024
@@ -35,9 +36,22 @@ def _soft_deletes(world, bucket):
     return int(policy.get("retentionDurationSeconds", 0)) > 0
 
 
+def _now():
+    return time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
+
+
+def _require_unretained(world, described):
+    """Under a retention policy, an object can be neither deleted nor replaced until it is over."""
+    policy = world.resources[f"b/{described['bucket']}"].get("retentionPolicy", {})
+    age = time.time() - seconds(described["timeCreated"])
+    if age < int(policy.get("retentionPeriod", -1)):
+        message = f"Object '{described['name']}' is subject to bucket's retention policy"
+        raise Refusal(403, message, "retentionPolicyNotMet")
+
+
 def _keep(world, described, data, as_version):
     """What becomes of an object that is deleted or overwritten."""
-    bucket, now = described["bucket"], time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
+    bucket, now = described["bucket"], _now()
     if as_version and world.resources[f"b/{bucket}"].get("versioning", {}).get("enabled"):
         world.kept.append(({**described, "timeDeleted": now}, data))
     elif _soft_deletes(world, bucket):
@@ -91,8 +105,10 @@ def _write(world, bucket, fields, data, condition):
         "size": str(len(data)),
         "md5Hash": _md5(data),
         "storageClass": "STANDARD",
+        "timeCreated": _now(),
     }
     if replaced := world.objects.get((bucket, fields["name"])):
+        _require_unretained(world, replaced[0])
         _keep(world, *replaced, as_version=True)
     world.objects[bucket, fields["name"]] = described, bytes(data)
     return described
@@ -132,6 +148,7 @@ def _get(world, call):
 @handles("storage.objects.delete")
 def _delete(world, call):
     described, data = found = _object(world, call)
+    _require_unretained(world, described)
     if "timeDeleted" in described:
         world.kept.remove(found)
     else:
@@ -163,6 +180,8 @@ def _list(world, call):
     soft, versions = (call.arguments.get(flag) == "true" for flag in ("softDeleted", "versions"))
     among = _versions(world, bucket, soft) if soft or versions else world.objects.values()
     found = [o for o, _ in among if o["bucket"] == bucket and o["name"].startswith(prefix)]
+    start, end = call.arguments.get("startOffset", ""), call.arguments.get("endOffset")
+    found = [o for o in found if start <= o["name"] and (end is None or o["name"] < end)]
     if world.resources[f"b/{bucket}"].get("encryption"):
         found = [{k: v for k, v in one.items() if k != "md5Hash"} for one in found]
     items, more = world.page(call, sorted(found, key=lambda one: one["name"]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from etcd_bootstrap.etcd.log import Exit
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.backup import REPLACED, Backup
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder, RestoreOrder
@@ -401,3 +402,30 @@ def set_data_aside(world, host, mebibytes):
 
 def declare_clients(world, *names):
     world.publish(auth=tuple(map(Grant, names)), inventory="/members")
+
+
+def encrypt(world, *key_ids):
+    """With no IDs, a new key goes in front of those that there are."""
+    policy = world.settings.backups
+    key_ids = key_ids or (f"{len(policy.key_ids) + 1:08x}", *policy.key_ids)
+    world.publish(backups=replace(policy, key_ids=key_ids))
+
+
+def break_age(world, host, broken=1):
+    host.lacks_age = bool(broken)
+
+
+def purge_log(world, mebibytes=400):
+    """So much is written at once that each etcd deletes its log up to here."""
+    for host in world.members():
+        directory, space = host.etcd, host.disk.space
+        if directory.holds_log:
+            directory.held_through = directory.log.index
+            space.held, space.free = space.held + mebibytes * MIB, space.free - mebibytes * MIB
+        else:
+            directory.purged_through = directory.log.index
+
+
+def earlier_release(world):
+    """Its `pulumi up` names an agent that reads only format 1."""
+    world.publish(agent=EARLIER, format_level=levels.SNAPSHOTS)

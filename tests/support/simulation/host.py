@@ -82,7 +82,7 @@ class Host:
         self.doomed_at = None
         """When the agent that asked for its replacement looked."""
         self.step = self.said = None
-        self.forged_order = self.cannot_replay = False
+        self.forged_order = self.cannot_replay = self.lacks_age = False
         self.latency = 0.001
         self.clock = 0
         """Seconds by which its machine's clock is ahead."""
@@ -212,7 +212,11 @@ class Host:
             can_replace=world.platform.can_replace,
         )
         view = memory.complete(view, world.now)
-        if replace(view.me, position=self.report and self.report.position) != self.report:
+        before = self.report
+        if (
+            not before
+            or replace(view.me, position=before.position, shipped=before.shipped) != before
+        ):
             world.changes += 1
         self.view = view
         self.report, self.step, self.seen = view.me, planner.plan(view), world.changes
@@ -345,7 +349,7 @@ class Host:
         elif kind is actions.MoveLeader:
             raft.move_leader(self, action.member_id)
         elif kind is actions.BackUp:
-            world.back_up(action.label, self)
+            world.back_up(action.label, self, self.jobs.encoding(view))
         elif kind is actions.Replay:
             self._replay(action)
         elif kind is actions.UpgradeAgent:
@@ -414,6 +418,8 @@ class Host:
             if not self.world.reaches_store(self):
                 raise AgentError("the store does not answer")
             backup = replace(action.backup, time=action.backup.time or int(self.time))
+            if self.world.ships:
+                backup = backup.stored_as(self.jobs.encoding(view), disk.space.database)
             log = replace(directory.offered or directory.log, wrong=directory.wrong)
             self.world.store.add(backup, log, self.world.now)
         elif kind is actions.CheckOwnData:

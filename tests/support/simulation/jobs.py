@@ -13,15 +13,17 @@ from etcd_bootstrap.formats.agreement import Divergence, Hash, Position, Sample
 from etcd_bootstrap.formats.backup import tag
 from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.chunk import Chunk
+from etcd_bootstrap.formats.encoding import PLAIN
 from etcd_bootstrap.formats.proof import Proof
 from etcd_bootstrap.rules.duties import comparing, inspecting
 from etcd_bootstrap.rules.model import jobs
+from etcd_bootstrap.rules.upkeep import encoding
 from tests.support.simulation.archive import RIGHT, SOUND, WRONG, catalog, damage_in, replay
 from tests.support.simulation.promises import require
 
 _STORELESS = (
     *(jobs.CompareHashes, jobs.ReconcileAuth, jobs.Register, jobs.PublishInventory),
-    *(jobs.CompactEarly, jobs.CheckCompaction, jobs.AddIdleEntry),
+    *(jobs.CompactEarly, jobs.CheckCompaction, jobs.AddIdleEntry, jobs.HoldLog),
 )
 
 
@@ -57,7 +59,8 @@ class Jobs:
         except AgentError as error:
             job = before.after(duty, None, str(error))
         self._jobs[type(duty)] = job, self.world.now
-        self.news |= not duty.period or job.result != before.result
+        routine = duty.period or isinstance(duty, jobs.HoldLog)
+        self.news |= not routine or job.result != before.result
 
     def _say(self, text):
         self.world.transcript.append(f"{self.host.machine.name}: {text}")
@@ -76,11 +79,44 @@ class Jobs:
             require(readers, "to change together: the store got what an agent cannot read")
             ends = (chunk.last for chunk in store.chunks if chunk.generation == identity.generation)
             stored = turn.stored or max(ends, default=0)
+            if stored < host.etcd.purged_through:
+                stored = host.etcd.purged_through
+                turn = replace(turn, gap=(stored, "etcd has deleted a part of its log"))
             if log.index > stored:
                 place = identity.generation, stored + 1, log.index, log.term, log.revision
-                store.chunks[Chunk(*place, now, tag(identity.lineage))] = SOUND
+                chunk = Chunk(*place, now, tag(identity.lineage), encoding=self.encoding(view))
+                store.chunks[chunk] = SOUND
             self._turn = replace(turn, current=now, stored=max(stored, log.index), error="")
         return self._turn
+
+    def encoding(self, view):
+        """How it stores an object now. Fails if it lacks the key."""
+        found, promises = encoding.in_force(view), self.world.promises
+        readers = all(report.format_level >= levels.COMPRESSED for report in view.reports)
+        require(
+            readers or found == PLAIN or found.key_id, "to change together: format 2 came early"
+        )
+        promises.storing(view, found)
+        if found.key_id and self.host.lacks_age:
+            raise AgentError("age cannot be run")
+        return found
+
+    def TryKeys(self, duty, _):
+        if self.host.lacks_age:
+            raise AgentError("age cannot be run")
+        self.world.promises.keys_held.setdefault(self.host.machine.name, set()).update(duty.key_ids)
+        return duty.key_ids
+
+    def HoldLog(self, duty, _):
+        directory, space = self.host.etcd, self.host.disk.space
+        if directory is None:
+            return
+        directory.holds_log = duty.holds
+        useless = not duty.holds or duty.shipped >= directory.held_through
+        if space.held and (useless or space.free < duty.reserve):
+            self._say("lets go of the log that it held" + ("" if useless else ", for lack of room"))
+            directory.purged_through = directory.held_through
+            space.free, space.held = space.free + space.held, 0
 
     def Inspect(self, duty, view):
         store, identity = self.world.store, view.me.identity
@@ -98,7 +134,7 @@ class Jobs:
     def TakeSnapshot(self, duty, view):
         if comparing.contradicts_me(view, self._hashes(view)):
             raise AgentError("other members contradict my data")
-        backup = self.world.back_up(duty.label, self.host)
+        backup = self.world.back_up(duty.label, self.host, self.encoding(view))
         self._say(f"takes a snapshot at revision {backup.revision} ({duty.label})")
         return backup
 
@@ -139,14 +175,15 @@ class Jobs:
         store.proof = failed or Proof(lineage, self.host.time, flaw=proof.flaw)
         return store.proof
 
-    def CopyToSecondStore(self, *_):
+    def CopyToSecondStore(self, _, view):
         store, second = self.world.store, self.world.second_store
         if second.state == "down":
             raise AgentError("it does not answer")
+        self.encoding(view)
         second.backups.update((backup, log) for backup, log in store.backups.items() if log)
         sound = [chunk for chunk, state in second.chunks.items() if state == SOUND]
         second.chunks.update((c, store.chunks[c]) for c in chains.uncovered(store.chunks, sound))
-        return self.host.time
+        return jobs.Copied(self.host.time, catalog(second, view.record).key_ids)
 
     def CompareRevisions(self, duty, _):
         directory = self.host.etcd

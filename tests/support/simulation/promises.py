@@ -42,6 +42,17 @@ class Promises:
         self._duds, self._tried_by = {}, {}
         self._reports = {}
         """By token: the token before it, and the report of the restore between."""
+        self.keys_held = {}
+        """By machine: the encryption keys that it has been able to use."""
+        self._keys_used = set()
+
+    def storing(self, view, encoding):
+        """An agent is about to store keys and values."""
+        require(encoding.key_id or not self._keys_used, "15: data was stored in the clear")
+        if encoding.key_id not in {"", *self._keys_used} and view.record and view.record.encoding:
+            held = (self.keys_held.get(member.name, ()) for member in view.record.members)
+            require(all(encoding.key_id in keys for keys in held), "9: a member cannot restore")
+        self._keys_used |= {encoding.key_id} - {""}
 
     def next_write(self):
         self._writes += 1

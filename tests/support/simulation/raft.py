@@ -45,6 +45,11 @@ class Directory:
     """Its database holds other data than its log gives."""
     parted_at: int = 0
     """The last revision that it shares with the others, if it has parted from them."""
+    holds_log: bool = False
+    """Whether its agent keeps what etcd deletes of its log."""
+    purged_through: int = 0
+    """The log up to this entry can no longer be shipped from here."""
+    held_through: int = 0
 
 
 @dataclass(frozen=True)

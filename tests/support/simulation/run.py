@@ -48,7 +48,9 @@ ON_THE_WORLD = (
 ON_THE_ARCHIVE = (
     *(faults.set_clock, faults.set_clock_back, faults.break_replays, faults.diverge),
     *(faults.wipe, faults.kill_agent, faults.power_off, faults.cut, faults.stall),
-    *(faults.freeze_etcd, faults.slow_down, faults.fragment),
+    *(faults.freeze_etcd, faults.slow_down, faults.fragment, faults.break_age),
+    (faults.encrypt, ()),
+    (faults.purge_log, (400, 400, 19_000)),
     (faults.set_store_clock, (10**6, -(10**6))),
     (faults.store, ("up", "down", "near")),
     (faults.second_store, ("up", "down")),
@@ -141,7 +143,7 @@ def _mend(world):
     world.transcript.append("> mend")
     for host in world.hosts:
         host.powered, host.mounted, host.side = host.ends_at is None, True, 0
-        host.cannot_replay = False
+        host.cannot_replay = host.lacks_age = False
     faults.discovery(world, "true")
     faults.store(world, "up")
     world.disturb()

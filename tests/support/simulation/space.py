@@ -18,6 +18,8 @@ class Space:
     unused: int = 0
     """What defragmenting would free."""
     set_aside: int = 0
+    held: int = 0
+    """The part of its log that etcd has deleted, and the agent has kept."""
 
     @property
     def in_use(self):

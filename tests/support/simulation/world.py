@@ -8,6 +8,7 @@ from random import Random
 
 from etcd_bootstrap.errors import Conflict, EtcdError, PlatformError
 from etcd_bootstrap.formats.backup import Backup, tag
+from etcd_bootstrap.formats.encoding import PLAIN
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.proof import Proof
 from etcd_bootstrap.formats.record import Record
@@ -193,7 +194,7 @@ class World:
         if self.store.state == "lossy":
             raise PlatformError("the reply was lost")
 
-    def back_up(self, label, host):
+    def back_up(self, label, host, encoding=PLAIN):
         if not (self.reaches_store(host) and self.raft.serves(host)):
             raise EtcdError("the backup failed")
         log, identity = self.raft.leader_of(host).etcd.log, host.etcd.disk_state.identity
@@ -202,6 +203,7 @@ class World:
             backup = replace(
                 backup, time=int(host.time), lineage=tag(identity.lineage), index=log.index
             )
+            backup = backup.stored_as(encoding, host.disk.space.database)
             self.remember(host, log)
         self.store.add(backup, log, self.now)
         return backup

@@ -15,22 +15,25 @@ from etcd_bootstrap.agent.observe.observer import Observer
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
 from etcd_bootstrap.agent.runner import Work
 from etcd_bootstrap.archive import checking, rebuilding, taking
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd import flags, install
 from etcd_bootstrap.etcd.files import contents, replay, snapshot
+from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.host import files
 from etcd_bootstrap.platforms.base import Platform
 from etcd_bootstrap.rules.model import actions as a
 from etcd_bootstrap.rules.model.jobs import TakeSnapshot
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.upkeep import agreement
+from etcd_bootstrap.rules.upkeep import agreement, encoding
 
 
 class Actor:
     def __init__(
         self,
         platform: Platform,
+        archive: Archive | None,
         source: InstructionSource,
         data_dir: DataDir,
         etcd: OwnEtcd,
@@ -38,6 +41,7 @@ class Actor:
         take_snapshot: Work | None,
     ) -> None:
         self._platform = platform
+        self._archive = archive
         self._source = source
         self._data_dir = data_dir
         self._etcd = etcd
@@ -164,15 +168,15 @@ class Actor:
         )
 
     def _replay(self, action: a.Replay, view: View) -> None:
-        store, file = self._platform.store, self._data_dir.rebuilt
-        assert store and view.record
+        archive, file = self._archive, self._data_dir.rebuilt
+        assert archive and view.record
         preferred = view.record.config.version, *sorted(view.installed)
 
         def tools(written_by: str) -> Path:
             return self._tools(rebuilding.version_for(written_by, preferred), view)
 
         try:
-            outcome = rebuilding.run(action.plan, store, tools, file)
+            outcome = rebuilding.run(action.plan, archive, tools, file)
             if isinstance(outcome, rebuilding.LocalFault):
                 raise AgentError(outcome.reason)
             if isinstance(outcome, rebuilding.BadData):
@@ -181,7 +185,7 @@ class Actor:
             if done:
                 # Each attempt needs another name, since the last one is known as damaged.
                 name = replace(done.backup, time=done.backup.time - action.attempt)
-                taking.put(store, name.key, snapshot.of_database(file))
+                self._store_as(name, file, view)
         finally:
             rebuilding.discard(file)
 
@@ -210,8 +214,8 @@ class Actor:
 
     def _store_diverged_data(self, action: a.StoreDivergedData, view: View) -> None:
         disk_state = view.me.disk_state
-        assert self._platform.store and disk_state and disk_state.diverged
-        taking.put(self._platform.store, action.key, snapshot.of_database(self._data_dir.database))
+        assert self._archive and disk_state and disk_state.diverged
+        taking.put(self._archive, action.key, snapshot.of_database(self._data_dir.database))
         self._data_dir.note(
             replace(disk_state, diverged=replace(disk_state.diverged, copy=action.key))
         )
@@ -222,7 +226,7 @@ class Actor:
 
         def fill(target: Path) -> None:
             if source and contexts:
-                file = staging.fetch(source, view, self._data_dir, self._platform.store, contexts)
+                file = staging.fetch(source, view, self._data_dir, self._archive, contexts)
                 staging.restore(start_plan, file, view, tools, target)
             elif start_plan.blank:
                 replay.empty_database(tools, self._data_dir.incoming)
@@ -238,10 +242,14 @@ class Actor:
             self._data_dir.incoming.unlink(missing_ok=True)
 
     def _store_own_data(self, action: a.StoreOwnData, view: View) -> None:
-        assert self._platform.store and view.me.disk_state
+        assert view.me.disk_state
         backup = replace(action.backup, time=action.backup.time or int(view.now))
-        chunks = snapshot.of_database(self._data_dir.offered(view.me.disk_state))
-        taking.put(self._platform.store, backup.key, chunks)
+        self._store_as(backup, self._data_dir.offered(view.me.disk_state), view)
+
+    def _store_as(self, backup: Backup, database: Path, view: View) -> None:
+        assert self._archive
+        key = backup.stored_as(encoding.in_force(view), database.stat().st_size).key
+        taking.put(self._archive, key, snapshot.of_database(database))
 
     def _start_trial(self, action: a.StartTrial, view: View) -> None:
         assert view.me.disk_state

@@ -7,27 +7,24 @@ from pathlib import Path
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.instructions import Contexts
 from etcd_bootstrap.agent.serve.peers import Peer
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.record import Source, StartPlan, initial_cluster
 from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.view import View
 from etcd_bootstrap.rules.recovery import start_plans
-from etcd_bootstrap.stores.base import Store
-from etcd_bootstrap.stores.directory import DirectoryStore
 
 
 def fetch(
-    source: Source, view: View, data_dir: DataDir, store: Store | None, contexts: Contexts
+    source: Source, view: View, data_dir: DataDir, archive: Archive | None, contexts: Contexts
 ) -> Path:
     """Return a local file with the source's data, which may first have to be downloaded."""
     if view.me.disk_state and source.data_id == view.me.data_id:
         return data_dir.offered(view.me.disk_state)
-    if source.key and isinstance(store, DirectoryStore):
-        return store.path / source.key
     survivor = next((peer for peer in view.peers if peer.data_id == source.data_id), None)
-    if source.key and store:
-        chunks = store.download(source.key)
+    if source.key and archive:
+        chunks = archive.read(source.key)
     elif source.data_id and survivor:
         chunks = Peer(survivor.machine).database(contexts, source.data_id)
     else:

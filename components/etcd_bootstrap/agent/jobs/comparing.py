@@ -55,14 +55,14 @@ class Comparer:
         return comparing.judge(view, samples)
 
     def _samples(self, view: View, reports: list[Report], revision: int) -> list[Sample]:
-        """Ask the members one after another, since a member applies no write while it hashes."""
-        samples = []
+        """Ask the members one after another, since etcd applies no write while it hashes."""
+        samples, from_file = [], comparing.hashes_from_file(view)
         for report in reports:
             with contextlib.suppress(AgentError):
                 if report is view.me:
-                    sample = self._sampler.sample(revision)
+                    sample = self._sampler.sample(revision, from_file=from_file)
                 else:
-                    sample = self._sampler.ask(report.machine, revision)
+                    sample = self._sampler.ask(report.machine, revision, from_file=from_file)
                 if sample.member_id == report.member_id:
                     samples.append(sample)
         return samples

@@ -12,6 +12,7 @@ from etcd_bootstrap.agent.observe.sampling import Sampler
 from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
 from etcd_bootstrap.archive import drilling, listing
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.plans import Plan
 from etcd_bootstrap.archive.rebuilding import BadData, LocalFault
 from etcd_bootstrap.errors import AgentError, EtcdError
@@ -22,23 +23,25 @@ from etcd_bootstrap.formats.backup import tag
 from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.proof import Proof
 from etcd_bootstrap.formats.store_keys import PROOF
+from etcd_bootstrap.rules.duties import comparing
 from etcd_bootstrap.rules.duties.proving import disk_for_drill, memory_for_drill
 from etcd_bootstrap.rules.model.jobs import Drill, RecordCheckpoint
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.stores.base import Store
+from etcd_bootstrap.rules.upkeep import encoding
 
 
 class Proving:
     def __init__(
         self,
-        store: Store,
+        archive: Archive,
         etcd: OwnEtcd,
         data_dir: DataDir,
         sampler: Sampler,
         clock: Timekeeper,
         binaries: Path,
     ) -> None:
-        self._store, self._etcd, self._data_dir = store, etcd, data_dir
+        self._archive, self._store = archive, archive.store
+        self._etcd, self._data_dir = etcd, data_dir
         self._sampler, self._clock, self._binaries = sampler, clock, binaries
 
     def record_checkpoint(self, duty: RecordCheckpoint, view: View) -> int:
@@ -56,10 +59,12 @@ class Proving:
         minor = versions.minor(identity.config.version)
         if minor < (3, 5) and self._etcd.client.status().committed != database.index:
             leases = users = ""
+        format_2 = encoding.in_force(view).compressed
+        from_file = format_2 and comparing.hashes_from_file(view)
         theirs = duty.witness and self._sampler.ask(
-            duty.witness, database.revision, with_contents=True
+            duty.witness, database.revision, with_contents=True, from_file=from_file
         )
-        own = self._sampler.sample(database.revision)
+        own = self._sampler.sample(database.revision, from_file=from_file)
         hashes = [sample.hash for sample in (own, theirs or own)]
         if not all(
             found and found.is_of(database.revision, database.compacted) for found in hashes
@@ -85,6 +90,9 @@ class Proving:
             users,
             began,
             tag(identity.lineage),
+            from_file,
+            format=2 if format_2 else 1,
+            recent=format_2,
         )
         self._store.upload(checkpoint.key, [])
         return 0
@@ -113,7 +121,7 @@ class Proving:
         obstacle = self._lack_of_room(view, plan) if isinstance(plan, Plan) else plan.reason
         if obstacle or not isinstance(plan, Plan):
             return not_made(obstacle)
-        outcome = drilling.drill(plan, self._store, tools, self._data_dir.drill)
+        outcome = drilling.drill(plan, self._archive, tools, self._data_dir.drill)
         if isinstance(outcome, LocalFault):
             return not_made(outcome.reason)
         if isinstance(outcome, BadData):

@@ -5,15 +5,16 @@ from __future__ import annotations
 from pathlib import Path
 
 from etcd_bootstrap.agent.data_dir import DATABASE, DataDir
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.errors import Damaged, EtcdError
 from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.formats.store_keys import SET_ASIDE
 from etcd_bootstrap.rules.model.jobs import PruneSetAside
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.stores.base import Store
+from etcd_bootstrap.rules.upkeep import encoding
 
 
-def prune(store: Store, data_dir: DataDir, duty: PruneSetAside, view: View) -> str:
+def prune(archive: Archive, data_dir: DataDir, duty: PruneSetAside, view: View) -> str:
     """Move set-aside directories to the store until there is room. Return a notice, or ""."""
 
     def lacks_room() -> bool:
@@ -24,9 +25,9 @@ def prune(store: Store, data_dir: DataDir, duty: PruneSetAside, view: View) -> s
     for folder in data_dir.aside():
         if not lacks_room():
             break
-        key = f"{SET_ASIDE}{view.me.name}_{folder.name}.db"
+        key = f"{SET_ASIDE}{view.me.name}_{folder.name}{encoding.in_force(view).ending('db')}"
         try:
-            _copy(folder / DATABASE, store, key)
+            _copy(folder / DATABASE, archive, key)
             data_dir.prune(folder)
             notice = f"set-aside/{folder.name} is pruned for room, and the store has it as {key}"
         except (EtcdError, OSError) as error:  # The fault is this directory's, not the store's.
@@ -36,7 +37,7 @@ def prune(store: Store, data_dir: DataDir, duty: PruneSetAside, view: View) -> s
     return notice
 
 
-def _copy(database: Path, store: Store, key: str) -> None:
-    store.upload(key, snapshot.of_database(database))
-    if not snapshot.is_copy(store.download(key), database):
+def _copy(database: Path, archive: Archive, key: str) -> None:
+    archive.write(key, snapshot.of_database(database))
+    if not snapshot.is_copy(archive.read(key), database):
         raise Damaged(f"the store did not give back {key} as it was written")

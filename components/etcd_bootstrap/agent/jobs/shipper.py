@@ -13,12 +13,13 @@ from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.archive import chunks
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.chunks import Block
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.packing import Packer, Tick
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.files import transactions
 from etcd_bootstrap.etcd.files.wal import Entry
 from etcd_bootstrap.formats.disk_state import MemberIdentity
-from etcd_bootstrap.stores.base import Store
+from etcd_bootstrap.formats.encoding import Encoding
 
 _CHUNK_SIZE = 2 << 20
 _STUCK = 30.0
@@ -33,13 +34,13 @@ class Shipper:
 
     def __init__(
         self,
-        store: Store,
+        archive: Archive,
         data_dir: DataDir,
         identity: MemberIdentity,
         catalog: Catalog,
         applied: int,
     ) -> None:
-        self._store, self._data_dir, self._lineage = store, data_dir, catalog.lineage
+        self._archive, self._data_dir, self._lineage = archive, data_dir, catalog.lineage
         self.identity = identity
         ends = [chunk.last for chunk in catalog.chunks if chunk.generation == identity.generation]
         origins = (origin.point for origin in catalog.origins if origin.takes_log)
@@ -47,7 +48,7 @@ class Shipper:
         # Continue from the store's log, or else from its newest snapshot, or else from about now.
         starts = [max(ends)] if ends else []
         starts += [*newest, max(applied - _HEAD_START, 0)]
-        self._packer = Packer(data_dir.log, starts, self._may_have_refused)
+        self._packer = Packer((data_dir.log, data_dir.held_log), starts, self._may_have_refused)
         self._pending: list[Block] = []
         """Blocks that are made and not yet in the store."""
         self._moved_at = time.monotonic()
@@ -58,15 +59,15 @@ class Shipper:
     def gap(self) -> tuple[int, str]:
         return self._packer.gap
 
-    def ship(self, ticks: Sequence[Tick]) -> Tick | None:
+    def ship(self, ticks: Sequence[Tick], encoding: Encoding) -> Tick | None:
         """Ship the log up to the last tick. Return the first tick that was not reached, if any."""
         before = self._packer.index
-        self._flush()
+        self._flush(encoding)
         for block in self._packer.blocks(ticks):
             self._pending.append(block)
             if sum(len(block.packed) for block in self._pending) >= _CHUNK_SIZE:
-                self._flush()
-        self._flush()
+                self._flush(encoding)
+        self._flush(encoding)
         unreached = next((tick for tick in ticks if tick.index > self._packer.index), None)
         if unreached is None or self._packer.index > before:
             self._moved_at = time.monotonic()
@@ -81,12 +82,12 @@ class Shipper:
             entry, identity.member_id, database, revision
         )
 
-    def _flush(self) -> None:
+    def _flush(self, encoding: Encoding) -> None:
         # What was read is this member's only if its data directory is still in place.
         while self._pending and self._data_dir.member_id() == self.identity.member_id:
             blocks = self._pending
             gaps = (n for n in range(1, len(blocks)) if blocks[n].first != blocks[n - 1].last + 1)
             run = blocks[: next(gaps, len(blocks))]
-            chunks.put(self._store, self._lineage, self.identity.generation, run)
+            chunks.put(self._archive, self._lineage, self.identity.generation, run, encoding)
             self._pending = blocks[len(run) :]
             self.stored = run[-1].last

@@ -11,11 +11,12 @@ from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import OwnEtcd
 from etcd_bootstrap.agent.worker import Worker
 from etcd_bootstrap.archive import listing
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.backup import tag
 from etcd_bootstrap.rules.model.jobs import Ship, Shipment
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.stores.base import Store
+from etcd_bootstrap.rules.upkeep import encoding
 
 _UNTIL_NUDGED = 3600.0
 
@@ -32,8 +33,10 @@ class _Session:
 
 
 class Shipping:
-    def __init__(self, store: Store, etcd: OwnEtcd, data_dir: DataDir, clock: Timekeeper) -> None:
-        self._store, self._etcd, self._data_dir, self._clock = store, etcd, data_dir, clock
+    def __init__(
+        self, archive: Archive, etcd: OwnEtcd, data_dir: DataDir, clock: Timekeeper
+    ) -> None:
+        self._archive, self._etcd, self._data_dir, self._clock = archive, etcd, data_dir, clock
         self._ticker: Ticker | None = None
         self._next: tuple[_Session, Ship, View] | None = None
         self._uploader = Worker(self._upload)
@@ -84,10 +87,10 @@ class Shipping:
         if not (identity and ticks):
             return
         if session.shipper is None:
-            catalog = listing.read(self._store, view.record, lineage=tag(identity.lineage))
+            catalog = listing.read(self._archive.store, view.record, lineage=tag(identity.lineage))
             session.shipper = Shipper(
-                self._store, self._data_dir, identity, catalog, ticks[-1].index
+                self._archive, self._data_dir, identity, catalog, ticks[-1].index
             )
         session.shipper.identity = identity  # Its version may have changed.
-        unreached = session.shipper.ship(ticks)
+        unreached = session.shipper.ship(ticks, encoding.in_force(view))
         session.current = max(session.current, unreached.since) if unreached else current

@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from etcd_bootstrap.agent.archives import Archives
 from etcd_bootstrap.agent.data_dir import DataDir
-from etcd_bootstrap.agent.jobs import auth, compaction, former_members, inventory, pruning
+from etcd_bootstrap.agent.jobs import auth, compaction, former_members, holding, inventory, pruning
 from etcd_bootstrap.agent.jobs.archiving import Archiving
 from etcd_bootstrap.agent.jobs.comparing import Comparer
 from etcd_bootstrap.agent.jobs.proving import Proving
@@ -26,6 +27,7 @@ from etcd_bootstrap.rules.model import jobs
 
 def work(
     platform: Platform,
+    archives: Archives | None,
     etcd: OwnEtcd,
     data_dir: DataDir,
     sampler: Sampler,
@@ -33,7 +35,7 @@ def work(
     clock: Timekeeper,
     counters: RollbackCounters,
 ) -> dict[type[jobs.Duty[Any]], Work]:
-    store, comparer = platform.store, Comparer(sampler, disagreements)
+    comparer = Comparer(sampler, disagreements)
     always: dict[type[jobs.Duty[Any]], Work] = {
         jobs.CompareRevisions: RevisionWatch(sampler, data_dir.log, data_dir.database),
         jobs.CompareHashes: comparer.compare,
@@ -52,15 +54,18 @@ def work(
             counters.advance(view.me) if etcd.process.running() else None
         ),
     }
-    if store is None:
+    if archives is None:
         return always
-    archiving = Archiving(platform, store, etcd, clock, comparer.require_agreement)
-    proving = Proving(store, etcd, data_dir, sampler, clock, Path(platform.boot.binaries))
+    archive, store = archives.own, archives.own.store
+    archiving = Archiving(archives, etcd, clock, comparer.require_agreement)
+    proving = Proving(archive, etcd, data_dir, sampler, clock, Path(platform.boot.binaries))
     return {
         **always,
         jobs.KeepRecordCopy: lambda _, view: store.write(FOUNDED, documents.dump(view.record)),
-        jobs.PruneSetAside: lambda duty, view: pruning.prune(store, data_dir, duty, view),
-        jobs.Ship: Shipping(store, etcd, data_dir, clock),
+        jobs.PruneSetAside: lambda duty, view: pruning.prune(archive, data_dir, duty, view),
+        jobs.Ship: Shipping(archive, etcd, data_dir, clock),
+        jobs.HoldLog: lambda duty, _: holding.hold(data_dir, duty),
+        jobs.TryKeys: archiving.try_keys,
         jobs.Inspect: archiving.inspect,
         jobs.Audit: archiving.audit,
         jobs.Merge: archiving.merge,

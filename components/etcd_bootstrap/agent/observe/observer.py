@@ -21,6 +21,7 @@ from etcd_bootstrap.agent.observe.discovery import Discovery
 from etcd_bootstrap.agent.observe.probe import Probe
 from etcd_bootstrap.agent.observe.record_store import RecordStore
 from etcd_bootstrap.agent.observe.sampling import Sampler
+from etcd_bootstrap.agent.observe.shipped_log import ShippedLog
 from etcd_bootstrap.agent.observe.timekeeper import Timekeeper
 from etcd_bootstrap.agent.own_etcd import Health, OwnEtcd
 from etcd_bootstrap.agent.serve import peers
@@ -69,6 +70,7 @@ class Observer:
         self._etcd = etcd
         self._sampler, self._disagreements = sampler, disagreements
         self._clock, self._wake = clock, wake
+        self._log = ShippedLog(platform.store, platform.poll / 3, wake)
         self._discovery = Discovery(platform, wake)
         self._health: Probe[Health] = Probe(2.0, wake)
         self._last_known: Probe[tuple[Member, ...]] = Probe(0.5, lambda: None)
@@ -93,6 +95,7 @@ class Observer:
         listen = not (self.view and self.view.me.serving) or self.memory.absences.any(self.view)
         reading = self.records.read(me.data_id, me.member_id, orders, listen)
         me = replace(me, record=reading.record, orders=reading.orders or orders)
+        log = self._log.listed(reading.record, reading.backups)
         looked_at = time.monotonic()
         if me.running:
             starting = self.view is not None and not self.view.me.ready
@@ -117,6 +120,7 @@ class Observer:
         errors = replace(
             errors,
             store=reading.error,
+            log=self._log.error,
             discovery=self._discovery.error,
             disk=errors.disk or disk_error,
             etcd=self._hint(me),
@@ -134,7 +138,8 @@ class Observer:
             peers=reports,
             machines=machines,
             backups=reading.backups,
-            log=reading.log,
+            log=log or (),
+            log_listed=log is not None,
             statuses=reading.statuses,
             statuses_at=reading.statuses_at,
             forged_order=reading.forged_order,

@@ -5,18 +5,16 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.observe.probe import Probe
-from etcd_bootstrap.archive import listing, ownership
+from etcd_bootstrap.archive import listing
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.formats.checkpoint import Checkpoint
-from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.settings import EtcdConfig
@@ -41,17 +39,15 @@ class Reading:
     statuses: tuple[Status, ...] | None = None
     statuses_at: float = math.inf
     forged_order: bool = False
-    log: tuple[Chunk | Checkpoint, ...] = ()
 
 
 class _Cached(NamedTuple):
-    """The statuses and the listing of the log, as they were last read."""
+    """The statuses, as they were last read."""
 
     question: object = None
     """The members, the ending and the backups for which they were read."""
     read_at: float = 0.0
     statuses: tuple[Status, ...] = ()
-    log: tuple[Chunk | Checkpoint, ...] = ()
 
 
 class RecordStore:
@@ -112,12 +108,9 @@ class RecordStore:
         question = names, record.ending, reading.backups
         if question != self._cached.question or now - self._cached.read_at >= self._poll / 3:
             statuses = tuple(read_statuses(store, names))
-            log = _log(store, record, reading.backups or ()) if record.ending else ()
-            self._cached = _Cached(question, now, statuses, log)
+            self._cached = _Cached(question, now, statuses)
         cached = self._cached
-        return replace(
-            reading, statuses=cached.statuses, statuses_at=cached.read_at, log=cached.log
-        )
+        return replace(reading, statuses=cached.statuses, statuses_at=cached.read_at)
 
 
 def _read(store: Store, copy: Record | None, member_id: int, orders: Orders) -> Reading:
@@ -144,14 +137,6 @@ def _read(store: Store, copy: Record | None, member_id: int, orders: Orders) -> 
     return Reading(
         record, state, version, listed, founded, orders=fresh_orders, forged_order=forged_order
     )
-
-
-def _log(store: Store, record: Record, backups: Sequence[Backup]) -> tuple[Chunk | Checkpoint, ...]:
-    """List the chunks and checkpoints that a restore may use."""
-    try:
-        return tuple(listing.list_log(store, ownership.lineage(record, backups)))
-    except ownership.SeveralClusters:
-        return ()
 
 
 def _parsed(kind: type[documents.T], stored: Stored | None) -> documents.T | None:

@@ -2,6 +2,7 @@
 
 GET /v1/sample/<revision>                   a `Sample`, with the hash at that revision unless 0
 GET /v1/sample/<revision>?contents          with the digests of the leases and users too
+GET /v1/sample/<revision>/file[?contents]   with the hash of `etcd.files.hashing`, not etcd's
 GET /v1/sample/0?written=<after>-<through>  one with a digest of what those revisions wrote
 """
 
@@ -21,7 +22,7 @@ from etcd_bootstrap.agent.serve.listener import Reply, Route
 from etcd_bootstrap.agent.serve.peers import Peer
 from etcd_bootstrap.errors import AgentError, EtcdError
 from etcd_bootstrap.etcd.client import EtcdStatus
-from etcd_bootstrap.etcd.files import contents
+from etcd_bootstrap.etcd.files import contents, hashing
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.agreement import Hash, Position, Sample
@@ -36,7 +37,9 @@ _QUICK_ANSWER = 2.0
 _COMMIT_TRIES = 100
 _MOST_PEERS = 8
 """Roughly how many idle connections to peers are kept."""
-_SAMPLE_PATH = re.compile(PATH + r"(\d{1,18})(?:\?written=(\d{1,18})-(\d{1,18})|\?(contents))?")
+_SAMPLE_PATH = re.compile(
+    PATH + r"(\d{1,18})(/file)?(?:\?written=(\d{1,18})-(\d{1,18})|\?(contents))?"
+)
 
 
 class Sampler:
@@ -79,11 +82,11 @@ class Sampler:
             contradicted_by=min(self._refusals),
         )
 
-    def sample(self, revision: int, with_contents: bool = False) -> Sample:
+    def sample(self, revision: int, with_contents: bool = False, from_file: bool = False) -> Sample:
         """Return this member's position, with its hash at `revision` unless that is 0."""
         client = self._etcd.client
         if revision:
-            files.warm(self._database)  # Load it first: etcd applies no write while it hashes.
+            files.warm(self._database)  # A hash reads the pages out of order.
         # After this linearizable read, etcd has all that any member had when `revision` was chosen.
         if not client.has_quorum():
             raise EtcdError("its member does not serve")
@@ -94,7 +97,11 @@ class Sampler:
             if with_contents:
                 held = contents.read(self._database)
                 leases, users = held.lease_digest(self._shortest_lease), held.users
-        found = self._hash(revision, newest=revision == position.revision) if revision else None
+        found = None
+        if revision and from_file:
+            found = self._hash_from_file(revision) if revision <= position.revision else None
+        elif revision:
+            found = self._hash(revision, newest=revision == position.revision)
         return Sample(status.member_id, status.version, position, found, leases, users)
 
     def _hash(self, revision: int, newest: bool) -> Hash | None:
@@ -108,6 +115,10 @@ class Sampler:
             if not (found and found.revision == revision):
                 found = client.hash(revision, HASHING)
         return found
+
+    def _hash_from_file(self, revision: int) -> Hash | None:
+        with self.hash_lock.held():
+            return hashing.of_running(self._database, revision, self._etcd.client.snapshot())
 
     def contents_from(self, revision: int) -> contents.Contents:
         """Wait until the database's file has that revision, and return its contents."""
@@ -123,9 +134,13 @@ class Sampler:
             return replace(sample, written=contents.recent_digest(self._database, after, through))
         return sample
 
-    def ask(self, machine: Machine, revision: int, with_contents: bool = False) -> Sample:
+    def ask(
+        self, machine: Machine, revision: int, with_contents: bool = False, from_file: bool = False
+    ) -> Sample:
         """Return another member's `sample`."""
-        path = f"{PATH}{revision}{'?contents' if with_contents else ''}"
+        path = (
+            f"{PATH}{revision}{'/file' if from_file else ''}{'?contents' if with_contents else ''}"
+        )
         timeout = HASHING if revision else _QUICK_ANSWER
         return documents.load(Sample, self._get(machine, path, timeout))
 
@@ -140,12 +155,12 @@ class Sampler:
             asked = _SAMPLE_PATH.fullmatch(path)
             if asked is None:
                 return otherwise(path, headers)
-            revision, after, through, with_contents = asked.groups()
+            revision, from_file, after, through, with_contents = asked.groups()
             try:
                 if after:
                     found = self.recent(int(after), int(through))
                 else:
-                    found = self.sample(int(revision), bool(with_contents))
+                    found = self.sample(int(revision), bool(with_contents), bool(from_file))
                 return Reply(200, documents.dump(found), "application/json")
             except (AgentError, OSError) as error:
                 return Reply(503, str(error).encode())

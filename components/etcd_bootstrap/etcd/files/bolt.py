@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +22,11 @@ _BRANCH = 1
 """The kind of a page that points to other pages."""
 _META = struct.Struct("<16xI4xI4xQ16xQQ")
 """A meta page: the magic number, page size, root page, number of pages and transaction ID."""
+_KIND_AND_COUNT = struct.Struct("<8xHH")
+_LEAF_ELEMENT = struct.Struct("<4xIII")
+"""How far from this entry its key starts, and the sizes of the key and the value."""
 _MAX_DEPTH = 32
+_LARGEST_FILE = 1 << 48
 
 
 def storage_version(file: Path) -> str:
@@ -45,15 +50,41 @@ def auth_flag_offset(file: Path) -> int:
 
 def items(file: Path, name: bytes, backwards: bool = False) -> Iterator[tuple[bytes, bytes]]:
     """Yield the keys and values of the bucket `name`, in order."""
-    with _opened(file) as (opened, page_size, root):
+    for page in leaf_pages(file, name, backwards=backwards):
+        yield from page_items(page, backwards)
+
+
+def leaf_pages(
+    file: Path, name: bytes, head: bytes = b"", backwards: bool = False
+) -> Iterator[bytes]:
+    """Yield the pages that hold the items of the bucket `name`, in order, except empty ones.
+
+    Here and in `value`, a `head` stands in for the start of the file. It selects an earlier commit.
+    """
+    with _opened(file, head) as (opened, page_size, root):
         bucket = _bucket(opened, page_size, root, name)
         if bucket:
             yield from _leaves(opened, page_size, bucket[1], _MAX_DEPTH, backwards)
 
 
-def value(file: Path, name: bytes, key: bytes) -> bytes:
+def page_items(page: bytes, backwards: bool = False) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the keys and values of one of `leaf_pages`."""
+    places = _places(page)
+    for at in reversed(places) if backwards else places:
+        start, middle, end = _extent(page, at)
+        yield page[start:middle], page[middle:end]
+
+
+def records(page: bytes) -> tuple[memoryview, bytes, bytes]:
+    """Return all of `page_items` as one run of bytes, and the first and the last key."""
+    start, first_ends, _ = _extent(page, _HEADER)
+    last_starts, last_ends, end = _extent(page, _places(page)[-1])
+    return memoryview(page)[start:end], page[start:first_ends], page[last_starts:last_ends]
+
+
+def value(file: Path, name: bytes, key: bytes, head: bytes = b"") -> bytes:
     """Return a key's value in the bucket `name`, or b"" if there is no such key."""
-    return _read(file, name, key)[1]
+    return _read(file, name, key, head)[1]
 
 
 def head(file: Path) -> bytes:
@@ -83,9 +114,9 @@ def _layout(head: bytes) -> tuple[int, int, int]:
     return page_size, root, pages
 
 
-def _read(file: Path, name: bytes, key: bytes) -> tuple[int, bytes]:
+def _read(file: Path, name: bytes, key: bytes, head: bytes = b"") -> tuple[int, bytes]:
     """Return the offset and the value of a key in the bucket `name`, or (0, b"")."""
-    with _opened(file) as (opened, page_size, root):
+    with _opened(file, head) as (opened, page_size, root):
         bucket = _bucket(opened, page_size, root, name)
         if bucket is None and name == b"meta":
             raise ValueError("it has no such bucket")
@@ -93,11 +124,11 @@ def _read(file: Path, name: bytes, key: bytes) -> tuple[int, bytes]:
 
 
 @contextlib.contextmanager
-def _opened(file: Path) -> Iterator[tuple[BinaryIO, int, int]]:
+def _opened(file: Path, head: bytes = b"") -> Iterator[tuple[BinaryIO, int, int]]:
     """Open a database, and yield the file, its page size and the number of its root page."""
     with open(file, "rb", buffering=0) as opened:
         try:
-            page_size, root, pages = _layout(opened.read(HEAD))
+            page_size, root, pages = _layout(head or opened.read(HEAD))
             if not page_size:
                 raise Damaged("it is cut short, or is not an uncompressed etcd snapshot")
             if opened.seek(0, 2) < pages * page_size:
@@ -120,34 +151,44 @@ def _bucket(file: BinaryIO, page_size: int, root: int, name: bytes) -> tuple[int
 
 
 def _leaves(
-    file: BinaryIO, page_size: int, page: bytes, depth: int, backwards: bool = False
-) -> Iterator[tuple[bytes, bytes]]:
-    kind, count = struct.unpack_from("<8xHH", page)
+    file: BinaryIO, page_size: int, page: bytes, depth: int, backwards: bool
+) -> Iterator[bytes]:
     if not depth:
         raise ValueError("its pages form a loop")
-    places = range(_HEADER, _HEADER + count * _ELEMENT, _ELEMENT)
+    places = _places(page)
+    if _KIND_AND_COUNT.unpack_from(page)[0] != _BRANCH:
+        yield from [page] if places else ()
+        return
     for at in reversed(places) if backwards else places:
-        if kind == _BRANCH:
-            (number,) = struct.unpack_from("<8xQ", page, at)
-            yield from _leaves(
-                file, page_size, _page(file, page_size, number)[1], depth - 1, backwards
-            )
-        else:
-            start, key_size, value_size = struct.unpack_from("<4xIII", page, at)
-            middle = at + start + key_size
-            if middle + value_size > len(page):
-                raise ValueError("a value runs past its page")
-            yield page[at + start : middle], page[middle : middle + value_size]
+        child = _page(file, page_size, *struct.unpack_from("<8xQ", page, at))[1]
+        yield from _leaves(file, page_size, child, depth - 1, backwards)
+
+
+def _places(page: bytes) -> range:
+    """Return the offsets of the entries in a page's table."""
+    return range(_HEADER, _HEADER + _KIND_AND_COUNT.unpack_from(page)[1] * _ELEMENT, _ELEMENT)
+
+
+def _extent(page: bytes, at: int) -> tuple[int, int, int]:
+    """Return where an entry's key starts, where its value starts, and where that ends."""
+    if at + _ELEMENT <= len(page):
+        start, key_size, value_size = _LEAF_ELEMENT.unpack_from(page, at)
+        middle = at + start + key_size
+        if middle + value_size <= len(page):
+            return at + start, middle, middle + value_size
+    raise Damaged("a value runs past its page")
 
 
 def _page(file: BinaryIO, page_size: int, number: int) -> tuple[int, bytes]:
     """Return the offset and bytes of a page, with its overflow pages."""
-    if number * page_size >= file.seek(0, 2):
+    offset = number * page_size
+    page = os.pread(file.fileno(), page_size, offset) if offset < _LARGEST_FILE else b""
+    if not page:
         raise ValueError("a page lies past the end")
-    file.seek(number * page_size)
-    page = file.read(page_size)
     (overflow,) = struct.unpack_from("<12xI", page)
-    return number * page_size, page + file.read(min(overflow * page_size, 1 << 26))
+    if overflow:
+        page = os.pread(file.fileno(), page_size + min(overflow * page_size, 1 << 26), offset)
+    return offset, page
 
 
 def _find(
@@ -158,14 +199,13 @@ def _find(
     Returns the offset and bytes of its value, or (0, b"") if it is not there.
     """
     for _ in range(_MAX_DEPTH):
-        kind, count = struct.unpack_from("<8xHH", page)
-        child = 0
-        for at in range(_HEADER, _HEADER + count * _ELEMENT, _ELEMENT):
+        kind, child = _KIND_AND_COUNT.unpack_from(page)[0], 0
+        for at in _places(page):
             if kind == _BRANCH:
                 start, key_size, number = struct.unpack_from("<IIQ", page, at)
                 child = number if page[at + start :][:key_size] <= wanted else child
             else:
-                start, key_size, value_size = struct.unpack_from("<4xIII", page, at)
+                start, key_size, value_size = _LEAF_ELEMENT.unpack_from(page, at)
                 if page[at + start :][:key_size] == wanted:
                     return base + at + start + key_size, page[at + start + key_size :][:value_size]
         if not child:

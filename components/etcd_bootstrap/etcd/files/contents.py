@@ -46,11 +46,11 @@ class Contents:
 
 
 def read(file: Path) -> Contents:
-    return _read_between_commits(file, _read)
+    return between_commits(file, _read)
 
 
 def revision(file: Path) -> int:
-    return _read_between_commits(file, _last_revision)
+    return between_commits(file, _last_revision)
 
 
 def user_names(file: Path) -> list[str]:
@@ -75,10 +75,10 @@ def recent_digest(file: Path, after: int, through: int) -> str:
                 found.update(key + value)
         return found.hexdigest()
 
-    return _read_between_commits(file, digest)
+    return between_commits(file, digest)
 
 
-def _read_between_commits(file: Path, reading: Callable[[Path], T]) -> T:
+def between_commits(file: Path, reading: Callable[[Path], T]) -> T:
     """Call `reading` until it completes with no commit in between, and return its result.
 
     A commit frees pages that the next one may overwrite, so a read that spans one is not reliable.

@@ -25,7 +25,7 @@ from pathlib import Path
 
 from etcd_bootstrap.errors import Damaged, EtcdError
 from etcd_bootstrap.etcd import log, versions
-from etcd_bootstrap.etcd.files import contents, snapshot
+from etcd_bootstrap.etcd.files import contents, hashing, snapshot
 from etcd_bootstrap.etcd.files.requests import changes_data
 from etcd_bootstrap.etcd.files.wal import Entry
 from etcd_bootstrap.formats.agreement import Hash
@@ -299,6 +299,10 @@ class Replayer:
         asked = json.dumps({"revision": revision if revision < self.revision() else 0}).encode()
         answer = json.loads(self._request(_PEER, "GET", "/members/hashkv", asked))
         return Hash(revision, answer.get("compact_revision", 0) % 2**64, answer.get("hash", 0))
+
+    def hash_from_file(self, revision: int) -> Hash | None:
+        self.finish()
+        return contents.between_commits(self._database, lambda db: hashing.of_idle(db, revision))
 
     def _message(self, requests: list[bytes]) -> bytes:
         """Encode a raft message that appends and commits the requests, and advance `_log_end`."""

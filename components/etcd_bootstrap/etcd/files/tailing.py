@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.etcd.files import wal
@@ -17,11 +19,13 @@ class Gap(AgentError):
 
 
 class Cursor:
-    def __init__(self, folder: Path, after: int) -> None:
+    def __init__(self, folders: Sequence[Path], after: int) -> None:
+        """`folders` are etcd's own, and any that holds files which etcd has since deleted."""
         self.index = after
         """The index of the last entry that was yielded."""
-        self._folder = folder
-        self._segment: Path | None = None
+        self._folders = folders
+        self._segment = ""
+        """The name of the file that is being read."""
         self._offset = self._commit = 0
         self._crc: int | None = None
         self._pending: deque[Entry] = deque()
@@ -74,25 +78,31 @@ class Cursor:
     def _records(self) -> Iterator[wal.Record]:
         """Yield the unread records, up to the first that is not completely written yet."""
         while True:
-            segments = wal.segments(self._folder)
+            segments = wal.segments(*self._folders)
             if not segments:
                 raise Gap("the log is missing")
-            if self._segment is None:
+            if not self._segment:
                 first = wal.needed(segments, self.index)[0]
-                self._segment, self._offset = first, wal.skim(first, self.index)
+                self._segment, self._offset = first.name, wal.skim(first, self.index)
             # The segments are listed before this one is read: if a later one exists, this one is
             # complete.
-            later = next((path for path in segments if path > self._segment), None)
-            with open(self._segment, "rb") as file:
+            later = next((path.name for path in segments if path.name > self._segment), None)
+            with self._open() as file:
                 for start, size, padded in wal.frames(file, self._offset):
                     data = file.read(padded)
                     record = wal.checked(data[:size], self._crc) if len(data) == padded else None
                     if record is None:
                         if later:
-                            raise Gap(f"byte {start} of {self._segment.name} is damaged")
+                            raise Gap(f"byte {start} of {self._segment} is damaged")
                         return
                     self._offset, self._crc = start + wal.FRAME + padded, record.crc
                     yield record
             if later is None:
                 return
             self._segment, self._offset = later, 0
+
+    def _open(self) -> BinaryIO:
+        for folder in self._folders:
+            with contextlib.suppress(FileNotFoundError):
+                return open(folder / self._segment, "rb")
+        raise FileNotFoundError(f"etcd has deleted {self._segment}")

@@ -154,8 +154,13 @@ class Activity:
         return time.monotonic() < self._busy_until
 
 
-def segments(folder: Path) -> list[Path]:
-    return sorted(folder.glob("?" * 16 + "-" + "?" * 16 + ".wal"))
+def segments(*folders: Path) -> list[Path]:
+    """Return the log's files in order. Of those with the same name, the first folder's is taken."""
+    pattern = "?" * 16 + "-" + "?" * 16 + ".wal"
+    found: dict[str, Path] = {}
+    for folder in folders:
+        found = {file.name: file for file in folder.glob(pattern)} | found
+    return [found[name] for name in sorted(found)]
 
 
 def needed(all_segments: list[Path], after: int) -> list[Path]:

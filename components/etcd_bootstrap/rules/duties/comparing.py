@@ -1,7 +1,7 @@
 """When the members' data is compared, and what counts as a disagreement.
 
-The reports carry revisions, so those are compared at no cost. Hashing stalls a member, so the
-coordinator asks for a round of hashes only after a start or an alarm, when revisions contradict
+The reports carry revisions, so those are compared at no cost. A hash reads a whole database, so
+the coordinator asks for a round of hashes only after a start or an alarm, when revisions contradict
 each other, and every 6 hours. `upkeep.agreement` says what is done about a disagreement.
 """
 
@@ -12,12 +12,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.agreement import Disagreement, Position, Sample
 from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.jobs import Agreement, CompareHashes, Comparison, KeepDisagreements
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.upkeep import agreement
+from etcd_bootstrap.rules.upkeep import agreement, new_agent
 
 SOON = 2.0
 """Seconds until the next round, when something calls for one."""
@@ -52,6 +53,16 @@ def interval(view: View) -> float:
     if job.result.open_rounds:
         return min(SOON * 2.0 ** min(job.result.open_rounds - 1, 10), _MAX_RETRY_INTERVAL)
     return SOON if job.duty.contradictions != view.contradictions else _ROUTINE_INTERVAL
+
+
+def hashes_from_file(view: View) -> bool:
+    """Whether the agents hash the members' files themselves, in place of asking etcd.
+
+    etcd applies no write while it hashes, and so is asked only if some database is small.
+    """
+    smallest = min((report.db_in_use for report in comparable(view)), default=0)
+    large = smallest > agreement.QUICK_TO_HASH
+    return large and not new_agent.unable_to_read(view, levels.COMPRESSED)
 
 
 def keep_disagreements(view: View) -> KeepDisagreements | None:

@@ -9,7 +9,9 @@ from etcd_bootstrap.rules.duties import (
     bookkeeping,
     compacting,
     comparing,
+    holding,
     inspecting,
+    keys,
     proving,
     reconciling,
     set_aside,
@@ -38,7 +40,9 @@ _ALWAYS = (
 )
 _WITH_A_STORE = (
     reconciling.keep_record_copy,
+    keys.try_out,
     shipping.ship,
+    holding.hold,
     inspecting.inspect,
     inspecting.audit,
     snapshots.take,

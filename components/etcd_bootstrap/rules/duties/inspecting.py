@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.proof import Proof, Protection
+from etcd_bootstrap.rules.duties import keys
 from etcd_bootstrap.rules.model.jobs import (
     Audit,
     Drill,
@@ -74,6 +75,8 @@ def protection(view: View) -> Protection | None:
         shortfall=shortfall(view, inspection),
         damaged=tuple(sorted(catalog.damaged)),
         proof=inspection.proof if view.settings.backups.continuous else None,
+        compressed=any(encoding.compressed for encoding in catalog.encodings),
+        key_ids=keys.needed(view, inspection),
     )
 
 
@@ -121,4 +124,7 @@ def _wanted(view: View) -> Inspect | None:
     )
     flaws = {*(view.job(Audit).result or ()), *(view.job(Merge).result or ())}
     shipped = shipment.stored if shipment else 0
-    return Inspect(occasion, tuple(sorted(flaws)), shipped, last.expected if last else None)
+    expected = last.expected if last else None
+    # A key can be dropped only where there are several, so only then is this worth a listing.
+    several_keys = len(view.settings.backups.key_ids) > 1
+    return Inspect(occasion, tuple(sorted(flaws)), shipped, expected, set_aside_too=several_keys)

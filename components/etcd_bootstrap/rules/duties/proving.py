@@ -11,8 +11,8 @@ from etcd_bootstrap.rules.upkeep import agreement, new_agent, space
 
 _DAY = 86400.0
 _HASHED_PER_INTERVAL = 64 << 20
-"""A database of more bytes than this is hashed less often, in proportion, since a member applies no
-write while it hashes."""
+"""A database of more bytes than this is hashed less often, in proportion, since a hash reads
+the whole of it."""
 _ROOM_PER_LOG_BYTE = 8
 """The bytes of disk that a replay is given for each compressed byte of the log."""
 _SPARE_MEMORY = 256 << 20

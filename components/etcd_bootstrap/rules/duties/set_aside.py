@@ -17,7 +17,7 @@ def prune(view: View) -> PruneSetAside | None:
     job = view.job(PruneSetAside)
     may_run_again = job.idle_for(min(2.0 ** min(job.failures, 11), _MAX_BACKOFF))
     if view.disk and _lacks_room(view) and view.store is not StoreState.NONE and may_run_again:
-        return PruneSetAside(_bytes_needed(view, view.disk.database))
+        return PruneSetAside(bytes_needed(view, view.disk.database))
     return None
 
 
@@ -39,10 +39,10 @@ def _lacks_room(view: View) -> bool:
     disk = view.disk
     if disk is None or disk.used is None or view.me.disk_state is None or view.orders.paused:
         return False
-    return disk.free + disk.used < _bytes_needed(view, disk.database)
+    return disk.free + disk.used < bytes_needed(view, disk.database)
 
 
-def _bytes_needed(view: View, database: int) -> int:
+def bytes_needed(view: View, database: int) -> int:
     """The room for a database that grows to its quota, and the two copies that a restore stages.
 
     `database` is the size of the member's own. The peers' and the backup's sizes count too, since
@@ -53,6 +53,6 @@ def _bytes_needed(view: View, database: int) -> int:
     named = [
         b for b in backups if start_plan and start_plan.source and start_plan.source.key == b.key
     ]
-    others = [*(peer.db_size for peer in view.peers), *(b.size for b in named or backups[-1:])]
-    size = max([database, *others])
+    stored = (backup.database_size for backup in named or backups[-1:])
+    size = max([database, *(peer.db_size for peer in view.peers), *stored])
     return max(space.quota(view.me), size) + 2 * size + WAL_RESERVE

@@ -8,7 +8,7 @@ from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.jobs import CopyToSecondStore, Inspect, Merge, Ship
 from etcd_bootstrap.rules.model.view import View
-from etcd_bootstrap.rules.upkeep import agreement, new_agent
+from etcd_bootstrap.rules.upkeep import agreement, encoding, new_agent
 
 _COPY_EVERY = 10.0
 """Seconds between copies to the second store, while there is something new to copy."""
@@ -58,14 +58,17 @@ def merge(view: View) -> Merge | None:
 
 
 def copy(view: View) -> CopyToSecondStore | None:
-    """Copy soon after the first store gets something new,
-    and otherwise at each `Timeouts.inspect`."""
+    """Copy soon after the first store gets something new, and otherwise at each `Timeouts.inspect`.
+
+    While a first encryption key is yet to be used nothing is copied, as it would be in the clear.
+    """
     wanted, job, interval = _copy_wanted(view), view.job(CopyToSecondStore), view.timeouts.inspect
-    if wanted is None or not job.may_run_again:
+    awaits_a_key = encoding.is_pending(view) and not encoding.in_force(view).key_id
+    if wanted is None or awaits_a_key or not job.may_run_again:
         return None
     if job.duty != wanted or job.error:
         interval = min(interval, _COPY_EVERY)
-    return wanted if job.idle_for(interval) or not (job.result or job.error) else None
+    return wanted if job.idle_for(interval) or not (_copied_until(view) or job.error) else None
 
 
 def copy_lag(view: View) -> Lag | None:
@@ -73,12 +76,17 @@ def copy_lag(view: View) -> Lag | None:
     wanted, job = _copy_wanted(view), view.job(CopyToSecondStore)
     if wanted is None or not job.runs:
         return None
-    if not job.result:
+    if not _copied_until(view):
         return Lag(0.0, job.error or "backups have yet to be copied")
-    current = view.now if job.duty == wanted and not job.error else job.result
+    current = view.now if job.duty == wanted and not job.error else _copied_until(view)
     seconds = max(0.0, view.now - current)
     too_slow = "it does not keep up" if seconds > _COPY_LAGGING else ""
     return Lag(seconds, job.error or too_slow, current)
+
+
+def _copied_until(view: View) -> float:
+    copied = view.job(CopyToSecondStore).result
+    return copied.current if copied else 0.0
 
 
 def _copy_wanted(view: View) -> CopyToSecondStore | None:

@@ -14,6 +14,7 @@ A snapshot is taken when an operator orders one. Unless `backups.interval` is 0,
   drill has found bad data in it. `inspecting.shortfall` tells that;
 - when the log is shipped but cannot be replayed onto the newest snapshot, as after a change of
   minor version;
+- when another encryption key has come into force than the newest snapshot's;
 - before the first member changes its etcd version. That one is a step of the roll, in
   `upkeep/turns.py`. It is not run as a job, so `prune` never sees it.
 
@@ -33,6 +34,7 @@ from etcd_bootstrap.rules.duties import inspecting, shipping
 from etcd_bootstrap.rules.model.actions import Step
 from etcd_bootstrap.rules.model.jobs import Inspection, Prune, TakeSnapshot
 from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.upkeep import encoding
 
 LONG_ENTRIES = 1_000_000
 """A log with more entries than this since the last snapshot is too long to replay quickly."""
@@ -59,7 +61,12 @@ def take(view: View) -> TakeSnapshot | None:
         return TakeSnapshot(label, fills_gap=True) if may_run_again else None
     newest = _newest(view, record, inspection)
     due = newest is None or view.now - newest.time >= _interval(view, inspection)
-    if due or (newest and view.settings.backups.continuous and _log_cannot_follow(view, newest)):
+    rekeyed = newest and newest.encoding.key_id != encoding.in_force(view).key_id
+    if (
+        due
+        or rekeyed
+        or (newest and view.settings.backups.continuous and _log_cannot_follow(view, newest))
+    ):
         return TakeSnapshot(label)
     return None
 

@@ -119,6 +119,8 @@ class Inspection:
     """The index of the last entry that had been shipped before the listing began."""
     expected: Backup | None
     """This generation's newest snapshot in any listing so far. It should still be in the store."""
+    set_aside_keys: frozenset[str] = frozenset()
+    """The encryption keys of the copies of set-aside data, if `Inspect.set_aside_too` asked."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class Inspect(Duty[Inspection]):
     """The `Shipment.stored` at this moment."""
     expected: Backup | None = field(compare=False)
     """The `Inspection.expected` of the last listing."""
+    set_aside_too: bool = False
+    """Whether to list the copies of set-aside data as well."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +173,10 @@ class TakeSnapshot(Duty[Backup]):
 
 @dataclass(frozen=True)
 class Prune(Duty[None]):
-    """Delete what retention no longer keeps, now that the snapshot `good` has been verified."""
+    """Delete what retention no longer keeps, now that the snapshot `good` has been verified.
+
+    That includes old copies of set-aside data.
+    """
 
     good: Backup
     catalog: Catalog = field(compare=False)
@@ -199,12 +206,38 @@ class Drill(Duty[Proof]):
 
 
 @dataclass(frozen=True)
-class CopyToSecondStore(Duty[Optional[float]]):
-    """Bring the second store, at `url`, up to date with the cluster's own.
+class HoldLog(Duty[None]):
+    """Keep etcd's log after the entry `shipped`, while the disk has `reserve` bytes free."""
 
-    The result is the time as of which the second store has everything, or None if more is left to
-    copy.
+    holds: bool
+    """If false, nothing is to be kept."""
+    shipped: int = field(compare=False)
+    reserve: int = field(compare=False)
+
+
+@dataclass(frozen=True)
+class TryKeys(Duty[tuple[str, ...]]):
+    """Fetch the `age` program if need be, and encrypt and decrypt with each of these keys.
+
+    The result is the same IDs.
     """
+
+    key_ids: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Copied:
+    """The second store, after one round of copying."""
+
+    current: float
+    """The time as of which it has everything, or 0 if more is left to copy."""
+    key_ids: frozenset[str] = frozenset()
+    """The encryption keys that it needs."""
+
+
+@dataclass(frozen=True)
+class CopyToSecondStore(Duty[Copied]):
+    """Bring the second store, at `url`, up to date with the cluster's own."""
 
     url: str
     news: tuple[object, ...]

@@ -98,6 +98,8 @@ class Errors:
     """etcd's last message, while it is frozen."""
     settings: str = ""
     orders: str = ""
+    log: str = ""
+    """Why the shipped log could not be listed for a restore."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,9 @@ class View:
     """The backups in the store. They are listed only for a founding, a restore or this member's
     turn. None at other times, and when the store does not answer. Empty with no store."""
     log: tuple[Chunk | Checkpoint, ...] = ()
-    """The shipped log. It is listed with the statuses, and only for a restore."""
+    """The shipped log. It is listed only for a restore."""
+    log_listed: bool = True
+    """False while a restore needs `log`, and its listing has failed or is still under way."""
     statuses: tuple[Status, ...] | None = None
     """The statuses that the agents have published. None unless this member or another is down."""
     statuses_at: float = math.inf

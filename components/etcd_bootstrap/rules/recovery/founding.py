@@ -7,6 +7,7 @@ from etcd_bootstrap.rules.model import prose, roster
 from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.recovery import lost_record, start_plans
+from etcd_bootstrap.rules.upkeep import encoding
 
 
 def found(view: View) -> Step | None:
@@ -29,6 +30,9 @@ def found(view: View) -> Step | None:
     obstacle = start_plans.why_not_unanimous(view)
     if obstacle:
         return wait(obstacle)
+    if unready := encoding.without_key(view, present[:size]):
+        names = ", ".join(report.name for report in unready)
+        return wait(f"a new cluster starts once {names} can use the encryption key")
     seed = view.settings.recovery.seed
     if any(seed in report.damaged_sources for report in present):
         fix = "give another, or mend it in the store and run `pulumi-etcd resume`"

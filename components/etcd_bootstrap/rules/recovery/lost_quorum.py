@@ -101,6 +101,9 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
     unread = view.backups is None or (view.statuses is None and view.store is not StoreState.NONE)
     if not view.writable or unread:
         return wait(f"{ending.reason}, and {prose.about_store(view)}")
+    if not view.log_listed:
+        failure = f" (last try: {view.errors.log})" if view.errors.log else ""
+        return wait(f"{ending.reason}, and I am listing the shipped log{failure}")
     unfenced = _unfenced(view, record)
     offer = survivor_logs.offer(view, record, unfenced)
     if offer:

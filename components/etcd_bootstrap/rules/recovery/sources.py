@@ -26,6 +26,7 @@ from etcd_bootstrap.archive import ownership
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.plans import Goal, Plan
 from etcd_bootstrap.formats.backup import REPLAYED, Backup, tag
+from etcd_bootstrap.formats.chunk import Chunk
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING
 from etcd_bootstrap.formats.point import Point
@@ -89,7 +90,7 @@ def catalog(view: View, record: Record) -> Catalog:
         lineage = ownership.lineage(record, backups)
     flaws = {flaw.key: flaw for report in view.reports for flaw in report.flaws if not flaw.wrong}
     # A chunk is judged by the replay alone, which knows how much of it is good.
-    damaged_keys = (key for key in damaged(view, record) if not key.endswith(".log"))
+    damaged_keys = (key for key in damaged(view, record) if not Chunk.parse(key))
     all_flaws = [flaw for report in view.reports for flaw in report.flaws]
     all_flaws += [Flaw(key, f"{key} is damaged") for key in damaged_keys if key not in flaws]
     return Catalog.of(lineage, record, backups, view.log).with_findings(all_flaws)

@@ -20,7 +20,7 @@ from etcd_bootstrap.rules.model import prose, roster
 from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.recovery import survivor_logs, undo_copies
-from etcd_bootstrap.rules.upkeep import machines, new_agent
+from etcd_bootstrap.rules.upkeep import encoding, machines, new_agent
 
 REVISION_STEP = 10**12
 """A restore raises the revision to a multiple of this,
@@ -101,6 +101,7 @@ def advance(
         backup_taken=record.backup_taken,
         passed_over=record.passed_over,
         kept=machines.worth_keeping(view, record, source),
+        encoding=encoding.to_record(view, record),
     )
     return Step(view.amend(live), state, "every member has prepared")
 

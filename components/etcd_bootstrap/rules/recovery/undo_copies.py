@@ -62,7 +62,7 @@ def copy_first(view: View, record: Record) -> Step | None:
 
 
 def survivors_copy(record: Record, start_plan: StartPlan) -> Backup:
-    """The name under which the store gets the data of a survivor that is the source."""
+    """The name, before any encoding, for the data of a survivor that is the source."""
     assert start_plan.source
     source, version = start_plan.source, start_plan.config.version
     numbers = source.generation, source.revision, int(source.time)
@@ -80,7 +80,7 @@ def _copy_source(view: View, record: Record, start_plan: StartPlan) -> Step | No
     if view.backups is None:
         return wait("the store must answer before my data is copied to it")
     backup = survivors_copy(record, start_plan)
-    if any(stored.key == backup.key for stored in view.backups):
+    if any(stored.plain_key == backup.key for stored in view.backups):
         return None
     return Step(StoreOwnData(backup), "restoring", "copying my data to the store")
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats.settings import EtcdConfig
-from etcd_bootstrap.rules.duties import comparing, inspecting
+from etcd_bootstrap.rules.duties import comparing, inspecting, keys
 from etcd_bootstrap.rules.model.actions import (
     Action,
     Activate,
@@ -36,7 +36,7 @@ from etcd_bootstrap.rules.model.actions import (
     StopFrozen,
     WriteRecord,
 )
-from etcd_bootstrap.rules.model.jobs import RecordCheckpoint
+from etcd_bootstrap.rules.model.jobs import RecordCheckpoint, Ship
 from etcd_bootstrap.rules.model.view import FailedAction, Timer, View
 from etcd_bootstrap.rules.remembering import timers
 from etcd_bootstrap.rules.remembering.absences import Absences
@@ -174,6 +174,7 @@ class Memory:
         if disagreement := comparing.own_finding(view):
             view = replace(view, me=replace(view.me, disagreement=disagreement))
         replay_failures, replay_error, _ = self._failed.get(Replay, _Failures())
+        shipment = view.job(Ship).result
         me = replace(
             view.me,
             want=turns.want(view),
@@ -181,6 +182,8 @@ class Memory:
             progress=self.progress(view.me.progress),
             latency=self._latencies.median(view, now),
             yielded=any(isinstance(action, MoveLeader) and action.slow for action in self._done),
+            key_ids=keys.usable(view),
+            shipped=shipment.stored if shipment else 0,
             protection=inspecting.protection(view),
             disputed=view.job(RecordCheckpoint).result or 0,
             replay_failures=replay_failures,

@@ -41,6 +41,8 @@ class Kind(enum.Enum):
     the store has nothing to restore, or the shipped log is behind or has a gap."""
     BACKUPS_FAIL = "backups-fail"
     """The last try to list the store, or to take a snapshot, failed."""
+    CANNOT_ENCRYPT = "cannot-encrypt"
+    """A machine lacks one of `backups.encryption_keys`, or cannot run the `age` program."""
     LOG_BEHIND = "log-behind"
     """The shipped log is over 10 s behind, or needs a snapshot from which it can be replayed."""
     COPY_BEHIND = "copy-behind"
@@ -78,6 +80,8 @@ class Kind(enum.Enum):
     """One of a member's certificates or CAs expires within 30 days."""
     DAMAGED_BACKUP = "damaged-backup"
     """A snapshot or a chunk of the log has been found damaged."""
+    MISSING_KEY = "missing-key"
+    """A store holds backups whose encryption key is no longer in the settings."""
     STRAY_BACKUP = "stray-backup"
     """The store has a backup of another cluster, or of a later generation than the record's."""
     CLOCK_CORRECTED = "clock-corrected"
@@ -95,6 +99,7 @@ class Kind(enum.Enum):
 _NOTICES = {
     Kind.CERTIFICATE_EXPIRING,
     Kind.DAMAGED_BACKUP,
+    Kind.MISSING_KEY,
     Kind.STRAY_BACKUP,
     Kind.CLOCK_CORRECTED,
     Kind.SLOW,

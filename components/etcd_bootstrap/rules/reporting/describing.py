@@ -5,15 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from etcd_bootstrap.archive import ownership
+from etcd_bootstrap.formats.encoding import holds_data
 from etcd_bootstrap.formats.status import Status
-from etcd_bootstrap.rules.duties import compacting, inspecting, reconciling, set_aside, shipping
+from etcd_bootstrap.rules.duties import (
+    compacting,
+    inspecting,
+    keys,
+    reconciling,
+    set_aside,
+    shipping,
+)
 from etcd_bootstrap.rules.model import timekeeping
 from etcd_bootstrap.rules.model.actions import Step
-from etcd_bootstrap.rules.model.jobs import Inspect, TakeSnapshot
+from etcd_bootstrap.rules.model.jobs import Inspect, TakeSnapshot, TryKeys
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.recovery import lost_quorum
 from etcd_bootstrap.rules.reporting.conditions import Kind
-from etcd_bootstrap.rules.upkeep import agreement, leadership, space, turns
+from etcd_bootstrap.rules.upkeep import agreement, encoding, leadership, space, turns
 
 _UNCOMPACTED = (
     "nobody compacts the history, and it grows toward the quota: turn compaction on, or check the "
@@ -66,14 +74,18 @@ def describe(view: View, step: Step) -> Status:
         disagreeing=disagreement.names if disagreement else (),
         settings=me.settings,
         serial=view.settings.serial,
-        current=settled and not _awaits_protection(view) and not reconciling.pending(view),
+        current=settled
+        and not _awaits_protection(view)
+        and not reconciling.pending(view)
+        and not encoding.is_pending(view),
         uncompacted=compacting.uncompacted(view),
-        failure=step.reason if needs_operator else _no_first_snapshot(view),
+        failure=step.reason if needs_operator else _why_up_should_stop(view),
         orders=view.orders.serial,
         paused=view.orders.paused,
         last_backup=protection.last_backup if protection else None,
         backup_error=_backup_error(view),
         damaged_backups=_damaged(view),
+        encryption_keys=protection.key_ids if protection else view.settings.backups.key_ids,
         restored=record.restored if record else None,
         log=shipping.log_lag(view),
         copy=shipping.copy_lag(view),
@@ -91,17 +103,22 @@ def describe(view: View, step: Step) -> Status:
 def _awaits_protection(view: View) -> bool:
     """Whether backups are on, but the store has no first snapshot or the log has yet to catch up.
 
-    `pulumi up` does not finish while the loss of every disk would leave nothing to restore.
+    `pulumi up` does not finish while the loss of every disk would leave nothing to restore. Nor
+    does it while the newest snapshot is under another encryption key than the one that is wanted.
     """
     if view.store is StoreState.NONE or not view.settings.backups.interval or view.orders.paused:
         return False
     protection, lag = inspecting.reported(view), shipping.log_lag(view)
     unshipped = view.settings.backups.continuous and view.me.leader and not (lag and lag.current)
-    return not (protection and protection.begun) or unshipped
+    last = protection.last_backup if protection else None
+    other_key = last is not None and last.encoding.key_id != encoding.wanted(view).key_id
+    return not (protection and protection.begun) or unshipped or other_key
 
 
-def _no_first_snapshot(view: View) -> str:
-    """Return why `pulumi up` should stop waiting for the first snapshot, or ""."""
+def _why_up_should_stop(view: View) -> str:
+    """Return why `pulumi up` should stop waiting for a key or for the first snapshot, or ""."""
+    if view.job(TryKeys).failures >= _FAILURES_UNTIL_STUCK and keys.failure(view):
+        return keys.failure(view)
     failures = max(view.job(TakeSnapshot).failures, view.job(Inspect).failures)
     if failures >= _FAILURES_UNTIL_STUCK and _awaits_protection(view) and _backup_error(view):
         return f"the cluster has no backup, and none can be taken: {_backup_error(view)}"
@@ -120,7 +137,7 @@ def _damaged(view: View) -> tuple[str, ...]:
     found = {source for report in view.reports for source in report.damaged_sources}
     found.update(view.record.passed_over if view.record else ())
     found.update(protection.damaged if protection else ())
-    return tuple(sorted(key for key in found if key.endswith((".db", ".log"))))
+    return tuple(sorted(key for key in found if holds_data(key)))
 
 
 def _troubles(view: View) -> dict[str, str]:
@@ -153,6 +170,8 @@ def _of_the_agent(view: View) -> Iterator[tuple[Kind, str]]:
     time, inspection = view.time, view.job(Inspect).result
     if view.record and view.me.protection and inspection:
         yield Kind.STRAY_BACKUP, ownership.warning(view.record, inspection.catalog.listed)
+    yield Kind.CANNOT_ENCRYPT, keys.failure(view)
+    yield Kind.MISSING_KEY, keys.missing(view)
     if time.correction and not time.doubt:
         apart = timekeeping.apart(-time.correction)
         yield Kind.CLOCK_CORRECTED, f"my clock is {apart} the others, so I go by theirs"

@@ -20,8 +20,8 @@ from etcd_bootstrap.rules.model.view import Timer, View
 from etcd_bootstrap.rules.upkeep import membership
 
 DAY = 86400.0
-_QUICK_TO_HASH = 128 << 20
-"""The size in bytes below which a database is small enough for etcd's check at start."""
+QUICK_TO_HASH = 128 << 20
+"""The size in bytes below which etcd hashes a database too quickly for its clients to notice."""
 
 
 def contradict(one: Position, other: Position) -> bool:
@@ -88,7 +88,7 @@ def checks_at_start(view: View) -> bool:
     """
     sizes = [peer.db_size for peer in view.peers if peer.serving]
     disputed = view.me.contradicted_by and not outvoted(view, view.me)
-    return bool(sizes) and max(sizes) < _QUICK_TO_HASH and not disputed
+    return bool(sizes) and max(sizes) < QUICK_TO_HASH and not disputed
 
 
 def comparison(view: View) -> Comparison | None:

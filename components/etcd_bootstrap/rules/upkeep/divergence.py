@@ -23,7 +23,7 @@ from etcd_bootstrap.rules.model.actions import (
 )
 from etcd_bootstrap.rules.model.jobs import CompareRevisions
 from etcd_bootstrap.rules.model.view import StoreState, View
-from etcd_bootstrap.rules.upkeep import agreement
+from etcd_bootstrap.rules.upkeep import agreement, encoding
 
 _CAUSE = "my data differs from the majority's"
 _MAX_UPLOAD_TRIES = 3
@@ -60,7 +60,7 @@ def stop_if_diverged(view: View) -> Step | None:
     me, record, found = view.me, view.record, view.job(CompareRevisions).result
     noted = me.disk_state.diverged if me.disk_state else None
     if noted and is_to_be_copied(view, noted):
-        key = f"{SET_ASIDE}{me.name}_{noted.member_id:016x}.db"
+        key = f"{SET_ASIDE}{me.name}_{noted.member_id:016x}{encoding.in_force(view).ending('db')}"
         return Step(StoreDivergedData(key), "rejoining", f"{_CAUSE}, so I copy it to the store")
     if not (found and found.member_id == me.member_id and me.running and record):
         return None

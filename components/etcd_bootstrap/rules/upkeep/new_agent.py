@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Step, UpgradeAgent, wait
 from etcd_bootstrap.rules.model.view import Timer, View
@@ -27,6 +28,8 @@ def change(view: View) -> Step | None:
         return None
     if failure := _failure(view):
         return Step(None, "halted", failure, stuck=True)
+    if refusal := _too_early_a_release(view):
+        return refusal
     proven = any(r.agent == view.settings.agent and not r.agent_on_trial for r in view.peers)
     obstacle = "" if proven else _why_not_first(view)
     if obstacle:
@@ -54,6 +57,21 @@ def keeps_crashing(trial_ended: float, crashes: Sequence[float]) -> bool:
 
 def on_probation(trial_ended: float, now: float) -> bool:
     return abs(now - trial_ended) < _PROBATION
+
+
+def _too_early_a_release(view: View) -> Step | None:
+    """Refuse an agent that cannot read what is stored, since a restore would pass that over."""
+    written = view.record.encoding if view.record else None
+    if view.settings.format_level >= levels.COMPRESSED or written is None:
+        return None
+    found = next((r.protection for r in view.reports if r.serving and r.protection), None)
+    if found is None:
+        return wait("the settings name an earlier agent, and it is not known what the store holds")
+    reason = (
+        "the settings name an agent of an earlier release, which cannot read the backups in the "
+        "store: install the later pulumi-etcd again, and run `pulumi up`"
+    )
+    return Step(None, "halted", reason, stuck=True) if found.compressed else None
 
 
 def _failure(view: View) -> str:

@@ -1,6 +1,7 @@
 """What a store can do to one of its objects. Each gives the first revision that it puts at risk."""
 
 from etcd_bootstrap.archive import chunks
+from etcd_bootstrap.archive.objects import Archive
 from tests.support.accidents import alter_log, flip_a_bit
 
 
@@ -34,7 +35,7 @@ def drop_write(store, catalog, rng, truth):
     value, first = rng.choice(truth.kept), None
     for chunk in catalog.chunks if _is_checked(store, catalog, value) else ():
         blocks = []
-        for block in chunks.read(store, chunk):
+        for block in chunks.read(Archive(store), chunk):
             notes, requests = chunks.unpack(chunk, block)
             rest = [request for request in requests if value not in request[1]]
             first = first or (chunk.first if rest != requests else None)
@@ -64,7 +65,7 @@ def _is_checked(store, catalog, value):
     for chunk in catalog.chunks:
         if written and chunk.first > reached + 1:
             break
-        blocks = (chunks.unpack(chunk, block)[1] for block in chunks.read(store, chunk))
+        blocks = (chunks.unpack(chunk, block)[1] for block in chunks.read(Archive(store), chunk))
         entries = (entry for requests in blocks for entry, data in requests if value in data)
         written, reached = written or next(entries, None), max(reached, chunk.last)
     return bool(written) and any(written <= one.index <= reached for one in catalog.checkpoints)
