@@ -21,6 +21,7 @@ from bench import (
     plot,
     replaying,
     shipping,
+    week,
 )
 from bench.figure import Figure, table
 from tools.folder import TOOLS
@@ -36,13 +37,15 @@ ROWS: dict[str, Callable[[int], Iterator[Figure | str]]] = {
     "up": overhead.up,
     "help": help_time.measure,
     "command": command.measure,
-    "backup": full_size.backups,
-    "repairs": full_size.repairs,
+    "backup": full_size.backup,
+    "restore": full_size.restore,
+    "largest": full_size.largest,
+    "large-roll": full_size.roll,
     "loss": shipping.loss,
     "shipping": shipping.cost,
     "replay": replaying.restore,
     "scaling": replaying.scaling,
-    "listing": replaying.list_a_week,
+    "week": week.measure,
     "idle": overhead.idle,
     "api": api_calls.api,
 }

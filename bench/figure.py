@@ -42,7 +42,7 @@ def table(figures: Iterable[Figure]) -> str:
             spread(figure.ours, figure.unit),
             spread(figure.floor, figure.unit),
             figure.target,
-            "met" if figure.holds else "**missed**",
+            ("met" if figure.holds else "**missed**") if figure.target else "",
         )
         for figure in figures
     ]
@@ -60,4 +60,6 @@ def spread(values: Sequence[float], unit: str) -> str:
         return ""
     middle = median(values)
     digits = 0 if middle >= 100 else 1 if middle >= 10 else 2
+    if len(values) == 1:
+        return f"{middle:.{0 if middle == int(middle) else digits}f} {unit}".strip()
     return f"{middle:.{digits}f} {unit} ({min(values):.{digits}f} to {max(values):.{digits}f})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,7 @@ from etcd_bootstrap.etcd.files import snapshot
 from etcd_bootstrap.etcd.tls import TlsFiles
 from etcd_bootstrap.formats.settings import EtcdConfig
 from etcd_bootstrap.rules.recovery.start_plans import REVISION_STEP
+from etcd_bootstrap.rules.upkeep.agreement import QUICK_TO_HASH
 from tests.support.pki import PEER_NAME
 
 
@@ -24,7 +26,7 @@ class Floor(Side):
         self._tls = TlsFiles(self.root / "tls")
         self._tls.write(pki().keys())
         self._tls.write_revoked()
-        self._token = ""
+        self._token, self._checks_at_start = "", True
 
     def form(self) -> None:
         self._token = secrets.token_hex(8)
@@ -48,9 +50,13 @@ class Floor(Side):
         token = secrets.token_hex(8)
 
         def restore(member: Member) -> None:
+            file = member.disk / "incoming.db" if backup.suffix == ".gz" else backup
+            if file != backup:
+                with open(file, "wb") as plain:
+                    subprocess.run(["gzip", "-dc", backup], stdout=plain, check=True)
             snapshot.restore(
                 self.tools,
-                backup,
+                file,
                 member.disk / "etcd",
                 name=member.machine.name,
                 peer_url=member.machine.peer_url,
@@ -59,9 +65,11 @@ class Floor(Side):
                 bump=REVISION_STEP,
                 has_hash=True,
             )
+            if file != backup:
+                file.unlink()
             self._start(member, self.members, new=True)
 
-        self._token = token
+        self._token, self._checks_at_start = token, backup.stat().st_size < QUICK_TO_HASH
         with ThreadPoolExecutor(len(self.members)) as pool:
             list(pool.map(restore, self.members))
 
@@ -109,7 +117,7 @@ class Floor(Side):
             initial_cluster=_listed(members),
             token=self._token,
             new=new,
-            check_at_start=not new,
+            check_at_start=self._checks_at_start and not new,
         )
         member.etcd.start(self.tools / "etcd", arguments)
 

@@ -1,114 +1,163 @@
-"""How backups, restores and repairs grow with the database, once at each size. It needs 40 GB."""
+"""Backups, restores and rolls of the large `databases`, once at each size. They need 40 GB."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-import re
-import tempfile
+import subprocess
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
+from bench.databases import Database, database
+from bench.figure import Figure, times
+from bench.floor import Floor
+from bench.lease import kept_alive
+from bench.ours import SHIPPED, Ours
+from bench.side import Side, insist, pki, until
+from etcd_bootstrap.archive.objects import Archive
+from etcd_bootstrap.formats.status import Status
+from etcd_bootstrap.stores.statuses import read_statuses
+from tests.support.writer import Writer
 
-from bench.figure import markdown
-from bench.ours import Ours
-from bench.side import STEADY
-from etcd_bootstrap.etcd.client import Client
-from etcd_bootstrap.formats.orders import RestoreOrder
-from etcd_bootstrap.formats.settings import BackupPolicy
-from tests.support.cluster import Cluster
-
-_VALUE = 500_000
-_PATIENCE = 1800
-
-
-@dataclass(frozen=True)
-class Figures:
-    megabytes: float
-    backup_seconds: float
-    restore_seconds: float
-    agent_cpu_seconds: float
-    agent_peak_megabytes: float
+_MOST_MEMORY = 64
+_GROWTH = 1.5
 
 
-def measure(megabytes: int) -> Figures:
-    """Each time runs from the order until the agent's status says that it is carried out."""
-    roomy = {"quota-backend-bytes": str(9 << 30)}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Cluster(Path(folder), size=1, flags=roomy, backups=BackupPolicy(interval=0)) as cluster,
-    ):
-        (node,) = cluster.form().nodes
-        with node.client() as client:
-            key = _fill(client, megabytes)
-            last = client.get(key, _PATIENCE)
-        agent = psutil.Process(node.agent.pid)
-        cpu, start = sum(agent.cpu_times()[:2]), time.monotonic()
-        cluster.order(backup=1)
-        backup = cluster.until(lambda: node.status.last_backup, _PATIENCE)
-        backed_up = time.monotonic()
-        cluster.order(restore=RestoreOrder(1, backup.key))
-        cluster.settle(generation=2, timeout=_PATIENCE)
-        restored, cpu = time.monotonic(), sum(agent.cpu_times()[:2]) - cpu
-        with node.client() as client:
-            assert client.get(key, _PATIENCE) == last
-        peak = peak_megabytes(agent.pid)
-    return Figures(backup.size / 1e6, backed_up - start, restored - backed_up, cpu, peak)
-
-
-def peak_megabytes(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
-
-
-def backups(_runs: int) -> Iterator[str]:
-    rows = [
-        (
-            f"{figures.megabytes / 1000:.1f} GB",
-            f"{figures.backup_seconds:.1f} s",
-            f"{figures.restore_seconds:.1f} s",
-            f"{figures.agent_cpu_seconds:.1f} s",
-            f"{figures.agent_peak_megabytes:.0f} MB",
-        )
-        for figures in map(measure, (1000, 8000))
-    ]
-    head = "backup", "taking it", "restoring it", "agent's CPU", "agent's peak memory"
-    yield markdown(head, rows)
-
-
-def repairs(_runs: int) -> Iterator[str]:
-    head = "three members", "a wiped member", "a roll", "agents' peak memory"
-    yield markdown(head, map(_repair, (1000, 4000)))
-
-
-def _repair(megabytes: int) -> tuple[str, ...]:
+def backup(_runs: int) -> Iterator[Figure]:
+    """The comparison is the one that comes before every snapshot."""
+    data = database(2000)
     with Ours(3) as ours:
-        ours.form()
-        ours.wait()
-        _fill(ours.members[0].client, megabytes)
-        time.sleep(STEADY)
-        size, wiped = ours.members[0].client.status().db_size, ours.follower()
-        ours.wipe([wiped])
-        os.sync()
+        _restore(ours, data)
+        with _writing(ours) as writer:
+            ours.backups = SHIPPED
+            ours.publish()
+            start = time.monotonic()
+            until(lambda: _new_backups(ours), every=0.5)
+            taking, pause, writer.longest_pause = time.monotonic() - start, writer.longest_pause, 0
+            _await_drill(ours)
+        yield _slowest("in a comparison and a snapshot of 2 GB", pause)
+        yield _slowest("in a checkpoint and a drill of 2 GB", writer.longest_pause)
+        yield _memory("in those", ours)
+        (taken,) = {status.last_backup for status in _new_backups(ours)}
+        assert taken
+        ours.power_off(ours.members)
+        plain = ours.root / "plain.db"
+        with open(plain, "wb") as file:
+            file.writelines(Archive(ours.store).read(taken.key))
         start = time.monotonic()
-        ours.rejoin(wiped)
-        ours.wait()
-        healed, ours.flags["snapshot-count"] = time.monotonic(), "20000"
-        ours.roll()
-        rolled = time.monotonic()
-        # A timeout that fired would have removed a second member, or taken the setting back.
-        log = "\n".join(ours.log)
-        assert log.count("is to be removed") == 1 and "went back" not in log, log
-        peak = max(peak_megabytes(agent.pid) for agent in ours.agents.values())
-    times = (f"{seconds:.1f} s" for seconds in (healed - start, rolled - healed))
-    return f"{size / 1e9:.1f} GB", *times, f"{peak:.0f} MB"
+        subprocess.run(["gzip", "-6", plain], check=True)
+        gzipping, size = time.monotonic() - start, Path(f"{plain}.gz").stat().st_size / 1e6
+    label = "a backup of 2 GB, and `gzip -6`"
+    yield Figure(label, "MB", [taken.size / 1e6], [size], "1.2 x floor", 1.2 * size)
+    label = "taking it and reading it back, and `gzip -6` alone"
+    yield Figure(label, "s", [taking], [gzipping], "1 x floor", gzipping)
 
 
-def _fill(client: Client, megabytes: int) -> str:
-    """Gives the last key."""
-    keys = [f"key/{number}" for number in range(megabytes * 1_000_000 // _VALUE)]
-    for key in keys:
-        client.put(key, os.urandom(_VALUE), _PATIENCE)
-    return keys[-1]
+def restore(_runs: int) -> Iterator[Figure]:
+    per_gigabyte = []
+    for megabytes in (1000, 4700):
+        figure, memory = _lose_every_disk(3, database(megabytes))
+        per_gigabyte.append(figure.ours[0] / database(megabytes).gigabytes)
+        yield from (figure, memory)
+    yield _growth("a restore, per GB: at 4.7 GB, and at 1.0", per_gigabyte[1], per_gigabyte[0])
+
+
+def largest(_runs: int) -> Iterator[Figure]:
+    yield from _lose_every_disk(1, database(8900))
+
+
+def roll(_runs: int) -> Iterator[Figure]:
+    """With the log shipped, once the first snapshot is stored and drilled."""
+    per_gigabyte = []
+    for data in map(database, (1200, 4700)):
+        where = f"a roll of {data.gigabytes:.1f} GB"
+        with Floor(3) as floor:
+            _restore(floor, data)
+            theirs = _roll(floor)
+        with Ours(3, SHIPPED) as ours:
+            _restore(ours, data)
+            _await_drill(ours)
+            seconds, pause, expired = _roll(ours)
+            # A timeout that fired would have removed a member, or taken the setting back.
+            log = "\n".join(ours.log)
+            assert "is to be removed" not in log and "went back" not in log, log
+            memory = _memory(f"in {where}", ours)
+        per_gigabyte.append(seconds / data.gigabytes)
+        yield Figure(where, "s", [seconds], [theirs[0]], "", float("inf"))
+        yield Figure(f"the slowest write in {where}", "s", [pause], [theirs[1]], "under 1 s", 1)
+        yield Figure(f"leases of 10 s that end in {where}", "", [expired], [theirs[2]], "none", 0)
+        yield memory
+    yield _growth("a roll, per GB: at 4.7 GB, and at 1.2", per_gigabyte[1], per_gigabyte[0])
+
+
+def _lose_every_disk(size: int, data: Database) -> tuple[Figure, Figure]:
+    with Floor(size) as floor:
+        theirs = _restore(floor, data)
+    where = f"{data.gigabytes:.1f} GB on {size} member{'s' * (size > 1)}"
+    with Ours(size, SHIPPED) as ours:
+        seconds = _restore(ours, data)
+        memory = _memory(f"restoring {where}", ours)
+    return times(f"every disk lost, to the first write: {where}", [seconds], [theirs], 1.2), memory
+
+
+def _restore(side: Side, data: Database) -> float:
+    """Form a cluster, wipe it, and return the seconds until it takes a write to the given data."""
+    side.form()
+    side.wait()
+    side.wipe(side.members)
+    if isinstance(side, Ours):
+        side.forget_backups()
+        side.keep(data.file, data.as_backup().key)
+    os.sync()
+    start, client = time.monotonic(), side.members[0].client
+    side.restore(data.file)
+    insist(lambda: client.put("first", b""))
+    seconds = time.monotonic() - start
+    side.wait()
+    assert client.get(data.last_key)
+    return seconds
+
+
+def _roll(side: Side) -> tuple[float, float, int]:
+    """Return the seconds that it takes, the longest pause in writes, and the leases that end."""
+    os.sync()
+    side.flags["snapshot-count"] = "20000"
+    with _writing(side) as writer, kept_alive(side.members) as ended:
+        start = time.monotonic()
+        side.roll()
+        side.wait()
+        seconds = time.monotonic() - start
+    return seconds, writer.longest_pause, len(ended)
+
+
+@contextlib.contextmanager
+def _writing(side: Side) -> Iterator[Writer]:
+    urls = [member.machine.client_url for member in side.members]
+    with Writer(urls, pki().context("app"), interval=0.02) as writer:
+        writer.wait()
+        yield writer
+        writer.wait()
+    writer.assert_nothing_lost()
+
+
+def _new_backups(ours: Ours) -> list[Status]:
+    """The statuses that name a backup of the restored cluster."""
+    return [s for s in read_statuses(ours.store) if s.last_backup and s.last_backup.generation > 1]
+
+
+def _await_drill(ours: Ours) -> None:
+    until(lambda: any(s.proof and s.proof.proved for s in _new_backups(ours)), every=0.5)
+
+
+def _slowest(when: str, seconds: float) -> Figure:
+    return Figure(f"the slowest write {when}", "s", [seconds], [], "under 1 s", 1)
+
+
+def _memory(when: str, ours: Ours) -> Figure:
+    peak, target = ours.peak_megabytes(), f"under {_MOST_MEMORY} MB"
+    return Figure(f"an agent's peak memory {when}", "MB", [peak], [], target, _MOST_MEMORY)
+
+
+def _growth(label: str, large: float, small: float) -> Figure:
+    return Figure(label, "s", [large], [small], f"{_GROWTH} x", _GROWTH * small)

@@ -7,17 +7,20 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from bench.side import Member, Side, pki, until
+from bench.side import Member, Side, peak_megabytes, pki, until
 from etcd_bootstrap.formats import documents
+from etcd_bootstrap.formats.encoding import key_id
 from etcd_bootstrap.formats.settings import BackupPolicy, EtcdConfig, Settings
-from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
+from etcd_bootstrap.formats.store_keys import BACKUPS, LOG, PROOF, SETTINGS
 from etcd_bootstrap.platforms import local
 from etcd_bootstrap.rules.reporting.verdict import progress
 from etcd_bootstrap.stores.directory import DirectoryStore
 from etcd_bootstrap.stores.statuses import read_statuses
 from pulumi_etcd.userdata import bundle
+from tests.support.encryption import NEW, put_program
 from tools.python39 import python39
 
 python = functools.cache(python39)
@@ -53,10 +56,27 @@ class Ours(Side):
     def agents(self) -> dict[Member, subprocess.Popen[bytes]]:
         return {member: member.agent for member in self.members if member.agent}
 
-    def keep(self, backup: Path) -> None:
-        """Put a backup in the store."""
+    def keep(self, backup: Path, key: str = "") -> None:
+        """Put a backup in the store, under its own name unless a key is given."""
         (self._store / BACKUPS).mkdir(exist_ok=True)
-        os.link(backup, self._store / BACKUPS / backup.name)
+        os.link(backup, self._store / (key or BACKUPS + backup.name))
+
+    def forget_backups(self) -> None:
+        for entry in (*self.store.entries(BACKUPS), *self.store.entries(LOG)):
+            self.store.delete(entry.key)
+        self.store.delete(PROOF)
+
+    def encrypt(self) -> None:
+        """Call it before the cluster forms."""
+        put_program(self.store)
+        self.backups = replace(self.backups, key_ids=(key_id(NEW),))
+        keys = documents.dump(replace(pki().keys(), encryption_keys=(NEW,)))
+        for member in self.members:
+            (member.home / local.KEYS).write_bytes(keys)
+
+    def peak_megabytes(self) -> float:
+        """The most memory that any of the agents has had."""
+        return max(peak_megabytes(agent.pid) for agent in self.agents.values())
 
     def form(self) -> None:
         self.grow(self.members)

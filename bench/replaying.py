@@ -1,4 +1,4 @@
-"""How long a shipped log takes to list and to restore.
+"""How long a shipped log takes to restore.
 
 Python's clients would need a quarter of an hour for a million writes, so the log is written here,
 as the shipper writes it, from requests that are encoded as etcd logs them.
@@ -18,27 +18,24 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 
+from bench.databases import REQUEST
 from bench.figure import Figure, within
-from bench.full_size import peak_megabytes
 from bench.healing import snapshot_of
 from bench.ours import Ours
-from etcd_bootstrap.archive import chunks, listing, merging, restoring
+from bench.side import peak_megabytes
+from etcd_bootstrap.archive import chunks, listing, restoring
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.plans import NEWEST
 from etcd_bootstrap.etcd.files import bolt
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.backup import Backup, tag
-from etcd_bootstrap.formats.chunk import Chunk
+from etcd_bootstrap.formats.encoding import COMPRESSED
 from etcd_bootstrap.formats.record import Record
 from etcd_bootstrap.formats.store_keys import BACKUPS, RECORD
-from etcd_bootstrap.net.grpc.protobuf import Table, encode
+from etcd_bootstrap.net.grpc.protobuf import encode
 from etcd_bootstrap.stores.directory import DirectoryStore
 from tools.etcd import etcd
 
-_REQUEST: Table = {
-    "put": (4, {"key": (1, bytes), "value": (2, bytes)}),
-    "compaction": (7, {"revision": (1, int)}),
-    "header": (100, {"ID": (1, int)}),
-}
 _KEYS, _BLOCK, _BLOCKS, _HISTORY = 10_000, 2000, 25, 50_000
 _LINEAGE = "0123abcd"
 
@@ -83,12 +80,12 @@ def _fill(store: DirectoryStore, file: Path, lineage: str, writes: int) -> Backu
         ]
         if start and start % _HISTORY == 0:
             requests.insert(0, {"compaction": {"revision": base.revision + start}})
-        encoded = (encode(_REQUEST, {**one, "header": {"ID": 1}}) for one in requests)
+        encoded = (encode(REQUEST, {**one, "header": {"ID": 1}}) for one in requests)
         first, index, revision = index + 1, index + len(requests), base.revision + start + _BLOCK
         packed = chunks.pack(enumerate(encoded, first), chunks.Notes(revision, time.time()))
         blocks.append(chunks.Block(first, index, 2, revision, time.time(), packed))
         if len(blocks) == _BLOCKS or start + _BLOCK >= writes:
-            chunks.put(store, lineage, 1, blocks)
+            chunks.put(Archive(store), lineage, 1, blocks, COMPRESSED)
             blocks = []
     return base
 
@@ -116,32 +113,8 @@ def _replay_apart(file: Path, writes: int, runs: int) -> Iterator[tuple[float, f
 def _replay(folder: Path, base: Backup, writes: int) -> tuple[float, float, float]:
     tools, start = etcd(), time.monotonic()
     store = DirectoryStore(folder)
-    made = restoring.make(listing.read(store, None), NEWEST, store, lambda _: tools, folder / "db")
+    catalog = listing.read(store, None)
+    made = restoring.make(catalog, NEWEST, Archive(store), lambda _: tools, folder / "db")
     assert made.done.point.revision == base.revision + writes
     children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
     return time.monotonic() - start, peak_megabytes(os.getpid()), children
-
-
-def list_a_week(runs: int) -> Iterator[Figure]:
-    """A week so busy that each minute fills a chunk, and two more minutes that are not merged."""
-    minutes, seconds = 7 * 24 * 60, []
-    times = [*(60.0 * n for n in range(minutes)), *(60 * minutes + n / 2 for n in range(240))]
-    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        log = [
-            Chunk(1, 10 * n + 2, 10 * n + 11, 2, n, at, _LINEAGE, merging.LARGEST * (n < minutes))
-            for n, at in enumerate(times)
-        ]
-        assert not list(merging.groups(log[:minutes], times[-1]))
-        bases = [
-            Backup(1, c.revision, int(c.time), "3.6.14", "scheduled", 0, _LINEAGE, c.first - 1)
-            for c in log[::60]
-        ]
-        for key in [*(chunk.key for chunk in log), *(base.key for base in bases)]:
-            Path(folder, key).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, key).touch()
-        for _ in range(runs):
-            start = time.monotonic()
-            (found,) = listing.read(DirectoryStore(folder), None).ranges
-            seconds.append(time.monotonic() - start)
-            assert found.end.index == log[-1].last
-    yield Figure(f"listing a week's {len(log):,} chunks", "s", seconds, [], "5 s", 5)

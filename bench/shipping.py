@@ -13,10 +13,9 @@ from statistics import median
 import psutil
 
 from bench.figure import Figure
-from bench.full_size import peak_megabytes
 from bench.ours import SHIPPED, Ours
 from bench.overhead import write_rate
-from bench.side import STEADY, pki, until
+from bench.side import STEADY, peak_megabytes, pki, until
 from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.settings import BackupPolicy
@@ -28,13 +27,19 @@ _WIPES = 4
 
 
 def loss(runs: int) -> Iterator[Figure]:
-    for store, program in ("a folder", None), ("100 ms a request", "slow_agent.py"):
+    for store, program in ("a folder", None), ("encrypted, 100 ms a request", "slow_agent.py"):
         with Ours(3, SHIPPED) as ours:
-            ours.wrapper = [Path(__file__).with_name(program)] if program else []
+            if program:
+                ours.wrapper = [Path(__file__).with_name(program)]
+                ours.encrypt()
             ours.form()
-            lost = [_wipe_under_writers(ours, n + 1) for n in range(_WIPES * runs)]
+            lost, peaks = [], []
+            for generation in range(1, _WIPES * runs + 1):
+                lost.append(_wipe_under_writers(ours, generation))
+                peaks.append(ours.peak_megabytes())
         label = f"writes lost with every disk, store: {store}"
         yield Figure(label, "s", lost, [], "under 1 s each time", 1, every_run=True)
+    yield Figure("an agent's peak memory in those", "MB", peaks, [], "64 MB", 64, every_run=True)
 
 
 def _wipe_under_writers(ours: Ours, generation: int) -> float:

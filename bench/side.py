@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import functools
+import re
 import shutil
 import tempfile
 import time
@@ -28,8 +29,8 @@ STEADY = 6.0
 """etcd refuses a new member until its peers have been connected for 5 s."""
 
 
-def until(condition: Callable[[], object]) -> None:
-    """Ask every 10 ms, which is the precision of every timing. An error from etcd is a no."""
+def until(condition: Callable[[], object], every: float = 0.01) -> None:
+    """`every` is the precision of a timing, in seconds. An error from etcd is a no."""
     deadline, cause = time.monotonic() + PATIENCE, ""
     while time.monotonic() < deadline:
         try:
@@ -37,8 +38,13 @@ def until(condition: Callable[[], object]) -> None:
                 return
         except EtcdError as error:
             cause = str(error)
-        time.sleep(0.01)
+        time.sleep(every)
     raise TimeoutError(f"still waiting after {PATIENCE:.0f} s {cause}")
+
+
+def peak_megabytes(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
 def insist(call: Callable[[], object]) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 
 
 def _slowed(call: Callable[..., Any]) -> Callable[..., Any]:
-    def slow(*arguments: Any) -> Any:
+    def slow(*arguments: Any, **options: Any) -> Any:
         time.sleep(0.1)
-        return call(*arguments)
+        return call(*arguments, **options)
 
     return slow
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from etcd_bootstrap.formats.disk_state import DiskState, MemberIdentity
+from etcd_bootstrap.formats.encoding import COMPRESSED
 from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.record import Record, RecordedMember
 from etcd_bootstrap.formats.report import Member, Report
@@ -18,7 +19,14 @@ def whole(me: int, **changes) -> View:
     recorded_members = tuple(
         RecordedMember(machine, f"data-{n}", n) for n, machine in machines.items()
     )
-    record = Record("lineage", CONFIG, generation=1, token="token", members=recorded_members)
+    record = Record(
+        "lineage",
+        CONFIG,
+        generation=1,
+        token="token",
+        members=recorded_members,
+        encoding=COMPRESSED,
+    )
     members = tuple(Member(n, machine.name, machine.peer_url) for n, machine in machines.items())
     well = {"has_log": True, "running": True, "ready": True, "serving": True, "members": members}
     reports = {

@@ -116,7 +116,8 @@ class Copy:
 
     def _tidy(self, target: Catalog, added: list[Chunk], now: float, encoding: Encoding) -> None:
         sound = (chunk for chunk in target.chunks if chunk.key not in target.damaged)
-        recent = {chunk for chunk in (*sound, *added) if chunk.recent}
+        # Format 1 does not tell a merged chunk from a recent one.
+        recent = {chunk for chunk in (*sound, *added) if chunk.recent or not encoding.compressed}
         merging.merge(self._target, recent, now, encoding, soonest=merging.HOUR)
         merging.thin(self._target, target.checkpoints, now)
 

@@ -106,11 +106,11 @@ def test_a_missing_or_wrong_key_is_named_and_is_no_damage(store):
     assert [entry.key for entry in store.entries("")] == [SEALED]
 
 
-@pytest.mark.parametrize("script", [None, "exit 1", "kill -9 $$", "head -c 9; echo oh >&2; exit 2"])
+@pytest.mark.parametrize("script", [None, "exit 1", "kill -9 $$", 'AGE "$@" | head -c 9; exit 2'])
 def test_a_program_that_fails_is_no_damage_and_stores_nothing(store, tmp_path, script):
     opened(store, OLD).write(SEALED, [DATA])
     if script:
-        (tmp_path / "age").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "age").write_text(f"#!/bin/sh\n{script.replace('AGE', str(age()))}\n")
         (tmp_path / "age").chmod(0o700)
     broken = Archive(store, Keyring(lambda: [OLD], lambda: tmp_path / "age"))
     with pytest.raises(ProgramError):

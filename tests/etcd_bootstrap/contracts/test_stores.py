@@ -61,6 +61,19 @@ def test_similar_keys_and_prefixes_stay_apart(store):
     assert store.entries("backups/") == []
 
 
+def test_a_listing_starts_after_any_text_and_stops_at_a_count(store):
+    keys = [f"members/log/{name}" for name in ("a/1", "a/2", "b", "c/1")]
+    for key in (*keys, "members/other"):
+        store.write(key, b"")
+
+    def listed(after, most=None):
+        return [entry.key for entry in store.entries("members/log/", after, most)]
+
+    assert listed(keys[0]) == listed(f"{keys[0]}~") == keys[1:]
+    assert (listed("", 3), listed(keys[1], 1), listed(keys[3])) == (keys[:3], [keys[2]], [])
+    assert all(abs(entry.modified - time.time()) < 60 for entry in store.entries("members/"))
+
+
 def test_deleting_can_be_repeated(store):
     store.write("orders.json", b"{}")
     store.delete("orders.json")

@@ -8,8 +8,10 @@ from pulumi.runtime.rpc import unwrap_rpc_secret
 
 from etcd_bootstrap.agent import order
 from etcd_bootstrap.archive.copying import Copy
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.encoding import COMPRESSED
 from etcd_bootstrap.formats.settings import BackupPolicy, Boot, EtcdConfig, Settings
 from etcd_bootstrap.net.gcp import Rejected
 from etcd_bootstrap.stores.directory import DirectoryStore
@@ -113,10 +115,11 @@ def test_in_a_second_store_a_member_keeps_backups_and_the_log_and_nothing_else(g
     token = Member.at(gcp, "", "gs://second/etcd").token
     source, second = DirectoryStore(tmp_path), GcsStore("gs://second/etcd", lambda _: token)
     source.upload(chunks.base(1, 1).key, [SNAPSHOT])
+    copy = Copy(Archive(source), Archive(second), chunks.LINEAGE)
     for n in (1, 2):
-        chunks.ship(source, n, n, n)
-        Copy(source, second, chunks.LINEAGE).catch_up(BackupPolicy(), n)
-    Copy(source, second, chunks.LINEAGE).catch_up(BackupPolicy(), 100)
+        chunks.ship(source, n, n, n, encoding=COMPRESSED)
+        copy.catch_up(BackupPolicy(), n, COMPRESSED)
+    copy.catch_up(BackupPolicy(), 4000, COMPRESSED)
     assert (chunks.read(second), len(second.entries("")), gcp.denied) == (([1, 2], ""), 2, [])
     with pytest.raises(Rejected):
         second.write("settings.json", b"{}")

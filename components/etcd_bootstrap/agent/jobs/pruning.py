@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 
 from etcd_bootstrap.agent.data_dir import DATABASE, DataDir
@@ -39,5 +40,7 @@ def prune(archive: Archive, data_dir: DataDir, duty: PruneSetAside, view: View) 
 
 def _copy(database: Path, archive: Archive, key: str) -> None:
     archive.write(key, snapshot.of_database(database))
-    if not snapshot.is_copy(archive.read(key), database):
-        raise Damaged(f"the store did not give back {key} as it was written")
+    with contextlib.suppress(Damaged):
+        if snapshot.is_copy(archive.read(key), database):
+            return
+    raise Damaged(f"the store did not give back {key} as it was written")
