@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from unittest import mock
 
-from bench.bucket import Bucket
 from bench.figure import Figure
+from bench.versioned_bucket import Bucket
 from etcd_bootstrap.archive import merging
 from etcd_bootstrap.archive.plans import Goal, Plan
 from etcd_bootstrap.formats import documents

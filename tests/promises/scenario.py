@@ -32,6 +32,8 @@ class Site:
     """The ends of the URNs of resources that hold only the agent's code or the settings."""
     changing: tuple = ()
     """Outputs that hold those."""
+    shipped: Callable = lambda written: None
+    """Given each key's revision, once both the release and today's agents have shipped some."""
 
 
 def upgrade(site):
@@ -83,6 +85,7 @@ def upgrade(site):
         last.wait(timeout=PATIENCE)
     reached = max(last.acknowledged.values())
     _wait(agents, lambda: _shipped_to(project) >= reached)
+    site.shipped({**during.acknowledged, **last.acknowledged})
 
     _say("The release's backup is restored, and the release's certificates still write.")
     _restore(project, old_backup, agents)

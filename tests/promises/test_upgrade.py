@@ -2,6 +2,8 @@
 
 import pytest
 
+from etcd_bootstrap.archive.plans import Goal
+from pulumi_etcd.cli.target import at_store
 from tests.promises import scenario
 from tests.promises.agents import Agent
 from tests.promises.project import Project
@@ -32,8 +34,21 @@ def test_a_released_stack_is_upgraded_in_place(tmp_path, released):
                 Agent(home, ("127.0.0.1", port)) for home, port in zip(homes, ports, strict=True)
             ]
 
+        def replays_from_both_formats(written):
+            goal = Goal(revision=max(written.values()))
+            plan = at_store((cluster.root / "store").as_uri()).catalog().plan(goal)
+            if released == release.LATEST:  # The first one shipped no log.
+                assert plan.origin.key.startswith("backups/v1_")
+                assert {chunk.format for chunk in plan.chunks} == {1, 2}
+            file = tmp_path / "replayed.db"
+            project.command("download", f"--revision={goal.revision}", f"--output={file}")
+            replayed = file.read_bytes()
+            assert all(key.encode() in replayed for key in written)
+
         project = Project(cluster.stack, released)
-        scenario.upgrade(scenario.Site(project, cluster.args, agents, writer))
+        site = scenario.Site(project, cluster.args, agents, writer)
+        site.shipped = replays_from_both_formats
+        scenario.upgrade(site)
         assert not any(agent.status() for agent in agents(None))
         assert len(list(cluster.root.glob("disks/*/*/member/snap/db"))) >= 3
 

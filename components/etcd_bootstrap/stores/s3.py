@@ -23,7 +23,8 @@ from etcd_bootstrap.stores.base import Entry, Stored, seconds
 
 T = TypeVar("T")
 
-PART = 8 << 20
+PART = 5 << 20
+"""The smallest part that S3 takes. An object may have 10,000."""
 _WRITE_ID = "x-amz-meta-write"
 _BUCKET_KEY = {"x-amz-server-side-encryption-bucket-key-enabled": "true"}
 _PROBE = "conditional-write-probe"
@@ -145,8 +146,10 @@ class S3Store:
             for number in map(str, itertools.count(1)):
                 line = SubElement(manifest, "Part")
                 SubElement(line, "PartNumber").text = number
-                put = functools.partial(self._put, key, {**upload, "partNumber": number}, {}, part)
-                SubElement(line, "ETag").text = self._retry(put)
+                SubElement(line, "ETag").text = self._retry(
+                    functools.partial(self._put, key, {**upload, "partNumber": number}, {}, part)
+                )
+                del part  # Before the next one is made, to save its memory.
                 if not (part := next(parts, b"")):
                     break
             # S3 answers 200 before it has joined the parts, and reports a failure in the body.

@@ -10,6 +10,7 @@ from pulumi_etcd.store.aws_credentials import client
 from tests.support.aws.fixtures import aws  # noqa: F401
 from tests.support.aws.mocks import KEY, cluster
 from tests.support.aws.moto import REGION
+from tests.support.encryption import OLD
 
 
 @pytest.mark.parametrize("protected", [True, False])
@@ -58,3 +59,15 @@ def test_a_seed_from_another_store_is_written_only_once_the_bucket_is_encrypted(
     program = cluster(size=1, seed="s3://other/etcd?region=eu-west-1")
     encryption = program.one("BucketServerSideEncryptionConfiguration")
     assert encryption.path in program.waits_for(program.one("Sowing"))
+
+
+def test_the_keys_for_backups_reach_the_members_only_as_their_tls_keys_do():
+    login = {"access_key": "the-id", "secret_key": "the-secret"}
+    backups = {"copy_to": "gs://second", "copy_credentials": login, "encryption_keys": [OLD]}
+    program = cluster(size=1, backups=backups)
+    keys = program.one("SecretVersion")
+    assert OLD in str(keys.inputs) and "the-secret" in str(keys.inputs)
+    for kind in ("BucketObjectv2", "LaunchTemplate", "RolePolicy"):
+        said = str([one.inputs for one in program.all(kind)])
+        assert said != "[]" and OLD not in said and "the-secret" not in said
+    assert "second" not in program.one("RolePolicy").inputs["policy"]
