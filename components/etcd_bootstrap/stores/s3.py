@@ -149,7 +149,7 @@ class S3Store:
                 SubElement(line, "ETag").text = self._retry(
                     functools.partial(self._put, key, {**upload, "partNumber": number}, {}, part)
                 )
-                del part  # Before the next one is made, to save its memory.
+                part = b""  # Its memory is given back before the next one is made.
                 if not (part := next(parts, b"")):
                     break
             # S3 answers 200 before it has joined the parts, and reports a failure in the body.
