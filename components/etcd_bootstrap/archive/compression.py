@@ -1,6 +1,6 @@
 """gzip as a stream, on several cores and in little memory.
 
-Each mebibyte is compressed alone, as a member of its own. `gunzip` reads the members as one file.
+Each 512 KiB is compressed alone, as a member of its own. `gunzip` reads the members as one file.
 """
 
 from __future__ import annotations
@@ -14,9 +14,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from etcd_bootstrap.errors import Damaged
 from etcd_bootstrap.host import streams
 
-_PIECE = 1 << 20
+_PIECE = 1 << 19
 _LEVEL = 4
-"""On Kubernetes' objects this is 6% larger than gzip's default, and takes a quarter less time."""
+"""On Kubernetes' objects this is 7% larger than gzip's default, and takes a quarter less time."""
 _MOST_THREADS = 4
 _GZIP = 16 + zlib.MAX_WBITS
 

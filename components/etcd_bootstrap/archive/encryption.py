@@ -15,7 +15,7 @@ from etcd_bootstrap.errors import Damaged, MissingKey, ProgramError
 from etcd_bootstrap.formats.encoding import key_id
 from etcd_bootstrap.host import programs
 
-_PIECE = 1 << 20
+_PIECE = 1 << 18
 _SAMPLE = b"pulumi-etcd"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import sys
 import threading
@@ -15,14 +16,16 @@ _BACKGROUND = 10
 
 def in_pieces(stream: Iterable[bytes], size: int) -> Iterator[bytes]:
     """Yield pieces of exactly `size` bytes, and then the rest."""
-    pending = bytearray()
+    pending = io.BytesIO()  # Unlike a bytearray, it gives its bytes without a copy.
     for data in stream:
-        pending += data
-        while len(pending) >= size:
-            yield bytes(memoryview(pending)[:size])
-            del pending[:size]
-    if pending:
-        yield bytes(pending)
+        rest = memoryview(data)
+        while rest:
+            rest = rest[pending.write(rest[: size - pending.tell()]) :]
+            if pending.tell() == size:
+                yield pending.getvalue()
+                pending = io.BytesIO()
+    if pending.tell():
+        yield pending.getvalue()
 
 
 def ahead(stream: Iterator[bytes]) -> Iterator[bytes]:

@@ -107,7 +107,7 @@ def test_an_upload_holds_a_few_parts_however_long_it_is(monkeypatch):
     tracemalloc.start()
     try:
         S3Store("s3://bucket", static).upload("big", (bytes(PART // 8) for _ in range(80)))
-        assert tracemalloc.get_traced_memory()[1] < 3 * PART
+        assert tracemalloc.get_traced_memory()[1] < 2 * PART
     finally:
         tracemalloc.stop()
 
