@@ -11,6 +11,7 @@ WORKERS ?= 3
 AGENT_WORKERS ?= 4
 PYTEST := -m pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 15
 ETCD_TESTS := tests/kubernetes/test_life.py tests/pulumi_etcd/local/test_life.py \
+	tests/pulumi_etcd/cli/any_change tests/pulumi_etcd/cli/test_changes.py \
 	tests/pulumi_etcd/cli/any_moment tests/pulumi_etcd/cli/test_moments.py tests/pulumi_etcd/cli/test_on_a_stack.py \
 	$(addprefix tests/etcd_bootstrap/,agent archive etcd oneshot/test_data.py)
 ANY_MOMENT := tests/pulumi_etcd/cli/any_moment

@@ -21,6 +21,7 @@ from bench import (
     overhead,
     plot,
     replaying,
+    searching,
     shipping,
     week,
 )
@@ -47,6 +48,7 @@ ROWS: dict[str, Callable[[int], Iterator[Figure | str]]] = {
     "shipping": shipping.cost,
     "replay": replaying.restore,
     "scaling": replaying.scaling,
+    "search": searching.measure,
     "week": week.measure,
     "idle": overhead.idle,
     "api": api_calls.api,

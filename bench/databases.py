@@ -26,7 +26,7 @@ from tools.folder import TOOLS, say
 REQUEST: Table = {
     "put": (4, {"key": (1, bytes), "value": (2, bytes)}),
     "compaction": (7, {"revision": (1, int)}),
-    "header": (100, {"ID": (1, int)}),
+    "header": (100, {"ID": (1, int), "username": (2, str)}),
 }
 """etcd's requests, as it logs them."""
 SIZES = 100, 1000, 1200, 2000, 4700, 8900

@@ -7,6 +7,7 @@ as the shipper writes it, from requests that are encoded as etcd logs them.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import multiprocessing
 import os
 import random
@@ -36,8 +37,8 @@ from etcd_bootstrap.net.grpc.protobuf import encode
 from etcd_bootstrap.stores.directory import DirectoryStore
 from tools.etcd import etcd
 
-_KEYS, _BLOCK, _BLOCKS, _HISTORY = 10_000, 2000, 25, 50_000
-_LINEAGE = "0123abcd"
+KEYS, _BLOCK, _BLOCKS, _HISTORY = 10_000, 2000, 25, 50_000
+LINEAGE = "0123abcd"
 
 
 def restore(runs: int) -> Iterator[Figure]:
@@ -54,19 +55,19 @@ def _restore(file: Path, writes: int) -> float:
         ours.wipe(ours.members)
         stored = ours.store.read(RECORD)
         assert stored
-        _fill(ours.store, file, tag(documents.load(Record, stored.data).lineage), writes)
+        fill(ours.store, file, tag(documents.load(Record, stored.data).lineage), writes)
         os.sync()
         start = time.monotonic()
         ours.restore(file)
         ours.wait()
-        seconds, last = time.monotonic() - start, f"later/{(writes - 1) % _KEYS}"
+        seconds, last = time.monotonic() - start, f"later/{(writes - 1) % KEYS}"
         found = ours.members[0].client.get(last)
         assert not writes or (found and found.value.startswith(b"%d " % (writes - 1)))
     return seconds
 
 
-def _fill(store: DirectoryStore, file: Path, lineage: str, writes: int) -> Backup:
-    """The snapshot, and a log of puts of 256 bytes, which is compacted as it goes."""
+def fill(store: DirectoryStore, file: Path, lineage: str, writes: int) -> Backup:
+    """The snapshot, and a log of three clients' puts of 256 bytes, which is compacted as it goes."""
     named, rng = Backup.parse(BACKUPS + file.name), random.Random(0)
     assert named
     base = dataclasses.replace(named, lineage=lineage, index=bolt.consistent_index(file))
@@ -75,12 +76,13 @@ def _fill(store: DirectoryStore, file: Path, lineage: str, writes: int) -> Backu
     index, blocks = base.index, []
     for start in range(0, writes, _BLOCK):
         requests: list[dict[str, object]] = [
-            {"put": {"key": f"later/{n % _KEYS}", "value": f"{n} {rng.randbytes(128).hex()}"[:256]}}
+            {"put": {"key": f"later/{n % KEYS}", "value": f"{n} {rng.randbytes(128).hex()}"[:256]}}
             for n in range(start, start + _BLOCK)
         ]
         if start and start % _HISTORY == 0:
             requests.insert(0, {"compaction": {"revision": base.revision + start}})
-        encoded = (encode(REQUEST, {**one, "header": {"ID": 1}}) for one in requests)
+        headers = ({"ID": 2**62 + n, "username": f"client-{n % 3}"} for n in itertools.count())
+        encoded = (encode(REQUEST, {**one, "header": next(headers)}) for one in requests)
         first, index, revision = index + 1, index + len(requests), base.revision + start + _BLOCK
         packed = chunks.pack(enumerate(encoded, first), chunks.Notes(revision, time.time()))
         blocks.append(chunks.Block(first, index, 2, revision, time.time(), packed))
@@ -104,13 +106,13 @@ def scaling(runs: int) -> Iterator[Figure]:
 
 def _replay_apart(file: Path, writes: int, runs: int) -> Iterator[tuple[float, float, float]]:
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        base = _fill(DirectoryStore(folder), file, _LINEAGE, writes)
+        base = fill(DirectoryStore(folder), file, LINEAGE, writes)
         for _ in range(runs):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                yield pool.submit(_replay, Path(folder), base, writes).result()
+                yield pool.submit(replay_once, Path(folder), base, writes).result()
 
 
-def _replay(folder: Path, base: Backup, writes: int) -> tuple[float, float, float]:
+def replay_once(folder: Path, base: Backup, writes: int) -> tuple[float, float, float]:
     tools, start = etcd(), time.monotonic()
     store = DirectoryStore(folder)
     catalog = listing.read(store, None)

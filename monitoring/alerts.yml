@@ -58,7 +58,7 @@ groups:
         labels: {severity: warning}
         annotations:
           runbook_url: docs/operations.md#writes-fail-with-database-space-exceeded
-          summary: "The database at {{ $labels.instance }} fills {{ $value | humanizePercentage }} of its quota."
+          summary: "The database at {{ $labels.instance }} fills {{ $value | humanizePercentage }} of its quota. pulumi-etcd top shows what fills it."
       - alert: EtcdHistoryUncompacted
         expr: max by (job) (pulumi_etcd_history_uncompacted) == 1
         for: 15m

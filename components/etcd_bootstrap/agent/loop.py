@@ -7,12 +7,14 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from etcd_bootstrap.agent.act.actor import Actor
 from etcd_bootstrap.agent.archives import Archives
 from etcd_bootstrap.agent.data_dir import DataDir
-from etcd_bootstrap.agent.instructions import Contexts, Instructions, InstructionSource
+from etcd_bootstrap.agent.instructions import Instructions, InstructionSource
 from etcd_bootstrap.agent.jobs import table
+from etcd_bootstrap.agent.jobs.notifying import Receivers
 from etcd_bootstrap.agent.observe.disagreements import DisagreementLog
 from etcd_bootstrap.agent.observe.observer import Observer
 from etcd_bootstrap.agent.observe.sampling import Sampler
@@ -32,9 +34,10 @@ from etcd_bootstrap.rules import planner
 from etcd_bootstrap.rules.duties.due import duties, longest_pause
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Action, Step, wait
-from etcd_bootstrap.rules.model.jobs import TakeSnapshot
+from etcd_bootstrap.rules.model.jobs import Duty, TakeSnapshot
 from etcd_bootstrap.rules.model.view import Errors, View
 from etcd_bootstrap.rules.reporting.describing import describe
+from etcd_bootstrap.rules.reporting.notifier import Notifier
 from etcd_bootstrap.stores.directory import DirectoryStore
 
 _QUICK = 0.04
@@ -68,8 +71,18 @@ class Agent:
         )
         counters = self._observer.counters
         archives = Archives(platform, platform.store, self._source) if platform.store else None
+        receivers = Receivers(self._source, Path(platform.boot.home))
+        self._notifier = Notifier(receivers.kept())
         work = table.work(
-            platform, archives, etcd, self._data_dir, sampler, disagreements, clock, counters
+            platform,
+            archives,
+            etcd,
+            self._data_dir,
+            sampler,
+            disagreements,
+            clock,
+            counters,
+            receivers,
         )
         self._runner = Runner(work, self._loop.nudge)
         self._reporter = reporter.Reporter(platform, etcd, clock)
@@ -121,8 +134,9 @@ class Agent:
         errors = Errors(disk=self._disk_error, settings=source.error, orders=source.orders_error)
         view = observer.observe(instructions, contexts, source.orders, self._runner.jobs(), errors)
         step = planner.plan(view)
-        self._runner.match(duties(view), view)
-        self._report(view, step, contexts)
+        status = replace(describe(view, step), certificates_expire=contexts.expiry)
+        self._runner.match([*duties(view), *self._notifications(view, status)], view)
+        self._report(view, status)
         if step.action and self._act(step.action, view):
             self._history.done(view, step)
         if _only_watches_a_join(view, step):
@@ -171,8 +185,14 @@ class Agent:
             listener.listen(hosts, ports.agent, self._sampler.route(answers), self._door)
             self._listening.add(ports.agent)
 
-    def _report(self, view: View, step: Step, contexts: Contexts) -> None:
-        status = replace(describe(view, step), certificates_expire=contexts.expiry)
+    def _notifications(self, view: View, status: Status) -> list[Duty[Any]]:
+        due = self._notifier.duties(view, status, time.monotonic())
+        part = self._observer.memory.notifying = self._notifier.part
+        if part and part.told != status.told:
+            self._loop.nudge()  # The next view has it in the report and the status.
+        return due
+
+    def _report(self, view: View, status: Status) -> None:
         self._reporter.backup_policy = view.settings.backups if self._platform.store else None
         self._set_status(status)
         self._history.look(view, status)

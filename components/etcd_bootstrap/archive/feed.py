@@ -25,6 +25,8 @@ class BlockEnd(NamedTuple):
     entry: int
     least: int = 0
     most: float = math.inf
+    time: float = 0.0
+    """The block's time."""
 
 
 Item = Union[Write, BlockEnd, Checkpoint]
@@ -61,8 +63,8 @@ def items(plan: Plan, archive: Archive, start: int) -> Iterator[Item]:
         while checkpoints and checkpoints[0].index <= last:
             yield checkpoints.popleft()
         if last < block.last:
-            yield BlockEnd(last)
+            yield BlockEnd(last, time=block.time)
         elif notes:
-            yield BlockEnd(last, block.revision, notes.at_most)
+            yield BlockEnd(last, block.revision, notes.at_most, block.time)
         else:
-            yield BlockEnd(last, block.revision - 1)
+            yield BlockEnd(last, block.revision - 1, time=block.time)

@@ -6,8 +6,9 @@ at the last good point.
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Union
@@ -76,6 +77,21 @@ def run(plan: Plan, archive: Archive, tools: Tools, target: Path) -> Outcome:
     return outcome
 
 
+@contextlib.contextmanager
+def started(
+    origin: Origin, archive: Archive, tools: Path, target: Path
+) -> Iterator[tuple[replay.Replayer, int]]:
+    """Yield a replaying etcd that holds the origin, and the last entry of the log that it holds."""
+    file = _download_path(target)
+    _fetch(origin, archive, tools, file)
+    start = origin.point.index
+    if origin.takes_log and origin.bump is None:
+        start = max(start, bolt.consistent_index(file))
+    with replay.replaying(tools, file, target, bool(origin.key), origin.bump or 0) as etcd:
+        file.unlink()
+        yield etcd, start
+
+
 def discard(target: Path) -> None:
     """Delete what `run` made, or left behind in a crash."""
     replay.discard(target)
@@ -129,13 +145,7 @@ def _run(plan: Plan, archive: Archive, tools: Tools, target: Path) -> Outcome:
 def _replay(
     plan: Plan, archive: Archive, tools: Path, target: Path, each_block_after: float
 ) -> Replayed:
-    origin, file = plan.origin, _download_path(target)
-    _fetch(origin, archive, tools, file)
-    start = origin.point.index
-    if origin.takes_log and origin.bump is None:
-        start = max(start, bolt.consistent_index(file))
-    with replay.replaying(tools, file, target, bool(origin.key), origin.bump or 0) as etcd:
-        file.unlink()
+    with started(plan.origin, archive, tools, target) as (etcd, start):
         return Pass(plan, etcd, start, each_block_after).run(feed.items(plan, archive, start))
 
 

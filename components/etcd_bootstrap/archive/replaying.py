@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Optional
 
 from etcd_bootstrap.archive import checking
 from etcd_bootstrap.archive.checking import Differs
@@ -16,6 +17,8 @@ from etcd_bootstrap.etcd.files.replay import BATCH_BYTES, BATCH_ENTRIES, Crashed
 from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.point import Point
+
+Send = Callable[[list[bytes], Optional[Callable[[], None]]], None]
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,21 @@ class Pass:
     Asking etcd for its revision is slow, so that is done once for each batch of blocks.
     """
 
-    def __init__(self, plan: Plan, etcd: Replayer, start: int, each_block_after: float) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        etcd: Replayer,
+        start: int,
+        each_block_after: float,
+        send: Send | None = None,
+    ) -> None:
         """`etcd` holds the log up to the entry `start`.
 
         After the entry `each_block_after`, the revision is checked at the end of every block.
+        `send` stands in for `etcd.send`.
         """
         self._plan, self._etcd, self._each_block_after = plan, etcd, each_block_after
+        self._send_to_etcd = send or etcd.send
         self._index = start
         """The last entry that was read."""
         self._revision_checked_at = start
@@ -145,7 +157,7 @@ class Pass:
 
     def _send(self, check: Callable[[], None] | None = None) -> None:
         unsent, self._unsent, self._unsent_bytes = self._unsent, [], 0
-        self._etcd.send(unsent, check)
+        self._send_to_etcd(unsent, check)
 
     def _check_revision(self, end: BlockEnd) -> None:
         found = self._etcd.revision()

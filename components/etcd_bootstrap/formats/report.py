@@ -12,6 +12,7 @@ from etcd_bootstrap.formats.disk_state import DiskState, Failure, MemberIdentity
 from etcd_bootstrap.formats.documents import stored_as
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.machine import Machine
+from etcd_bootstrap.formats.notifying import Notifying
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.proof import Protection
 from etcd_bootstrap.formats.record import Record
@@ -126,6 +127,8 @@ class Report:
     """Its etcd's revision and raft indexes, while it serves."""
     shipped: int = field(default=0, repr=False)
     """The last entry that it has shipped to the store. 0 unless it is the agent that ships."""
+    notifying: Optional[Notifying] = field(default=None, repr=False)
+    """What it knows of the notifications. None unless the settings have a receiver."""
     counters: dict[str, int] = field(default_factory=dict, repr=False, metadata=stored_as("marks"))
     """The rollback counters of all members, as far as it knows them. See `agreement.Counters`."""
 

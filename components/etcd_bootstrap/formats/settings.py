@@ -135,6 +135,16 @@ class RecoveryPolicy:
 
 
 @dataclass(frozen=True)
+class NotifyPolicy:
+    """Which receivers there are. Their URLs are in `Keys`."""
+
+    webhook: bool = False
+    heartbeat: bool = False
+    stack: str = ""
+    """The name of the Pulumi stack, for the commands in a message."""
+
+
+@dataclass(frozen=True)
 class Grant:
     """One client's rights, as key prefixes. The empty prefix is every key."""
 
@@ -200,6 +210,9 @@ class Timeouts:
     """The store is listed again this long after the last listing."""
     checkpoint: float = 10.0
     """While the data changes, another checkpoint is recorded this long after the last."""
+    notify: float = 60.0
+    """A bad verdict is told once it has lasted this long. The other waits of `notifier` and
+    `sender` are shares of it."""
 
 
 @dataclass(frozen=True)
@@ -224,6 +237,7 @@ class Settings:
     """A machine whose `Boot.template` differs replaces itself when its turn comes."""
     backups: BackupPolicy = BackupPolicy()
     recovery: RecoveryPolicy = RecoveryPolicy()
+    notify: NotifyPolicy = NotifyPolicy()
     auth: Optional[tuple[Grant, ...]] = None
     """The clients' rights. None leaves etcd's auth alone, unless the agent turned it on."""
     access: Access = Access()
@@ -278,3 +292,6 @@ class Keys:
     copy_access_key: str = ""
     """The access key for the second store. Empty if the machine's own identity reaches that."""
     copy_secret_key: str = field(default="", repr=False)
+    webhook: str = field(default="", repr=False)
+    """The URL of `notify.webhook`, or ""."""
+    heartbeat: str = field(default="", repr=False)

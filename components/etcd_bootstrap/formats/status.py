@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.notifying import Told
 from etcd_bootstrap.formats.proof import Proof
 
 HEARTBEAT = 60.0
@@ -175,6 +176,8 @@ class Status:
     """When this status was sent. It shows only that the machine is alive."""
     troubles: dict[str, str] = field(default_factory=dict)
     """The conditions that no other field shows: each one's text, by its `conditions.Kind` value."""
+    told: Optional[Told] = None
+    """What the webhook has been told, as far as this agent knows."""
 
 
 def furthest(status: Status) -> Reached | None:

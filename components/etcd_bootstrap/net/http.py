@@ -64,14 +64,20 @@ class Client:
 
     A reply is returned whatever its status. Getting no reply raises `Transient`.
 
-    Pass `proxies=False` for a metadata service or a peer.
+    Pass `proxies=False` for a metadata service or a peer. Pass `needed=False` for a host whose
+    silence is not to show in the status as a missing route.
     """
 
     def __init__(
-        self, *, timeout: float = 10.0, context: ssl.SSLContext | None = None, proxies: bool = True
+        self,
+        *,
+        timeout: float = 10.0,
+        context: ssl.SSLContext | None = None,
+        proxies: bool = True,
+        needed: bool = True,
     ) -> None:
         self._timeout = timeout
-        self._context = context
+        self._context, self._needed = context, needed
         self._proxies = _environment_proxies() if proxies else {}
         self._idle: dict[tuple[str, str], Idle] = {}
         self.clock = ServerClock()
@@ -134,7 +140,7 @@ class Client:
             with _errors(parts):
                 connection.response_class = cast(Any, functools.partial(_timed_reply, deadline))
                 if connection.sock is None:
-                    routed(connection).connect()
+                    (routed(connection) if self._needed else connection).connect()
                 connection.sock.settimeout(allowed)
                 connection.request(method, target, body, dict(headers or {}))
                 reply = connection.getresponse()

@@ -40,6 +40,15 @@ class BackupArgs(TypedDict, total=False):
     deleted. Default `30d`."""
 
 
+class NotifyArgs(TypedDict, total=False):
+    webhook: pulumi.Input[str]
+    """A URL, as a secret, that is told when the cluster has been unwell for a minute, needs a
+    person, was restored, and is well again. Slack's and Mattermost's incoming webhooks take it."""
+    heartbeat: pulumi.Input[str]
+    """A URL, as a secret, that is called every minute while all is well. Have its service alert you
+    when the calls stop."""
+
+
 class RecoveryArgs(TypedDict, total=False):
     automatic: bool
     """Whether the agents restore the cluster by themselves once its quorum cannot come back.
@@ -98,6 +107,8 @@ class ClusterArgs(TypedDict, total=False):
     """How backups are taken and kept in the store, or false to take none."""
     recovery: RecoveryArgs
     """What happens when a majority of the disks is lost."""
+    notify: NotifyArgs
+    """Whom the agents tell when something is wrong."""
     seed: str
     """The data from which a new cluster starts. Give the path of an etcd snapshot (plain, or in a
     `.gz`, a `.zip` or an `.age`) or of a stopped member's `member/snap/db`. Or give a store's URL,

@@ -21,6 +21,7 @@ from pulumi_etcd.arguments.backups import BackupSecrets, read_backup_secrets, re
 from pulumi_etcd.arguments.clients import read_auth, read_clients, read_passwords
 from pulumi_etcd.arguments.downloads import mirror_url, read_checksums
 from pulumi_etcd.arguments.etcd_flags import read_flags
+from pulumi_etcd.arguments.notify import read_receivers
 from pulumi_etcd.arguments.reader import ArgumentError, Reader, Text
 from pulumi_etcd.arguments.seed import OR_REMOVE, DeferredSeed, Seed, read_seed
 from pulumi_etcd.arguments.tls import Tls
@@ -47,6 +48,8 @@ class Spec:
     copy_to: Text
     backup_secrets: BackupSecrets
     recovery: RecoveryPolicy
+    receivers: dict[str, pulumi.Output[str]]
+    """The URLs in `notify`."""
     seed: Seed | None
     deferred_seed: DeferredSeed | None
     inventory: str
@@ -149,6 +152,7 @@ def read_spec(name: str, args: object, keys: type, timeout: float = 1800.0) -> t
         copy_to=copy_to,
         backup_secrets=secrets,
         recovery=_recovery(reader.section("recovery", RecoveryArgs), seed),
+        receivers=read_receivers(reader),
         seed=seed if isinstance(seed, Seed) else None,
         deferred_seed=seed if isinstance(seed, DeferredSeed) else None,
         inventory=reader.get("inventory", _inventory, ""),

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+import collections
 import enum
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from etcd_bootstrap.etcd.client import KeyValue
-from etcd_bootstrap.etcd.files import bolt
-from etcd_bootstrap.net.grpc.protobuf import flat
-
-_REVISION_SIZE = 17
-"""The length of a key in bbolt's bucket `key`, which is a revision. A deletion's is one byte
-longer."""
+from pulumi_etcd.changes import records
+from pulumi_etcd.changes.change import Keys
+from pulumi_etcd.cli.display import quoted
 
 
 class Kind(enum.Enum):
@@ -42,8 +40,7 @@ class Difference:
 
     @property
     def shown(self) -> str:
-        """The key in quotes, so that it cannot control the terminal or pass for another line."""
-        return repr(self.key.decode(errors="backslashreplace"))
+        return quoted(self.key)
 
     def __str__(self) -> str:
         sign, words = self.kind.value
@@ -54,14 +51,11 @@ class Difference:
 def keys_in(snapshot: Path, *prefixes: bytes) -> dict[bytes, KeyValue]:
     """Read the newest version of each key under the prefixes from a snapshot file."""
     found: dict[bytes, KeyValue] = {}
-    for revision, data in bolt.items(snapshot, b"key"):
-        if not any(prefix in data for prefix in prefixes):
-            continue
-        key, _, changed, _, value, lease = flat(data, (b"", 0, 0, 0, b"", 0))
-        if len(revision) > _REVISION_SIZE:
+    for _, key, version in records.of_file(snapshot, Keys(prefixes)):
+        if version:
+            found[key] = version
+        else:
             found.pop(key, None)
-        elif key.startswith(prefixes):
-            found[key] = KeyValue(key, value, changed, lease)
     return found
 
 
@@ -93,3 +87,11 @@ def between(
         return Kind.EXPIRED if old.lease and not lives(old.lease) else kind
 
     return sorted(compare(), key=lambda difference: difference.key)
+
+
+def summary(found: Iterable[Difference]) -> str:
+    signs = collections.Counter(difference.kind.value[0] for difference in found)
+    return (
+        f"{signs['+']} to put back, {signs['~']} to change, {signs['-']} to delete, and "
+        f"{signs['!']} left as they are for their leases."
+    )

@@ -15,6 +15,11 @@ def say(text: str, end: str = "\n") -> None:
     print(text, end=end, file=sys.stderr, flush=True)
 
 
+def quoted(data: bytes) -> str:
+    """Return a key or a value in quotes, so that it cannot control the terminal or end its line."""
+    return repr(data.decode(errors="backslashreplace"))
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Lay out rows in columns. Nothing is wrapped or cut, so that names can be copied."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -14,21 +14,25 @@ from etcd_bootstrap.formats.settings import ADMIN
 from pulumi_etcd.arguments import age_keys
 from pulumi_etcd.cli import (
     backups,
+    changes,
     deleted,
     doctor,
     env,
     history,
     orders,
     points,
+    prefix_restore,
     restore,
     stack,
     status,
+    top,
     undo,
     verify,
 )
 from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.parser import parser
+from pulumi_etcd.cli.selecting import Selection
 from pulumi_etcd.cli.target import Target, at_store
 
 
@@ -47,19 +51,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"pulumi-etcd: {error}")
         return status.NOT_SERVING if checks_health else 1
     except KeyboardInterrupt:
-        if given.command != "status":
+        if given.command not in ("status", "changes", "top", "undo"):
             say("\nInterrupted. An order that was given stands: see `pulumi-etcd status`.")
         return 130
     return code
 
 
 def _targets(given: argparse.Namespace) -> list[Target]:
-    needs_secrets = given.command == "env" or getattr(given, "prefix", None) is not None
+    puts_keys_back = given.command == "restore" and given.prefix is not None
+    needs_secrets = given.command in ("env", "undo") or puts_keys_back
     if given.store is None:
         return stack.find(given.stack, secrets=needs_secrets)
     if given.stack or needs_secrets:
         raise CommandError(
-            "--store takes the place of the stack, which env, --prefix and --stack need"
+            "--store takes the place of the stack, which env, undo, restore --prefix and --stack "
+            "need"
         )
     return [at_store(given.store)]
 
@@ -111,6 +117,12 @@ def _run_on(target: Target, given: argparse.Namespace) -> None:
             backups.show(target, given.json)
         case "download":
             backups.download(target, goal or given.backup or backups.LATEST, given.output)
+        case "changes":
+            changes.show(target, Selection.of(target, given), given.values, given.json)
+        case "undo":
+            undo.undo(target, Selection.of(target, given), given.client, given.dry_run, given.yes)
+        case "top":
+            top.show(target, given.prefix, given.depth, given.json)
         case "verify":
             verify.verify(target)
         case "pause" | "resume":
@@ -123,7 +135,9 @@ def _run_on(target: Target, given: argparse.Namespace) -> None:
             point = goal or given.backup
             if point is None or given.force:
                 raise CommandError("--prefix needs --at, --revision or a backup, and no --force")
-            undo.undo(target, given.prefix, point, given.client, given.dry_run, given.yes)
+            prefix_restore.restore(
+                target, given.prefix, point, given.client, given.dry_run, given.yes
+            )
         case "restore" if given.dry_run or given.client:
             raise CommandError("--dry-run and --client go only with --prefix")
         case "restore" if given.cancel:

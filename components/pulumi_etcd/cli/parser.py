@@ -11,13 +11,13 @@ from typing import TypeVar
 
 from etcd_bootstrap.host.command_line import StrictParser
 from pulumi_etcd.arguments import values
-from pulumi_etcd.cli import env, points
+from pulumi_etcd.cli import env, points, selecting
 
 T = TypeVar("T")
 _DESCRIPTION = """Look at and steer the etcd clusters in the current folder's Pulumi stack.
 
-It needs the stack's state and the cluster's store. Only `restore --prefix` needs a route to the
-members. `status` asks them too, if it can reach them.
+It needs the stack's state and the cluster's store. Only `undo` and `restore --prefix` need a route
+to the members. `status` asks them too, if it can reach them.
 """
 _BACKUP_HELP = "any part of a backup's name that no other backup has, or `latest`"
 _STATUS_MODES = {
@@ -155,11 +155,42 @@ def parser() -> argparse.ArgumentParser:
     )
     restore.add_argument("-y", "--yes", action="store_true", help="do not ask first")
 
+    changes = command("changes", "list the puts and deletes, and who made them, oldest first")
+    _add_selectors(changes, needs_since=False)
+    changes.add_argument("--values", action="store_true", help="print old and new values too")
+    undo = command("undo", "take back the selected changes in the running cluster, and no others")
+    _add_selectors(undo, needs_since=True)
+    undo.add_argument("--dry-run", action="store_true", help="only list what it would do")
+    undo.add_argument("--client", help="the client that it writes as; default: the only one")
+    undo.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+    top = command("top", "show what fills the database, and who writes most")
+    top.add_argument("--prefix", metavar="P", default="", help="only the keys that start with this")
+    top.add_argument(
+        "--depth",
+        type=_argument_type(values.integer(0, 100)),
+        default=2,
+        metavar="N",
+        help="group the keys by so many parts between slashes, after any --prefix (default: 2)",
+    )
+    for each in (changes, top):
+        each.add_argument("--json", action="store_true", help="print one JSON object a line")
+
     command("pause", "stop all healing, snapshots and pruning; etcd keeps running", waits=True)
     command("resume", "end a pause, and let a halted roll try again", waits=True)
     replace = command("replace", "retire one member, and have a new one join", waits=True)
     replace.add_argument("member", help="its name")
     return root
+
+
+def _add_selectors(command: argparse.ArgumentParser, needs_since: bool) -> None:
+    end = _argument_type(selecting.end_of_window)
+    forms = "a revision, a time in RFC 3339, or one such as `10m ago`"
+    since = f"from then on: {forms}{'' if needs_since else '; default: an hour ago'}"
+    command.add_argument("--since", type=end, required=needs_since, metavar="WHEN", help=since)
+    command.add_argument("--until", type=end, metavar="WHEN", help="up to then; default: now")
+    for flag, which in ("--prefix", "the keys that start with this"), ("--key", "this key"):
+        command.add_argument(flag, action="append", help=f"only {which}; may be repeated")
+    command.add_argument("--by", metavar="CLIENT", help="only what this client did")
 
 
 def _argument_type(parse: Callable[[str], T]) -> Callable[[str], T]:

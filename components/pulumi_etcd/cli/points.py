@@ -57,14 +57,14 @@ def revision(text: str) -> Goal:
     return Goal(revision=values.integer(1, 2**63 - 1)(text))
 
 
-def goal(target: Target, typed: Goal | Ago | None) -> Goal | None:
+def goal(target: Target, typed: Goal | Ago | None, flag: str = "--at") -> Goal | None:
     """Turn what the user typed into a goal, by the agents' clock. Refuse a time in the future."""
     if isinstance(typed, Ago):
         return Goal(time=max(0.0, target.now() - typed.seconds))
     if typed and target.now() + 1 < typed.time < math.inf:
         warning = target.clock_warning()
         cause = f", and {warning}" if warning else ""
-        raise CommandError(f"--at is in the future: it is {moment(target.now())} now{cause}")
+        raise CommandError(f"{flag} is in the future: it is {moment(target.now())} now{cause}")
     return typed
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from etcd_bootstrap.errors import EtcdError
@@ -25,14 +25,16 @@ _REMEDIES = {
     "permission denied": "choose a --client that may write it",
     "space exceeded": "make room, or raise quota",
 }
+Wrote = Callable[[int], None]
+"""Is given the revision of each write that is made."""
 
 
-def put_back(etcd: Client, wanted: Sequence[Difference]) -> None:
+def put_back(etcd: Client, wanted: Sequence[Difference], wrote: Wrote = lambda _: None) -> None:
     """Write the changes. A key that etcd refuses holds up no other, and is an error at the end."""
     done = refused = 0
     try:
         for batch in _batches(wanted):
-            for change, outcome in _write(etcd, batch):
+            for change, outcome in _write(etcd, batch, wrote):
                 if isinstance(outcome, Rejected):
                     refused += 1
                     print(f"! {change.shown} cannot be put back: {_explained(outcome)}")
@@ -53,14 +55,14 @@ def put_back(etcd: Client, wanted: Sequence[Difference]) -> None:
 
 
 def _write(
-    etcd: Client, batch: Sequence[Difference]
+    etcd: Client, batch: Sequence[Difference], wrote: Wrote
 ) -> Iterator[tuple[Difference, bool | Rejected]]:
     """Write a batch, and yield each key with whether it was written, or with etcd's refusal.
 
     A batch that etcd refuses is split in half until the keys at fault are found.
     """
     try:
-        written = _transact(etcd, batch)
+        written, revision = _transact(etcd, batch)
     except Rejected as error:
         if "lease not found" in str(error):
             yield from ((change, False) for change in batch)
@@ -69,18 +71,22 @@ def _write(
         elif len(batch) == 1:
             yield batch[0], error
         else:
-            yield from _write(etcd, batch[: len(batch) // 2])
-            yield from _write(etcd, batch[len(batch) // 2 :])
+            yield from _write(etcd, batch[: len(batch) // 2], wrote)
+            yield from _write(etcd, batch[len(batch) // 2 :], wrote)
     else:
+        if any(written):
+            wrote(revision)
         yield from zip(batch, written, strict=True)
 
 
-def _transact(etcd: Client, batch: Sequence[Difference]) -> list[bool]:
+def _transact(etcd: Client, batch: Sequence[Difference]) -> tuple[list[bool], int]:
+    """Return whether each change was made, and the revision after them."""
     if len(batch) == 1:
         # One key is sent without nesting, so that it fits even the lowest max-txn-ops.
-        return [bool(etcd.call("KV/Txn", _guarded(batch[0])).succeeded)]
-    request = {"success": [{"request_txn": _guarded(change)} for change in batch]}
-    return [bool(reply.response_txn.succeeded) for reply in etcd.call("KV/Txn", request).responses]
+        reply = etcd.call("KV/Txn", _guarded(batch[0]))
+        return [bool(reply.succeeded)], reply.header.revision
+    reply = etcd.call("KV/Txn", {"success": [{"request_txn": _guarded(each)} for each in batch]})
+    return [bool(each.response_txn.succeeded) for each in reply.responses], reply.header.revision
 
 
 def _explained(error: Rejected) -> str:

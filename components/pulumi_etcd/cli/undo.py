@@ -1,113 +1,144 @@
-"""`pulumi-etcd restore --prefix`: putting keys back in the running cluster, as a client."""
+"""`pulumi-etcd undo`: taking back selected changes in the running cluster, as a client."""
 
 from __future__ import annotations
 
-import collections
-import contextlib
-import functools
-import ssl
-from collections.abc import Iterator, Sequence
+import shlex
+import time
+from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from etcd_bootstrap.archive.plans import Goal
-from etcd_bootstrap.etcd.client import Client, KeyValue, Rejected, prefix_range
-from etcd_bootstrap.host import files
-from pulumi_etcd.cli import backups, differences, env, points
-from pulumi_etcd.cli.display import say
+from etcd_bootstrap.archive import moments
+from etcd_bootstrap.archive.catalog import Catalog
+from etcd_bootstrap.archive.plans import Goal, NoPlan, Plan
+from etcd_bootstrap.etcd.client import Client, KeyValue
+from pulumi_etcd.changes.change import OPEN, Bound, Break, Change, Keys
+from pulumi_etcd.changes.reversal import Reversal
+from pulumi_etcd.changes.witness import Query
+from pulumi_etcd.cli import as_client, changes, differences, points, selecting
+from pulumi_etcd.cli.differences import Difference
+from pulumi_etcd.cli.display import quoted, say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.ordering import confirm
 from pulumi_etcd.cli.putting_back import put_back
+from pulumi_etcd.cli.selecting import Selection
 from pulumi_etcd.cli.target import Target
 
-_TIMEOUT = 30.0
-_PAGE_SIZE = 500
+_SHIPPED_WITHIN = 15.0
+"""Seconds for which the command waits for the log to reach the cluster's present revision."""
 
 
 def undo(
-    target: Target,
-    prefixes: Sequence[str],
-    point: Goal | str,
-    client: str | None,
-    dry_run: bool,
-    yes: bool,
+    target: Target, selection: Selection, client: str | None, dry_run: bool, yes: bool
 ) -> None:
-    """Make the keys under the prefixes what they were at `point`, a moment or a backup's name."""
-    prefixes = _outermost(prefixes)
-    with points.scratch() as file, _connected(target, client, file.parent / "tls") as etcd:
-        for prefix in prefixes:
-            _require_rights(etcd, prefix)
-        if isinstance(point, Goal):
-            points.make(target, point, file)
-        else:
-            files.write(file, backups.checked(target, backups.named(target, point), "Downloading"))
-        then = differences.keys_in(file, *(prefix.encode() for prefix in prefixes))
-        is_alive = functools.cache(functools.partial(_lease_is_alive, etcd))
-        now = (key for prefix in prefixes for key in _keys(etcd, prefix))
-        found = differences.between(then, now, is_alive)
-        for difference in found:
-            print(difference)
-        wanted = [difference for difference in found if difference.wanted]
-        signs = collections.Counter(difference.kind.value[0] for difference in found)
-        say(
-            f"{signs['+']} to put back, {signs['~']} to change, {signs['-']} to delete, and "
-            f"{signs['!']} left as they are for their leases. {len(then)} keys were there then."
-        )
+    changes.require_log(target)
+    with points.scratch() as file, as_client.connected(target, client, file.parent / "tls") as etcd:
+        reversal = _find(target, selection, etcd.status().revision, file)
+        wanted = _list(etcd, reversal)
         if dry_run or not wanted:
             return
         if not yes:
             confirm(target)
-        put_back(etcd, wanted)
+        written: list[int] = []
+        try:
+            put_back(etcd, wanted, written.append)
+        finally:
+            if written:
+                print(*_way_back(target, selection, client, written), sep="\n")
 
 
-def _outermost(prefixes: Sequence[str]) -> list[str]:
-    """Drop each prefix that another covers, since a key that is read twice would look new."""
-    given = set(prefixes)
-    return sorted(prefix for prefix in given if not prefix.startswith(tuple(given - {prefix})))
+def _find(target: Target, selection: Selection, present: int, file: Path) -> Reversal:
+    """Print the selected changes. It searches to the log's end, for later changes to their keys."""
+    reversal = Reversal(selection.has)
+
+    def found(every: list[Change]) -> None:
+        reversal.add(every)
+        if selected := [change for change in every if selection.has(change)]:
+            print(*changes.as_text(selected), sep="\n")
+
+    def refuse(found: Break) -> None:
+        raise CommandError(f"nothing is undone, since {found.text}. Give a later --since")
+
+    catalog = _shipped_through(target, present)
+    for bound in (selection.since, selection.until):
+        _require_known(target, catalog, bound)
+    query = Query(selection.since, OPEN, Keys(), found, selection.keys)
+    end = selecting.search(target, catalog, query, file, refuse)
+    if end.revision < present:
+        raise CommandError(
+            f"nothing is undone, since the log ends at revision {end.revision} and the cluster has "
+            f"reached {present}: see `pulumi-etcd status`"
+        )
+    return reversal
 
 
-@contextlib.contextmanager
-def _connected(target: Target, client: str | None, folder: Path) -> Iterator[Client]:
-    access = env.access_for(target, client, folder)
-    context = ssl.create_default_context(cafile=access.ca)
-    context.load_cert_chain(access.cert, access.key)
-    context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
-    for url in map(urlsplit, access.endpoints):
-        with contextlib.closing(
-            Client(url.hostname or "", url.port or 0, context, _TIMEOUT)
-        ) as etcd:
-            if etcd.has_quorum(5.0):
-                if access.password:
-                    etcd.log_in(access.user, access.password)
-                yield etcd
-                return
-    raise CommandError(
-        f"--prefix writes as a client, and no member serves this computer at "
-        f"{', '.join(access.endpoints)}: run it where clients run"
-    )
-
-
-def _require_rights(etcd: Client, prefix: str) -> None:
-    """Fail now, before a replay that may be long, if the client may not read the prefix."""
-    start, end = prefix_range(prefix)
-    try:
-        etcd.call("KV/Range", {"key": start, "range_end": end, "count_only": True})
-    except Rejected as error:
-        raise CommandError(f"{error}: choose a --client that may write {prefix!r}") from None
-
-
-def _keys(etcd: Client, prefix: str) -> Iterator[KeyValue]:
-    """Yield the running cluster's keys under the prefix, all read at one revision."""
-    start, end = prefix_range(prefix)
-    revision = 0
+def _shipped_through(target: Target, revision: int) -> Catalog:
+    deadline = time.monotonic() + _SHIPPED_WITHIN
     while True:
-        request = {"key": start, "range_end": end, "limit": _PAGE_SIZE, "revision": revision}
-        page = etcd.call("KV/Range", request)
-        yield from (KeyValue(kv.key, kv.value, kv.mod_revision, kv.lease) for kv in page.kvs)
-        if not page.more:
-            return
-        start, revision = page.kvs[-1].key + b"\0", revision or page.header.revision
+        catalog = target.catalog()
+        plan = catalog.plan()
+        if (
+            isinstance(plan, Plan) and plan.end.revision >= revision
+        ) or time.monotonic() > deadline:
+            return catalog
+        time.sleep(0.5)
 
 
-def _lease_is_alive(etcd: Client, lease: int) -> bool:
-    return bool(etcd.call("Lease/LeaseTimeToLive", {"ID": lease}).grantedTTL)
+def _require_known(target: Target, catalog: Catalog, bound: Bound) -> None:
+    """Refuse a time among writes whose own times are not known, as `--at` does."""
+    plan = catalog.plan(Goal(time=bound.time)) if bound != OPEN and not bound.revision else None
+    if isinstance(plan, Plan) and not plan.lacking and plan.end.time > bound.time:
+        located = moments.locate_time(plan, catalog, target.archive)
+        if isinstance(located, NoPlan) and not isinstance(located, moments.Unconfirmed):
+            raise CommandError(f"nothing is undone: {located.reason}")
+
+
+def _list(etcd: Client, reversal: Reversal) -> list[Difference]:
+    """Print what is to become of each key, and return the differences that are to be written."""
+    then: dict[bytes, KeyValue] = {}
+    now: list[KeyValue] = []
+    overtaken = set()
+    for key, run in sorted(reversal.runs.items()):
+        live = as_client.one_key(etcd, key)
+        if _contents(live) == _contents(run.before):
+            continue
+        if run.overtaken or (live.revision if live else 0) != run.leaves:
+            overtaken.add(key)
+            print(f"! {quoted(key)} is left alone: {_who(run.overtaken)}")
+            continue
+        then.update({key: run.before} if run.before else {})
+        now += [live] if live else []
+    found = differences.between(then, now, as_client.lease_check(etcd))
+    for difference in found:
+        print(difference)
+    left = overtaken | {difference.key for difference in found if not difference.wanted}
+    for revision, kept in reversal.split_transactions(reversal.runs.keys() - left):
+        more = f" and {len(kept) - 1} more" if len(kept) > 1 else ""
+        print(f"! revision {revision} is undone only in part: not for {quoted(kept[0])}{more}")
+    say(f"{differences.summary(found)} {len(overtaken)} have been changed since.")
+    return [difference for difference in found if difference.wanted]
+
+
+def _contents(version: KeyValue | None) -> tuple[bytes, int] | None:
+    return (version.value, version.lease) if version else None
+
+
+def _who(overtaken: tuple[int, str | None] | None) -> str:
+    if overtaken is None:
+        return "it has just been changed"
+    revision, client = overtaken
+    by = f" by {changes.client_name(client)}" if client else ""
+    return f"it has been changed since{by}, at revision {revision}"
+
+
+def _way_back(
+    target: Target, selection: Selection, client: str | None, written: list[int]
+) -> Iterator[str]:
+    """Yield the command that undoes those revisions. They are in order."""
+    command = f"{target.command} undo --since {written[0]} --until {written[-1]}"
+    command += f" --client {shlex.quote(client)}" if client else ""
+    if written[-1] - written[0] < len(written):
+        yield f"To take this back: {command}"
+        return
+    name = shlex.quote(client or next(iter(target.outputs["clients"])))
+    yield f"To take this back: {command} --by {name} {selection.key_flags}".rstrip()
+    yield f"Others wrote meanwhile. Read its list first, in case a program also writes as {name}."

@@ -49,7 +49,14 @@ class Credentials:
         )
         token_key = _tied_to(issued, issued.plan.admin, root)
         secrets = spec.backup_secrets
-        shared = token_key, passwords, ids, secrets.encryption_keys, secrets.copy_credentials
+        shared = (
+            token_key,
+            passwords,
+            ids,
+            secrets.encryption_keys,
+            secrets.copy_credentials,
+            spec.receivers,
+        )
         # A member's keys must not wait for the revocations, which wait for every certificate. On
         # vSphere, a VM is made only after the one before it has its keys.
         self.keys = {
@@ -88,7 +95,7 @@ def _tied_to(issued: Issued, leaf: Leaf, secret: Output[str | None]) -> Output[s
 
 
 def _completed(known: list[Any]) -> str:
-    keys, token_key, passwords, ids, encryption_keys, copy_credentials = known
+    keys, token_key, passwords, ids, encryption_keys, copy_credentials, receivers = known
     by_id = {ids[client]: password for client, password in passwords.items()}
     whole = replace(
         documents.load(Keys, keys),
@@ -96,6 +103,7 @@ def _completed(known: list[Any]) -> str:
         passwords=by_id,
         encryption_keys=tuple(encryption_keys or ()),
         **{f"copy_{name}": part for name, part in (copy_credentials or {}).items()},
+        **receivers,
     )
     return documents.dump(whole).decode()
 

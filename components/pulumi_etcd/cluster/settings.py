@@ -10,7 +10,7 @@ import pulumi
 
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.machine import Ports, url
-from etcd_bootstrap.formats.settings import Downloads, EtcdConfig, Settings
+from etcd_bootstrap.formats.settings import Downloads, EtcdConfig, NotifyPolicy, Settings
 from pulumi_etcd.arguments.spec import Spec
 from pulumi_etcd.cluster.scope import Scope
 from pulumi_etcd.resources.serial import Serial
@@ -29,6 +29,9 @@ def settings_for(
     `checksums` are those that the guard has learned. The user's own override them.
     """
 
+    stack = pulumi.get_stack() if spec.receivers else ""
+    notify = NotifyPolicy("webhook" in spec.receivers, "heartbeat" in spec.receivers, stack)
+
     def assemble(known: dict[str, Any]) -> Settings:
         advertised = url(spec.client_domain, client_port) if spec.client_domain else ""
         shared = Settings(
@@ -44,6 +47,7 @@ def settings_for(
                 spec.backups, copy_to=known.pop("copy_to"), key_ids=tuple(known.pop("key_ids"))
             ),
             recovery=spec.recovery,
+            notify=notify,
             auth=spec.auth,
             inventory=spec.inventory,
         )

@@ -19,6 +19,8 @@ from etcd_bootstrap.rules.recovery import (
     start_plans,
 )
 from etcd_bootstrap.rules.remembering.absences import Absences
+from etcd_bootstrap.rules.reporting import sender
+from etcd_bootstrap.rules.reporting.sender import Sender
 from etcd_bootstrap.rules.upkeep import (
     access,
     divergence,
@@ -29,7 +31,7 @@ from etcd_bootstrap.rules.upkeep import (
     turns,
 )
 from tests.support.simulation.promises import Broken
-from tests.support.simulation.run import simulate
+from tests.support.simulation.run import simulate, simulate_notifications
 from tests.support.simulation.script import TRANSCRIPTS, played
 from tests.support.simulation.world import World
 
@@ -58,6 +60,35 @@ def test_the_promises_hold_for_twenty_thousand_seeds(first):
 def test_the_promises_hold_with_a_shipped_log_a_faulty_store_and_wrong_clocks(seeds):
     for seed in seeds:
         simulate(seed, ships=True)
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        range(8),
+        *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(8, 308, 50)),
+    ],
+    ids=str,
+)
+def test_no_notification_is_dropped_or_repeated(seeds):
+    for seed in seeds:
+        simulate_notifications(seed)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("owner", "name", "answer", "promise"),
+    [
+        (Sender, "is_me", True, "to tell once"),
+        (sender, "_speaks_instead", False, "to tell once"),
+        (sender, "_speaks_instead", True, "to tell"),
+    ],
+)
+def test_the_simulation_catches_a_wrong_sender(monkeypatch, owner, name, answer, promise):
+    monkeypatch.setattr(owner, name, lambda *_: answer)
+    with pytest.raises(Broken, match=f"^promise {promise}:"):
+        for seed in range(100):
+            simulate_notifications(seed)
 
 
 def test_a_seed_always_tells_the_same_story():

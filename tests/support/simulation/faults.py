@@ -11,12 +11,13 @@ from etcd_bootstrap.formats.machine import Machine
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder, RestoreOrder
 from etcd_bootstrap.formats.record import Ending
 from etcd_bootstrap.formats.report import Member
-from etcd_bootstrap.formats.settings import Grant, RecoveryPolicy
+from etcd_bootstrap.formats.settings import Grant, NotifyPolicy, RecoveryPolicy
 from etcd_bootstrap.rules.model.actions import UpgradeAgent
 from tests.support.simulation import archive
 from tests.support.simulation.host import BAD_FLAG, EARLIER, FULL, KILLED, Mishap
 from tests.support.simulation.raft import Log, Unapplied
 from tests.support.simulation.space import MIB
+from tests.support.simulation.webhook import MINUTE, Webhook
 
 
 def kill_etcd(world, host):
@@ -115,7 +116,7 @@ def hang_agent(world, host):
 
 
 def stall(world, host, seconds=30):
-    host.asleep_until = world.now + seconds
+    host.asleep_until = host.awake_since = world.now + seconds
 
 
 def power_off(world, host):
@@ -125,7 +126,7 @@ def power_off(world, host):
 
 
 def power_on(world, host):
-    host.powered = True
+    host.powered, host.awake_since = True, world.now
 
 
 def detach(world, host):
@@ -429,3 +430,13 @@ def purge_log(world, mebibytes=400):
 def earlier_release(world):
     """Its `pulumi up` names an agent that reads only format 1."""
     world.publish(agent=EARLIER, format_level=levels.SNAPSHOTS)
+
+
+def notify(world):
+    world.webhook = Webhook(world)
+    timeouts = replace(world.settings.timeouts, notify=MINUTE)
+    world.publish(notify=NotifyPolicy(True, True, "prod"), timeouts=timeouts)
+
+
+def webhook(world, state):
+    world.webhook.state = state

@@ -16,6 +16,7 @@ from etcd_bootstrap.formats.disk_state import DiskState, Failure
 from etcd_bootstrap.formats.disk_state import Log as LogState
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.machine import Machine
+from etcd_bootstrap.formats.notifying import Told
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record, founding_member
 from etcd_bootstrap.formats.report import Member, Report
@@ -29,6 +30,7 @@ from etcd_bootstrap.rules.recovery import start_plans
 from etcd_bootstrap.rules.remembering.memory import Memory
 from etcd_bootstrap.rules.reporting import conditions
 from etcd_bootstrap.rules.reporting.describing import describe
+from etcd_bootstrap.rules.reporting.notifier import Notifier
 from etcd_bootstrap.rules.upkeep import new_agent
 from tests.support.simulation import archive
 from tests.support.simulation.jobs import Jobs
@@ -81,11 +83,13 @@ class Host:
         self.ends_at = None
         self.doomed_at = None
         """When the agent that asked for its replacement looked."""
-        self.step = self.said = None
+        self.step = self.said = self.status = None
         self.forged_order = self.cannot_replay = self.lacks_age = False
         self.latency = 0.001
         self.clock = 0
         """Seconds by which its machine's clock is ahead."""
+        self.told = Told()
+        """What its agent has kept on the machine."""
         self.crash()
         self.asleep_until = 0
 
@@ -95,6 +99,9 @@ class Host:
         self.report = self.reading = self.planned = self.last_exit = None
         self.asleep_until = self.world.now + for_seconds
         self.seen, self.last_served = -1, 0
+        self.notifier, self.awake_since = Notifier(self.told), self.asleep_until
+        if self.world.webhook:
+            self.world.webhook.lost(self)
 
     @property
     def time(self):
@@ -140,6 +147,8 @@ class Host:
                 revision=self.etcd.log.revision if serving else 0,
                 term=self.etcd.log.term if serving else 0,
                 reached=old and old.reached,
+                silent=self.status.silent if self.status else (),
+                told=report.notifying and report.notifying.told,
             )
             store.statuses[name] = replace(status, reached=furthest(status))
             self.world.promises.published(status)
@@ -215,15 +224,25 @@ class Host:
         before = self.report
         if (
             not before
-            or replace(view.me, position=before.position, shipped=before.shipped) != before
+            or replace(
+                view.me,
+                position=before.position,
+                shipped=before.shipped,
+                notifying=before.notifying,
+            )
+            != before
         ):
             world.changes += 1
         self.view = view
         self.report, self.step, self.seen = view.me, planner.plan(view), world.changes
         world.say(self, self.step.sentence)
         if world.ships:
-            self.jobs.match(duties(view), view)
-            said = conditions.sentence(describe(view, self.step))
+            self.status = describe(view, self.step)
+            notifications = self.notifier.duties(view, self.status, world.now)
+            part = memory.notifying = self.notifier.part
+            self.jobs.news |= bool(part) and part.told != self.status.told
+            self.jobs.match([*duties(view), *notifications], view)
+            said = conditions.sentence(self.status)
             self._remark(said.removeprefix(self.step.sentence))
         if listed and self.copy and self.copy.live and quorum.is_coordinator(view):
             world.store.founded = self.copy

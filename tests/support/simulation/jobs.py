@@ -1,4 +1,4 @@
-"""Each agent's jobs. A job takes no time.
+"""Each agent's jobs. A job takes no time, but for a call to a slow webhook.
 
 The real rules say which jobs run, the real catalog plans, and the real retention prunes.
 """
@@ -24,6 +24,7 @@ from tests.support.simulation.promises import require
 _STORELESS = (
     *(jobs.CompareHashes, jobs.ReconcileAuth, jobs.Register, jobs.PublishInventory),
     *(jobs.CompactEarly, jobs.CheckCompaction, jobs.AddIdleEntry, jobs.HoldLog),
+    *(jobs.Notify, jobs.CallHeartbeat, jobs.KeepTold),
 )
 
 
@@ -33,10 +34,13 @@ class Jobs:
     def __init__(self, host):
         self.host, self.world = host, host.world
         self._jobs, self._standing, self._turn = {}, {}, None
-        self.news = False
+        self.news, self._answer_at = False, 0
 
     def outcomes(self):
-        return {k: replace(job, age=self.world.now - at) for k, (job, at) in self._jobs.items()}
+        found = {k: replace(job, age=self.world.now - at) for k, (job, at) in self._jobs.items()}
+        if self.world.now < self._answer_at:
+            found[jobs.Notify] = jobs.Job(running=True)
+        return found
 
     def match(self, duties, view):
         self._standing = {type(duty): (duty, view) for duty in duties if duty.period}
@@ -45,6 +49,7 @@ class Jobs:
             self._run(duty, view)
 
     def tick(self):
+        self.news |= self.world.now + 1 == self._answer_at
         for duty, view in self._standing.values():
             self._run(duty, view)
 
@@ -100,6 +105,17 @@ class Jobs:
         if found.key_id and self.host.lacks_age:
             raise AgentError("age cannot be run")
         return found
+
+    def Notify(self, duty, _):
+        if duty.message:
+            self._answer_at = self.world.now + self.world.webhook.receive(self.host, duty)
+        return duty.told
+
+    def CallHeartbeat(self, *_):
+        self.world.webhook.beat()
+
+    def KeepTold(self, duty, _):
+        self.host.told = duty.told
 
     def TryKeys(self, duty, _):
         if self.host.lacks_age:

@@ -15,6 +15,7 @@ from tests.support.simulation import archive, faults
 from tests.support.simulation.cloud import DISCOVERY
 from tests.support.simulation.host import BAD_FLAG
 from tests.support.simulation.promises import Broken, require
+from tests.support.simulation.webhook import MINUTE
 from tests.support.simulation.world import World
 
 ON_A_HOST = (
@@ -62,6 +63,13 @@ ON_THE_ARCHIVE = (
     ),
 )
 """For the runs in which the agents ship the log, and have their other duties."""
+ON_THE_SENDER = (
+    *(faults.kill_etcd, faults.kill_agent, faults.stall, faults.cut, faults.wipe),
+    *(faults.slow_down, faults.freeze_etcd),
+    (faults.lose_every_disk, ()),
+    (faults.store, ("up", "down", "near")),
+    (faults.webhook, ("up", "slow", "slow", "down")),
+)
 _CALM = 600
 _PROTECTED_WITHIN, _DRILLED_WITHIN = 15, 100
 """The first is shorter than the interval between snapshots, so that those cannot hide a fault."""
@@ -86,6 +94,31 @@ def simulate(seed: int, only: str = "", ships: bool = False) -> World:
         _calm(world)
         if ships:
             _await_protection(world)
+    except Broken as broken:
+        story = "\n".join(world.transcript[-150:])
+        raise Broken(f"promise {broken} (seed {seed})\n{story}") from None
+    return world
+
+
+def simulate_notifications(seed: int) -> World:
+    """Faults that are rare and last long, since only what lasts is told."""
+    random = Random(f"notifications {seed}")
+    world = World(seed, size=random.choice((1, 3, 3, 3, 5)), ships=True)
+    faults.notify(world)
+    kinds = [faults.power_off, *random.sample(ON_THE_SENDER, random.randint(2, 5))]
+    try:
+        _calm(world)
+        for _ in range(250):
+            if random.random() < 0.05:
+                _strike(world, random, random.choice(kinds))
+            if random.random() < 0.012:
+                _mend(world)
+            world.tick()
+        faults.webhook(world, "up")
+        _calm(world)
+        for _ in range(60 + 3 * MINUTE):  # A call that has failed is tried again within 60 s.
+            world.tick()
+        world.webhook.require_all_told()
     except Broken as broken:
         story = "\n".join(world.transcript[-150:])
         raise Broken(f"promise {broken} (seed {seed})\n{story}") from None
@@ -142,6 +175,7 @@ def _strike(world, random, kind):
 def _mend(world):
     world.transcript.append("> mend")
     for host in world.hosts:
+        host.awake_since = host.awake_since if host.powered else world.now
         host.powered, host.mounted, host.side = host.ends_at is None, True, 0
         host.cannot_replay = host.lacks_age = False
     faults.discovery(world, "true")

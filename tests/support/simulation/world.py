@@ -86,6 +86,7 @@ class World:
         """The orders to restore that an operator really gave."""
         self.store = Store() if store else None
         self.raft, self.promises = Raft(self), Promises(self)
+        self.webhook = None
         self.platform = Cloud(self, can_replace=store, reuses_names=reuses_names)
         self.elastic = topology == "elastic"
         self._numbers = itertools.count()
@@ -131,6 +132,8 @@ class World:
         for host in self.hosts if self.ships else ():
             if host.powered and not host.dud and host.asleep_until <= self.now:
                 host.jobs.tick()
+        if self.webhook:
+            self.webhook.tick()
 
     def remember(self, leader, *logs):
         """What the cluster held at each entry."""

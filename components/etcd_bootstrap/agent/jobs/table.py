@@ -10,6 +10,7 @@ from etcd_bootstrap.agent.data_dir import DataDir
 from etcd_bootstrap.agent.jobs import auth, compaction, former_members, holding, inventory, pruning
 from etcd_bootstrap.agent.jobs.archiving import Archiving
 from etcd_bootstrap.agent.jobs.comparing import Comparer
+from etcd_bootstrap.agent.jobs.notifying import Receivers
 from etcd_bootstrap.agent.jobs.proving import Proving
 from etcd_bootstrap.agent.jobs.shipping import Shipping
 from etcd_bootstrap.agent.jobs.watching import RevisionWatch
@@ -34,6 +35,7 @@ def work(
     disagreements: DisagreementLog,
     clock: Timekeeper,
     counters: RollbackCounters,
+    receivers: Receivers,
 ) -> dict[type[jobs.Duty[Any]], Work]:
     comparer = Comparer(sampler, disagreements)
     always: dict[type[jobs.Duty[Any]], Work] = {
@@ -47,6 +49,9 @@ def work(
         jobs.PublishInventory: lambda duty, view: inventory.publish(
             etcd.client, duty.key, view.settings.cluster, duty.machines
         ),
+        jobs.Notify: receivers.notify,
+        jobs.CallHeartbeat: receivers.heartbeat,
+        jobs.KeepTold: receivers.keep,
         jobs.AddIdleEntry: lambda *_: etcd.client.add_idle_entry(),
         jobs.CompactEarly: lambda duty, _: compaction.compact_early(etcd.client, duty),
         jobs.CheckCompaction: lambda duty, view: compaction.check(etcd.client, duty, view),

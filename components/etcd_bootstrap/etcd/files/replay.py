@@ -22,6 +22,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from etcd_bootstrap.errors import Damaged, EtcdError
 from etcd_bootstrap.etcd import log, versions
@@ -31,6 +32,8 @@ from etcd_bootstrap.etcd.files.wal import Entry
 from etcd_bootstrap.formats.agreement import Hash
 from etcd_bootstrap.host import files, programs
 from etcd_bootstrap.net.grpc.protobuf import Table, encode, varint
+
+T = TypeVar("T")
 
 _MESSAGE: Table = {
     "type": (1, int),
@@ -301,8 +304,12 @@ class Replayer:
         return Hash(revision, answer.get("compact_revision", 0) % 2**64, answer.get("hash", 0))
 
     def hash_from_file(self, revision: int) -> Hash | None:
+        return self.read(lambda file: hashing.of_idle(file, revision))
+
+    def read(self, reading: Callable[[Path], T]) -> T:
+        """Call `reading` on the database's file, once that has all that was sent."""
         self.finish()
-        return contents.between_commits(self._database, lambda db: hashing.of_idle(db, revision))
+        return contents.between_commits(self._database, reading)
 
     def _message(self, requests: list[bytes]) -> bytes:
         """Encode a raft message that appends and commits the requests, and advance `_log_end`."""

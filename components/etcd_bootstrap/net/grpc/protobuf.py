@@ -66,12 +66,12 @@ def fields(data: bytes) -> Iterator[tuple[int, int, int | bytes]]:
     """Yield each field's number, wire type and value. Fixed-size fields are skipped."""
     at = 0
     while at < len(data):
-        tag, at = _read_varint(data, at)
+        tag, at = read_varint(data, at)
         number, wire = tag >> 3, tag & 7
         if wire in _FIXED_SIZES:
             at += _FIXED_SIZES[wire]
         elif wire in (_VARINT, _BYTES):
-            value, at = _read_varint(data, at)
+            value, at = read_varint(data, at)
             yield number, wire, value if wire == _VARINT else data[at : at + value]
             at += value if wire == _BYTES else 0
         else:
@@ -88,7 +88,7 @@ def varint(value: int) -> bytes:
     return bytes([*out, value])
 
 
-def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
     if at < len(data) and data[at] < 0x80:
         return data[at], at + 1
     value = 0

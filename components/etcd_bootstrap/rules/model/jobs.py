@@ -22,6 +22,7 @@ from etcd_bootstrap.formats.agreement import Disagreement, Divergence
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.formats.machine import Machine
+from etcd_bootstrap.formats.notifying import Message, Told
 from etcd_bootstrap.formats.proof import Proof
 from etcd_bootstrap.formats.settings import Grant
 
@@ -407,3 +408,24 @@ class ForgetFormerMembers(Duty[None]):
     """The names of the current members."""
     kept: int
     """How many former members, the latest ones, keep their files."""
+
+
+@dataclass(frozen=True)
+class Notify(Duty[Told]):
+    """Send a message to the webhook. The result is `told`, which holds once it has arrived."""
+
+    message: Message | None
+    """With None, nothing is sent and only `told` changes."""
+    told: Told
+
+
+@dataclass(frozen=True)
+class CallHeartbeat(Duty[None]):
+    """Call `notify.heartbeat`."""
+
+
+@dataclass(frozen=True)
+class KeepTold(Duty[None]):
+    """Keep this on the machine, so that the agent still knows it after a restart."""
+
+    told: Told

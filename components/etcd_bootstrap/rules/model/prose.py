@@ -58,7 +58,7 @@ def about_restore(restored: Restored) -> str:
         return f"Started again with no data at {when}."
     sentences = [
         f"Restored from {restored.source.removeprefix(BACKUPS)} at {when}.",
-        _about_loss(restored),
+        about_loss(restored),
     ]
     if restored.v2_lost:
         sentences.append("Every key of the v2 API is lost, since no restore brings those back.")
@@ -75,7 +75,7 @@ def about_restore(restored: Restored) -> str:
     return " ".join(sentences)
 
 
-def _about_loss(restored: Restored) -> str:
+def about_loss(restored: Restored) -> str:
     current = moment(restored.data_time)
     if restored.lost_revisions is None:
         return f"Any write after {current} is lost."

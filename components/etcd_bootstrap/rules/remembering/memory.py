@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from etcd_bootstrap.etcd.log import Exit
+from etcd_bootstrap.formats.notifying import Notifying
 from etcd_bootstrap.formats.settings import EtcdConfig
 from etcd_bootstrap.rules.duties import comparing, inspecting, keys
 from etcd_bootstrap.rules.model.actions import (
@@ -76,6 +77,8 @@ class Memory:
         self._failed: dict[type[Action], _Failures] = {}
         self.absences = Absences()
         self.etcd_should_run = False
+        self.notifying: Notifying | None = None
+        """The `Notifier.part` of the last view."""
         self._damaged = False
         self._expelled = self._version_too_old = False
         self._latencies = Latencies()
@@ -183,6 +186,7 @@ class Memory:
             latency=self._latencies.median(view, now),
             yielded=any(isinstance(action, MoveLeader) and action.slow for action in self._done),
             key_ids=keys.usable(view),
+            notifying=self.notifying,
             shipped=shipment.stored if shipment else 0,
             protection=inspecting.protection(view),
             disputed=view.job(RecordCheckpoint).result or 0,

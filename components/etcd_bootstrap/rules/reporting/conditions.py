@@ -90,6 +90,8 @@ class Kind(enum.Enum):
     """A member's etcd typically takes over 0.1 s to answer, or its disk to sync."""
     PEER_REFUSED = "peer-refused"
     """A member does not serve, and etcd's log shows that it refuses a peer, and why."""
+    NOTIFY_FAILS = "notify-fails"
+    """The last call of `notify.webhook` or `notify.heartbeat` failed."""
     FORGED_ORDER = "forged-order"
     """Within the last hour, the record cited an order to restore that nobody gave."""
     PRUNED = "pruned"
@@ -104,6 +106,7 @@ _NOTICES = {
     Kind.CLOCK_CORRECTED,
     Kind.SLOW,
     Kind.PEER_REFUSED,
+    Kind.NOTIFY_FAILS,
     Kind.FORGED_ORDER,
     Kind.PRUNED,
 }
@@ -129,6 +132,10 @@ class Condition:
 
 
 PAUSED = Condition(Kind.PAUSED, "the agents are paused, so nothing heals and no backup is taken")
+
+
+def kind_named(value: str) -> Kind:
+    return _KINDS.get(value, Kind.OTHER)
 
 
 def of(status: Status) -> list[Condition]:
@@ -170,7 +177,7 @@ def _of_the_member(status: Status) -> Iterator[Condition]:
         (Kind.COPY_BEHIND, "backups.copy_to is behind ({})", copy and copy.trouble),
         (Kind.DRILL_FAILED, "the last restore drill failed ({})", drill),
         (Kind.CLOCKS_DISAGREE, "{}, so no backup is pruned", status.clock_doubt),
-        *((_KINDS.get(kind, Kind.OTHER), "{}", text) for kind, text in status.troubles.items()),
+        *((kind_named(kind), "{}", text) for kind, text in status.troubles.items()),
         (Kind.NO_ROUTE, "{}", status.stranded),
     )
     return (Condition(kind, text.format(why), status.name) for kind, text, why in causes if why)

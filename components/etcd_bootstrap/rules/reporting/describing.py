@@ -17,7 +17,7 @@ from etcd_bootstrap.rules.duties import (
 )
 from etcd_bootstrap.rules.model import timekeeping
 from etcd_bootstrap.rules.model.actions import Step
-from etcd_bootstrap.rules.model.jobs import Inspect, TakeSnapshot, TryKeys
+from etcd_bootstrap.rules.model.jobs import CallHeartbeat, Inspect, Notify, TakeSnapshot, TryKeys
 from etcd_bootstrap.rules.model.view import StoreState, View
 from etcd_bootstrap.rules.recovery import lost_quorum
 from etcd_bootstrap.rules.reporting.conditions import Kind
@@ -25,7 +25,7 @@ from etcd_bootstrap.rules.upkeep import agreement, encoding, leadership, space, 
 
 _UNCOMPACTED = (
     "nobody compacts the history, and it grows toward the quota: turn compaction on, or check the "
-    "client that should compact, which needs admin under auth"
+    "client that should compact, which needs admin under auth. `pulumi-etcd top` shows what grows"
 )
 _FAILURES_UNTIL_STUCK = 6
 """After so many failures of a first snapshot, `pulumi up` is told to stop waiting."""
@@ -97,6 +97,7 @@ def describe(view: View, step: Step) -> Status:
         store_clock=view.time.store,
         clock_doubt=view.time.doubt,
         troubles=_troubles(view),
+        told=me.notifying.told if me.notifying else None,
     )
 
 
@@ -179,6 +180,12 @@ def _of_the_agent(view: View) -> Iterator[tuple[Kind, str]]:
         apart = timekeeping.apart(time.store)
         yield Kind.CLOCK_CORRECTED, f"the store's clock is {apart} the members'"
     yield from ((Kind.RECONCILING_FAILS, text) for text in reconciling.failures(view))
+    policy = view.settings.notify
+    for name, is_set, error in (
+        ("webhook", policy.webhook, view.job(Notify).error),
+        ("heartbeat", policy.heartbeat, view.job(CallHeartbeat).error),
+    ):
+        yield Kind.NOTIFY_FAILS, f"notify.{name} fails ({error})" if is_set and error else ""
     if view.recently_forged:
         yield Kind.FORGED_ORDER, lost_quorum.FORGED_ORDER
     if view.errors.settings and not view.errors.store:

@@ -87,7 +87,7 @@ def clear_alarm(view: View, record: Record) -> Step | None:
         return Step(None, "reclaiming", "the members defragment, one at a time")
     return wait(
         f"live data ({live >> 20} MiB) fills the quota ({quota(view.me) >> 20} MiB), so writes "
-        "are refused: delete keys or raise the quota"
+        "are refused: delete keys or raise the quota. `pulumi-etcd top` shows what fills it"
     )
 
 
