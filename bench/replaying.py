@@ -67,7 +67,7 @@ def _restore(file: Path, writes: int) -> float:
 
 
 def fill(store: DirectoryStore, file: Path, lineage: str, writes: int) -> Backup:
-    """The snapshot, and a log of three clients' puts of 256 bytes, which is compacted as it goes."""
+    """The snapshot, and a log of three clients' puts of 256 bytes, with compactions."""
     named, rng = Backup.parse(BACKUPS + file.name), random.Random(0)
     assert named
     base = dataclasses.replace(named, lineage=lineage, index=bolt.consistent_index(file))
