@@ -58,7 +58,7 @@ def as_text(changes: list[Change], values: bool = False) -> Iterator[str]:
     start = f"{moment(first.time)}  {first.revision}  {client_name(first.client)}"
     folded = len(deleted) >= _FOLD_FROM and not values
     if folded:
-        under = os.path.commonprefix(deleted)  # noqa: RUF071
+        under = os.path.commonprefix(deleted) or b""  # noqa: RUF071
         yield f"{start}  delete  {len(deleted)} keys that start with {quoted(under)}"
     for change in (change for change in changes if change.new or not folded):
         old, new = (quoted(kv.value) if kv else "none" for kv in (change.old, change.new))

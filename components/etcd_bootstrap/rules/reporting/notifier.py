@@ -55,7 +55,7 @@ class Notifier:
         self.part = Notifying(self._told, kinds, messages.command_in(status.failure), looks)
         self._sender.look(view, now)
         self._follow(view, list(messages.problems(view, self.part)), now)
-        due = [self._keep(view)]
+        due: list[Duty[Any] | None] = [self._keep(view)]
         if self._sender.is_me(view, now):
             due += [self._notify(view, now), self._heartbeat(view)]
         return [duty for duty in due if duty]
