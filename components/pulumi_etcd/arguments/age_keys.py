@@ -16,7 +16,7 @@ def identities(value: object) -> list[str]:
     """Return the identities in some text. No error quotes any of it."""
     if not isinstance(value, str):
         raise ValueError(f"must be text: {_MAKE_ONE}")
-    lines = (line.strip() for line in values.text(value).splitlines())
+    lines = (line.strip() for line in values.text(value).removeprefix("\ufeff").splitlines())
     found = [_identity(line) for line in lines if line and not line.startswith("#")]
     if not found:
         raise ValueError(f"holds no key: {_MAKE_ONE}")

@@ -62,7 +62,7 @@ def test_a_failing_receiver_harms_nothing_and_a_restart_of_the_agent_repeats_not
         cluster.settle(generation=2)
         assert not any(each.needs_action for each in conditions.of(node.status))
         receiver.status = 200
-        cluster.until(lambda: node.status.told.restored and not node.status.told.troubled)
+        cluster.until(lambda: "restore" in receiver.kinds and not node.status.told.unsent)
 
         node.kill_agent()
         heard, beats = receiver.kinds, receiver.beats

@@ -13,7 +13,7 @@ from tests.support.waiting import wait_for
 
 
 def test_the_log_is_unknown_until_a_slow_listing_has_ended(tmp_path, monkeypatch):
-    record = replace(views.whole(0).record, ending=Ending("every disk is lost"))
+    record = replace(views.whole(1).record, ending=Ending("every disk is lost"))
     store, answers = DirectoryStore(tmp_path), threading.Event()
     chunk = Chunk(1, 2, 3, 1, 3, 100.0, tag(record.lineage))
     store.write(chunk.key, b"")

@@ -37,7 +37,7 @@ def copy_for_hours(folder, second):
         source.write(base(n, now).stored_as(COMPRESSED, len(SNAPSHOT)).key, [SNAPSHOT])
         merging.merge(source, listed(source.store), now, COMPRESSED)
         assert copy.catch_up(policy, now + 1, COMPRESSED)
-    assert read(second, 4) == ([5, 6], "")
+    assert read(second, 5) == ([6], "")
     assert b"".join(second.read(listing.list_backups(second.store)[-1].key)) == SNAPSHOT
 
 
@@ -61,7 +61,7 @@ def test_under_object_lock_with_copy_credentials_and_no_identity_of_the_machines
 
 
 def test_under_a_retention_policy(gcp, tmp_path):  # noqa: F811
-    storage.add_bucket(gcp.gcp, "locked", {"retentionPolicy": {"retentionPeriod": "86400"}})
+    storage.add_bucket(gcp, "locked", {"retentionPolicy": {"retentionPeriod": "86400"}})
     second = GcsStore("gs://locked/main", lambda _: OPERATOR)
     copy_for_hours(tmp_path, Archive(second))
 

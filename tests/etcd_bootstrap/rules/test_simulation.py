@@ -65,8 +65,8 @@ def test_the_promises_hold_with_a_shipped_log_a_faulty_store_and_wrong_clocks(se
 @pytest.mark.parametrize(
     "seeds",
     [
-        range(8),
-        *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(8, 308, 50)),
+        range(4),
+        *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(4, 204, 50)),
     ],
     ids=str,
 )

@@ -107,9 +107,8 @@ class Jobs:
         return found
 
     def Notify(self, duty, _):
-        if duty.message:
-            self._answer_at = self.world.now + self.world.webhook.receive(self.host, duty)
-        return duty.told
+        self._answer_at = self.world.now + self.world.webhook.receive(self.host, duty.message)
+        return duty.message
 
     def CallHeartbeat(self, *_):
         self.world.webhook.beat()

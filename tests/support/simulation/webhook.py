@@ -1,10 +1,17 @@
 """The receiver of the notifications, which judges them by what really happened."""
 
+import calendar
+import itertools
+import re
+import time
+
 from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.formats.words import moment
 from tests.support.simulation.promises import require
 
 MINUTE = 18
 """`Timeouts.notify`, shortened like the other timeouts."""
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 class Webhook:
@@ -18,17 +25,24 @@ class Webhook:
         self._short_since = None
         self._owed_since = None
 
-    def receive(self, host, duty):
+    def receive(self, host, message):
         """Returns the seconds until the answer."""
         if self.state == "down":
             raise AgentError("it does not answer")
-        kind, told, now = duty.message.kind, duty.told, self.world.now
-        identity = kind, told.restored if kind == "restore" else told.serial
-        twice_whole = kind == "whole" and "whole" in self._kinds()[-1:]
-        repeated = identity in self.heard or twice_whole
+        kind, now = message.kind, self.world.now
+        # A restore's message has its time. A problem is news again only after a minute without it.
+        about = re.search(r"restored at (\S+)\.", message.text)
+        identity = kind, about[1] if about else calendar.timegm(time.strptime(message.time, _TIME))
+        since_whole = itertools.takewhile(lambda each: each[0] != "whole", reversed(self.heard))
+        if kind == "whole":
+            repeated = not self._is_troubled()
+        elif kind == "restore":
+            repeated = identity in self.heard
+        else:
+            repeated = any(k == kind and abs(identity[1] - at) < MINUTE for k, at in since_whole)
         require(not repeated or self._may_repeat, f"to tell once: {kind} was repeated")
         self.heard.append(identity)
-        self.world.transcript.append(f"{host.machine.name}: tells the webhook: {duty.message.text}")
+        self.world.transcript.append(f"{host.machine.name}: tells the webhook: {message.text}")
         self._last = host, now + 4 * (self.state == "slow")
         return self._last[1] - now
 
@@ -65,7 +79,10 @@ class Webhook:
             later = {kind for kind, _ in self.heard[count:]} - {"restore", "whole"}
             require(troubled or later, "to tell: a long outage was never told")
         restored = self.world.store.record.restored
-        require(not restored or ("restore", restored.time) in self.heard, "to tell: of a restore")
+        require(
+            not restored or ("restore", moment(restored.time)) in self.heard,
+            "to tell: of a restore",
+        )
         require(not self._is_troubled(), "to tell: that all is well again")
         require(self.beats and self.world.now - self.beats[-1] <= MINUTE, "to tell: the heartbeat")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from etcd_bootstrap.agent.instructions import InstructionSource
 from etcd_bootstrap.errors import PlatformError
 from etcd_bootstrap.formats import documents
-from etcd_bootstrap.formats.notifying import Told
+from etcd_bootstrap.formats.notifying import Message, Told
 from etcd_bootstrap.formats.settings import Keys
 from etcd_bootstrap.host import files
 from etcd_bootstrap.net import http
@@ -23,10 +23,9 @@ class Receivers:
     def __init__(self, source: InstructionSource, home: Path) -> None:
         self._source, self._file = source, home / "told.json"
 
-    def notify(self, duty: jobs.Notify, view: View) -> Told:
-        if duty.message:
-            _call("POST", self._keys.webhook, view, json.dumps(asdict(duty.message)).encode())
-        return duty.told
+    def notify(self, duty: jobs.Notify, view: View) -> Message:
+        _call("POST", self._keys.webhook, view, json.dumps(asdict(duty.message)).encode())
+        return duty.message
 
     def heartbeat(self, _: jobs.CallHeartbeat, view: View) -> None:
         _call("GET", self._keys.heartbeat, view)

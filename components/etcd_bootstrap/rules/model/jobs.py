@@ -411,12 +411,10 @@ class ForgetFormerMembers(Duty[None]):
 
 
 @dataclass(frozen=True)
-class Notify(Duty[Told]):
-    """Send a message to the webhook. The result is `told`, which holds once it has arrived."""
+class Notify(Duty[Message]):
+    """Send a message to the webhook. The result is that message."""
 
-    message: Message | None
-    """With None, nothing is sent and only `told` changes."""
-    told: Told
+    message: Message
 
 
 @dataclass(frozen=True)

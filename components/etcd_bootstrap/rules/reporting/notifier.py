@@ -8,7 +8,8 @@ Each message is sent once, and tried again until the receiver takes it:
 - `whole`, once all has been well for 30 s after a problem that was told.
 
 A kind of problem is told again only after it has been absent for a minute, or after `whole`. Every
-agent follows the problems, so whichever becomes the `Sender` knows what is still to be told.
+agent follows the problems, so whichever becomes the `Sender` knows what is still to be told. The
+sender first adds a message to `Told.unsent`, which outlives it, and only then sends it.
 """
 
 from __future__ import annotations
@@ -25,6 +26,8 @@ from etcd_bootstrap.rules.reporting.sender import Sender
 
 _RECENT_RESTORE = 86400.0
 """Seconds. An older restore is no news to a webhook that has only now been set."""
+_MOST_UNSENT = 10
+"""While the webhook fails, only the latest so many messages are kept for it."""
 
 
 class Notifier:
@@ -52,25 +55,27 @@ class Notifier:
         self._learn(view)
         kinds = tuple(dict.fromkeys(each.kind.value for each in conditions.of(status)))
         looks = self.part.looks + 1 if self.part else 1
-        self.part = Notifying(self._told, kinds, messages.command_in(status.failure), looks)
+        part = Notifying(self._told, kinds, messages.command_in(status.failure), looks)
         self._sender.look(view, now)
-        self._follow(view, list(messages.problems(view, self.part)), now)
-        due: list[Duty[Any] | None] = [self._keep(view)]
-        if self._sender.is_me(view, now):
-            due += [self._notify(view, now), self._heartbeat(view)]
-        return [duty for duty in due if duty]
+        self._follow(view, list(messages.problems(view, part)), now)
+        sends = self._sender.is_me(view, now)
+        if sends and policy.webhook:
+            self._decide(view, now)
+        self.part = replace(part, told=self._told)
+        due = (self._notify(view), self._heartbeat(view)) if sends else ()
+        return [duty for duty in (self._keep(view), *due) if duty]
 
     def _learn(self, view: View) -> None:
         others = [
-            view.job(Notify).result,
             *(peer.notifying.told for peer in view.peers if peer.notifying),
-            *(status.told for status in view.statuses or ()),
+            *(status.told for status in view.statuses or () if status.told),
         ]
-        told = max([self._told, *filter(None, others)])
-        # Steps that this agent did not see may have told anything.
-        kept = self._owed if told.serial <= self._told.serial + 1 else {}
-        self._owed = {kind: kept[kind] for kind in kept if kind not in told.problems}
-        self._told = told
+        before, self._told = self._told, max([self._told, *others])
+        kept = self._owed if self._told.recoveries == before.recoveries else {}
+        self._owed = {kind: kept[kind] for kind in kept if kind not in self._told.problems}
+        sent = view.job(Notify).result
+        if sent in self._told.unsent:
+            self._change(unsent=tuple(each for each in self._told.unsent if each != sent))
 
     def _follow(self, view: View, problems: list[Message], now: float) -> None:
         minute = view.timeouts.notify
@@ -90,29 +95,39 @@ class Notifier:
             if due and problem.kind not in self._told.problems:
                 self._owed[problem.kind] = problem
 
-    def _notify(self, view: View, now: float) -> Notify | None:
-        if not (view.settings.notify.webhook and view.job(Notify).may_run_again):
-            return None
-        told, minute = self._told, view.timeouts.notify
-        after = replace(told, serial=told.serial + 1)
+    def _decide(self, view: View, now: float) -> None:
+        """Add to `Told` whatever is to be told now."""
+        minute = view.timeouts.notify
         for kind, message in self._owed.items():
-            return Notify(message, replace(after, problems=(*told.problems, kind), troubled=True))
+            self._tell(message, problems=(*self._told.problems, kind), troubled=True)
+        self._owed = {}
         restored = view.record.restored if view.record and view.me.serving else None
-        if (
-            restored
-            and restored.time != told.restored
-            and view.now - restored.time < _RECENT_RESTORE
-        ):
-            return Notify(messages.restore(view, restored), replace(after, restored=restored.time))
+        recent = restored and view.now - restored.time < _RECENT_RESTORE
+        if restored and recent and restored.time != self._told.restored:
+            self._tell(messages.restore(view, restored), restored=restored.time)
+        told = self._told
         absent_for = {
             kind: now - self._last_held.get(kind, self._began or 0.0) for kind in messages.PROBLEMS
         }
-        if told.troubled and view.me.serving and min(absent_for.values()) >= minute / 2:
-            return Notify(messages.whole(view), replace(after, problems=(), troubled=False))
         standing = tuple(kind for kind in told.problems if absent_for.get(kind, 0.0) < minute)
-        return (
-            Notify(None, replace(after, problems=standing)) if standing != told.problems else None
-        )
+        if told.troubled and view.me.serving and min(absent_for.values()) >= minute / 2:
+            well = messages.whole(view)
+            self._tell(well, problems=(), troubled=False, recoveries=told.recoveries + 1)
+        elif standing != told.problems:
+            self._change(problems=standing)
+
+    def _tell(self, message: Message, **changes: Any) -> None:
+        self._change(unsent=(*self._told.unsent, message)[-_MOST_UNSENT:], **changes)
+
+    def _change(self, **changes: Any) -> None:
+        self._told = replace(self._told, serial=self._told.serial + 1, **changes)
+
+    def _notify(self, view: View) -> Notify | None:
+        """Send the oldest unsent message, once this agent has tried to keep it on its machine."""
+        told = self._told
+        ready = view.job(KeepTold).duty == KeepTold(told) and view.job(Notify).may_run_again
+        wanted = view.settings.notify.webhook and told.unsent
+        return Notify(told.unsent[0]) if wanted and ready else None
 
     def _heartbeat(self, view: View) -> CallHeartbeat | None:
         well = view.me.serving and not self._holding
@@ -122,5 +137,9 @@ class Notifier:
 
     def _keep(self, view: View) -> KeepTold | None:
         wanted, job = KeepTold(self._told), view.job(KeepTold)
-        due = self._told.serial and (job.duty != wanted or job.error) and job.may_run_again
+        due = (
+            self._told.serial
+            and job.idle_for(0.0)
+            and (job.duty != wanted or (job.error and job.may_run_again))
+        )
         return wanted if due else None
