@@ -19,7 +19,7 @@ def test_the_table_gives_the_median_the_spread_and_the_verdict():
     small = Figure("memory", "MB", [25.0], [], "30 MB", 30)
     assert table([slow, small]).splitlines()[2:] == [
         "| forming | 3.00 s (2.50 to 4.00) | 1.00 s (0.50 to 2.00) | floor + 1 s | **missed** |",
-        "| memory | 25.0 MB (25.0 to 25.0) |  | 30 MB | met |",
+        "| memory | 25 MB |  | 30 MB | met |",
     ]
 
 

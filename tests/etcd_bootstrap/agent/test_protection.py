@@ -87,14 +87,14 @@ def test_the_second_store_gets_another_copy(cluster, name, tmp_path):
         HARM[name](snapshot, chunk)
         files = {
             path: path.stat().st_mtime_ns
-            for path in second.path.rglob("v1_*")
+            for path in second.path.rglob("v2_*")
             if path.suffix != ".hash"
         }
     finally:
         agent.send_signal(signal.SIGCONT)
 
     def rewritten():
-        now = (path for path in second.path.rglob("v1_*") if path.suffix != ".hash")
+        now = (path for path in second.path.rglob("v2_*") if path.suffix != ".hash")
         return any(files.get(path) != path.stat().st_mtime_ns for path in now if path.exists())
 
     cluster.until(rewritten)

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from etcd_bootstrap.archive.listing import list_backups
+from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import BackupPolicy, Timeouts
 from etcd_bootstrap.formats.store_keys import RECORD, SETTINGS, STATUSES
@@ -146,7 +147,7 @@ def test_verify_compares_the_hash_and_fails_for_each_kind_of_harm(past, run, sto
     flip_a_bit(store.path / past.chunks[-2].key)
     assert f"{past.chunks[-2].key} is damaged" in run("verify", code=1).err
     flip_a_bit(store.path / list_backups(store)[-1].key)
-    assert "SHA-256" in run("verify", code=1).err
+    assert ".db.gz is damaged" in run("verify", code=1).err
 
 
 def test_verify_opens_a_backup_of_the_first_release_and_says_what_it_could_not_do(run, store):
@@ -213,7 +214,7 @@ def test_a_snapshot_that_is_wrong_under_a_right_checksum_gives_way_to_an_earlier
     assert b"\x2a\x01x" in data
     index = re.compile(rb"(?<=consistent_index)\0.{7}", re.DOTALL)
     data = index.sub(lambda _: middle.last.to_bytes(8, "big"), data)
-    store.write(wrong.key, reseal(data.replace(b"\x2a\x01x", b"\x2a\x01y")))
+    Archive(store).write(wrong.key, [reseal(data.replace(b"\x2a\x01x", b"\x2a\x01y"))])
     assert "and the cluster had" in run("verify", code=1).err
     run("download", "--revision", past.revisions["c"], "-o", tmp_path / "c.db")
     assert {kv.value for kv in differences.keys_in(tmp_path / "c.db", b"").values()} == {b"x"}

@@ -89,9 +89,9 @@ def test_a_database_that_etcd_cannot_open_is_refused_before_any_member_stops(
 ):
     put(cluster, "key")
     name, pid = run("backup").out.strip(), cluster.leader.etcd_pid
-    broken = free_list_points_at_a_leaf(cluster.store.read(f"backups/{name}").data)
+    broken = free_list_points_at_a_leaf(b"".join(cluster.archive.read(f"backups/{name}")))
     (tmp_path / "broken.db").write_bytes(broken)
-    cluster.store.write(f"backups/{name}", broken)
+    cluster.archive.write(f"backups/{name}", [broken])
     for source in (["--file", tmp_path / "broken.db"], [name]):
         refusal = run("restore", *source, "--yes", code=1).err
         assert "cannot be" in refusal and "the database is damaged" in refusal
