@@ -67,6 +67,7 @@ def in_child(etcd, store):
 
 def test_a_backup_is_a_gzipped_snapshot(etcd, store, tmp_path):
     revision = etcd.client.put("last", b"write")
+    list(etcd.client.snapshot())  # Until it commits, etcd reports the size that it had before.
     backup = take(etcd.client, store, generation=7, label="scheduled")
     assert (backup.generation, backup.revision, backup.version) == (7, revision, etcd.tools.name)
     plain = tmp_path / "plain.db"

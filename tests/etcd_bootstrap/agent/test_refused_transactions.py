@@ -76,7 +76,8 @@ def test_the_odd_member_stops_and_the_history_says_what_only_it_had(
 
         event = told(cluster, f"{differing.name} stopped serving")
         assert not swaps or f"to {agreed + len(swaps)} may hold writes that no other" in event
-        copy = cluster.store.path / event.partition("the store, as ")[2]
+        copy = cluster.root / "copy.db"
+        copy.write_bytes(b"".join(cluster.archive.read(event.partition("the store, as ")[2])))
         kept = b"".join(value for _, value in bolt.items(copy, b"key"))
         assert all(value in kept for value in swaps) and b"refused" not in kept
 
