@@ -22,6 +22,7 @@ from tests.lab.lab import Lab
 from tests.lab.sandbox import run
 from tests.lab.writer import Writer
 from tests.support.aws.stack import aws_stack
+from tests.support.encryption import key_file
 from tests.support.waiting import wait_for
 from tools.folder import ROOT
 
@@ -69,7 +70,9 @@ class Cluster:
     def command(self, *arguments):
         """Run `pulumi-etcd`."""
         program = Path(sys.executable).with_name("pulumi-etcd")
-        where = ("--store", self.outputs["store_url"])
+        where = ["--store", self.outputs["store_url"]]
+        if keys := self.args.get("backups", {}).get("encryption_keys"):
+            where += ["--key-file", key_file(self.stack.folder, *keys)]
         return run(program, *arguments, *where, env=self.stack.env, timeout=PATIENCE).stdout
 
     def writer(self, host=None, endpoints=None):

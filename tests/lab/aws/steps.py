@@ -79,7 +79,7 @@ class Start:
             for folder, ending in (("backups/", ".db.gz"), ("members/log/", ".log")):
                 bucket, prefix = cluster.in_store(folder)
                 listed = s3.list_objects_v2(Bucket=bucket, Prefix=prefix)["Contents"]
-                key = next(one["Key"] for one in listed if one["Key"].endswith(ending))
+                key = next(one["Key"] for one in listed if ending in one["Key"])
                 with pytest.raises(ClientError, match="AccessDenied"):
                     s3.get_object(Bucket=bucket, Key=key)
             assert {call.action for call in cluster.cloud.endpoints.denied} == {"kms:Decrypt"}
