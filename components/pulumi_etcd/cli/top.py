@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections import Counter
 from pathlib import Path
@@ -48,7 +49,7 @@ def _rebuild(target: Target, usage: Usage, file: Path) -> tuple[Point, float]:
     if not (isinstance(plan, Plan) and plan.origin.takes_log and catalog.chunks):
         made = restoring.make(catalog, NEWEST, target.archive, points.tools_of(target), file)
         return made.done.point, 0.0
-    since = max(now - 60 * _MINUTES, catalog.ranges[-1].start.time)
+    since = max(now - 60 * _MINUTES, math.nextafter(catalog.ranges[-1].start.time, math.inf))
     query = Query(Bound(since), OPEN, usage.keys, usage.count_writes)
     end = selecting.search(target, catalog, query, file, lambda _: None)
     return end, max(now - since, 1.0) / 60

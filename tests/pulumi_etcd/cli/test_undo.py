@@ -114,6 +114,7 @@ def test_the_heartbeat_is_called_and_its_url_is_a_secret(cluster):
     assert "notify.webhook must be an https://" in refused and "hidden" not in refused
 
 
+@pytest.mark.long
 def test_a_window_with_a_restore_or_a_gap_in_it_is_refused(cli, cluster, cron):
     since, command = cron.put("/c/key", b"kept"), ("undo", "--client=operator", "--yes", "--since")
     cli("backup")

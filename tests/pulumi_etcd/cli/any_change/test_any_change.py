@@ -42,7 +42,9 @@ def between_rounds(cluster, root, rng):
         cluster.until(lambda: cluster.leader is heir)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "seed", [pytest.param(n, marks=[pytest.mark.long] * (n != 1)) for n in SEEDS]
+)
 def test_changes_equals_a_watch_with_the_right_client_for_each(cli, tmp_path, seed):
     rng, auth = random.Random(seed), RIGHTS if seed % 2 else None
     with (
