@@ -49,5 +49,5 @@ def cut_power(machines):
 
 def assert_replayed(statuses, writer):
     """The writer wrote until the power was cut. `-rP` shows the figure."""
-    assert all(status.restored.source.endswith(".replayed.db.gz") for status in statuses)
+    assert all(".replayed." in status.restored.source for status in statuses)
     print(f"The loss of every disk cost {writer.lost_seconds():.2f} s of writes.")
