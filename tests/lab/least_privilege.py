@@ -37,6 +37,8 @@ def assert_all_back(before, after):
     """Given two outputs of `backups --json`. Those that the agents had pruned come back too."""
     had, has = ({(b["key"], b["size"]) for b in json.loads(o)["backups"]} for o in (before, after))
     assert had and had <= has
+    reached, reaches = (json.loads(o)["ranges"][-1]["last_revision"] for o in (before, after))
+    assert reaches >= reached
 
 
 def cut_power(machines):

@@ -10,6 +10,8 @@ from moto.core import DEFAULT_ACCOUNT_ID
 from moto.kms.models import kms_backends
 from werkzeug import Response
 
+from tests.support.aws import moto_fixes  # noqa: F401
+
 _OVER_QUOTA = (
     "You have requested more vCPU capacity than your current vCPU limit of {} allows for the "
     "instance bucket that the specified instance type belongs to. Launching EC2 instance failed."

@@ -17,19 +17,7 @@ _SERVE = """
 import logging, os, sys
 from moto.server import ThreadedMotoServer
 logging.getLogger("werkzeug").setLevel(logging.ERROR)
-
-# Given only a key-marker, moto skips the first version after it. S3 does not.
-from moto.s3.models import S3Backend
-list_versions = S3Backend.list_object_versions
-def after_any_text(self, bucket_name, *, key_marker=None, version_id_marker=None, **options):
-    if key_marker and not version_id_marker:
-        keys = self.get_bucket(bucket_name).keys
-        key_marker = max((key for key in keys if key <= key_marker), default=None)
-        version_id_marker = key_marker and keys.getlist(key_marker)[0].version_id
-    markers = {"key_marker": key_marker, "version_id_marker": version_id_marker}
-    return list_versions(self, bucket_name, **markers, **options)
-S3Backend.list_object_versions = after_any_text
-
+exec(open(sys.argv[1]).read())
 server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
 server.start()
 print(server.get_host_and_port()[1], flush=True)
@@ -41,7 +29,7 @@ os._exit(0)
 class Moto:
     def __init__(self, **environment):
         self._process = subprocess.Popen(
-            [_PYTHON, "-c", _SERVE],
+            [_PYTHON, "-c", _SERVE, Path(__file__).with_name("moto_fixes.py")],
             env={**os.environ, **environment},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

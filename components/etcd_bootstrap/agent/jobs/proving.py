@@ -23,6 +23,7 @@ from etcd_bootstrap.formats.backup import tag
 from etcd_bootstrap.formats.checkpoint import Checkpoint
 from etcd_bootstrap.formats.proof import Proof
 from etcd_bootstrap.formats.store_keys import PROOF
+from etcd_bootstrap.host import flushing
 from etcd_bootstrap.rules.duties import comparing
 from etcd_bootstrap.rules.duties.proving import disk_for_drill, memory_for_drill
 from etcd_bootstrap.rules.model.jobs import Drill, RecordCheckpoint
@@ -121,7 +122,9 @@ class Proving:
         obstacle = self._lack_of_room(view, plan) if isinstance(plan, Plan) else plan.reason
         if obstacle or not isinstance(plan, Plan):
             return not_made(obstacle)
-        outcome = drilling.drill(plan, self._archive, tools, self._data_dir.drill)
+        scratch = self._data_dir.drill
+        with flushing.as_they_grow(scratch.parent, f".{scratch.name}*"):
+            outcome = drilling.drill(plan, self._archive, tools, scratch)
         if isinstance(outcome, LocalFault):
             return not_made(outcome.reason)
         if isinstance(outcome, BadData):

@@ -87,7 +87,11 @@ def _may_act_alone(view: View) -> bool:
 def _obey(view: View, record: Record, source: str) -> Step:
     """End the generation as an operator has ordered, unless the backup named is not there."""
     if source not in (NEWEST, NOTHING) and all(b.key != source for b in view.backups or ()):
-        return wait(f"I am told to restore {source}, which I do not find in the store")
+        reason = f"I am told to restore {source}, which I do not find in the store"
+        if view.backups is None:
+            return wait(reason)
+        fix = f"{prose.how_to_order(view)} to choose other data, or add --cancel to that"
+        return Step(None, "waiting", f"{reason}: {fix}", stuck=True)
     ending = Ending("an operator ordered a restore", view.restore_order)
     return Step(view.amend(record, ending=ending), "restoring", ending.reason)
 
