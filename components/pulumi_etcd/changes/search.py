@@ -56,9 +56,9 @@ class Search:
                 origin = origins[place - 1]
                 continue
             except Damaged:
-                if self.reached is None and place:  # The one before may lead just as far.
+                if self.reached is None:  # Begin from the one before, or else from the next.
                     origins.remove(origin)
-                    origin = origins[place - 1]
+                    origin = origins[max(place - 1, 0)] if origins else None
                     continue
             origin = self._following(origins[place + 1 :])
         if self.reached is None:
@@ -77,9 +77,10 @@ class Search:
     def _following(self, later: list[Origin]) -> Origin | None:
         """The first of these that holds a later write than `reached`, or from which one follows."""
         reached = self.reached
+        assert reached
         for origin in later:
             start = origin.point
-            if reached is None or start.generation > reached.generation:
+            if start.generation > reached.generation:
                 return origin
             if start.index >= reached.index and (
                 start.revision > reached.revision or self.catalog.plan_from(origin).chunks

@@ -106,8 +106,9 @@ def test_a_gap_is_named_and_what_follows_it_is_shown(run, store, life, harm):
     assert len(ran.out.splitlines()) == 3 and "middle" not in ran.out
 
 
-def test_a_window_from_before_the_log_says_where_that_begins(run, store, life):
-    store.delete(catalog_in(store).backups[0].key)
+@pytest.mark.parametrize("harm", [lambda path: path.unlink(), flip_a_bit], ids=["lost", "damaged"])
+def test_a_window_from_before_the_log_says_where_that_begins(run, store, life, harm):
+    harm(store.path / catalog_in(store).backups[0].key)
     assert f"! The log begins only after revision {life[1].middle}" in run("changes").err
 
 
