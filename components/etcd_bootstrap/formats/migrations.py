@@ -2,8 +2,8 @@
 
 Their records, settings, members' files and backups need no migration. A field that they did not
 write gets its default, which each field's comment explains. What is left is how much their
-agents can read, which their settings do not say, and the report that agents exchange in the minutes
-during which a cluster changes from one of those agents to this one.
+agents can read, which their settings and statuses do not say, and the report that agents exchange
+in the minutes during which a cluster changes from one of those agents to this one.
 """
 
 from __future__ import annotations
@@ -19,6 +19,8 @@ def after_reading(kind: str, fields: Fields) -> Fields:
     """The fields of a document of this class, as today's release would have written them."""
     if kind == "Settings":
         return {"format_level": levels.LOG, **fields}
+    if kind == "Status":
+        return {"format_level": levels.SNAPSHOTS, **fields}
     if kind != "Report" or "format_level" in fields:
         return fields
     level = levels.LOG if fields.get("replays") else levels.SNAPSHOTS

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Optional
 
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.notifying import Told
 from etcd_bootstrap.formats.proof import Proof
@@ -181,6 +182,8 @@ class Status:
     told: Optional[Told] = None
     """What the webhook has been told, as far as this agent knows."""
     takeover: Optional[TakeoverStatus] = None
+    format_level: int = levels.CURRENT
+    """How much of what can be stored this agent reads."""
 
 
 def furthest(status: Status) -> Reached | None:

@@ -152,7 +152,8 @@ def parser() -> argparse.ArgumentParser:
     restore.add_argument(
         "--force",
         action="store_true",
-        help="go ahead without the members that do not answer; be sure that they never run again",
+        help="go ahead without the members that do not answer; be sure that they never run again. "
+        "With --empty, also where an earlier release's agent would lower the revision",
     )
     restore.add_argument("-y", "--yes", action="store_true", help="do not ask first")
 

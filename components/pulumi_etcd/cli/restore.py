@@ -11,6 +11,7 @@ from etcd_bootstrap.archive.plans import Goal, NoPlan
 from etcd_bootstrap.errors import AgentError, Damaged, MissingKey
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.files import replay, snapshot
+from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.encoding import COMPRESSED, PLAIN, Encoding
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, RestoreOrder
@@ -47,6 +48,8 @@ def restore(
 ) -> None:
     record = target.record()
     takeover.require_restorable(target, record, force)
+    if empty and not force:
+        _require_raised_revisions(target, record)
     backup = None if name is None else _verified_backup(target, name, record)
     if file:
         backup, file = _from_file(target, file, record)
@@ -57,6 +60,17 @@ def restore(
         if backup and file:
             backup = backup.stored_as(_encoding(target, record), file.stat().st_size)
         _order(target, record, backup, file, empty=empty, force=force, yes=yes, timeout=timeout)
+
+
+def _require_raised_revisions(target: Target, record: Record | None) -> None:
+    """Refuse an empty restore that an earlier release's agent would start at revision 1."""
+    members = {member.name for member in record.members} if record else set()
+    for status in target.statuses():
+        if status.format_level < levels.CHECKPOINTS and (status.name in members or not record):
+            raise CommandError(
+                f"--empty would make revisions go back, as {status.name} runs the agent of an "
+                "earlier release: run `pulumi up` first, or add --force to accept that"
+            )
 
 
 def _encoding(target: Target, record: Record | None) -> Encoding:

@@ -153,6 +153,17 @@ def test_with_the_record_lost_the_order_names_the_agents_generation(run, world):
     assert world.orders.restore.generation == 4
 
 
+def test_an_empty_restore_is_refused_while_an_earlier_agent_would_lower_the_revision(run, world):
+    key = f"{STATUSES}main-1.json"
+    fields = json.loads(world.read(key).data)
+    del fields["format_level"]
+    world.write(key, json.dumps(fields).encode())
+    assert "revisions go back, as main-1" in run("restore", "--empty", "--yes", code=1).err
+    assert world.orders is None
+    run("restore", "--empty", "--force", "--yes", "--no-wait")
+    assert world.orders.restore.force
+
+
 def test_a_restore_can_be_withdrawn_until_it_begins(run, world):
     run("restore", "--empty", "--yes", "--no-wait")
     assert "is ordered" in run("status").out
