@@ -7,7 +7,8 @@ the surviving members.
 A plan is an *origin*, which is the data to start from, and the chunks of log to replay onto it. The
 origins are:
 - the cluster's own backups, except those known to be damaged. Another cluster's backups, and files
-  that an operator brought, are restored only by name.
+  that an operator brought, are restored only by name. So is a copy of the data that a restore
+  replaced: nothing has checked it, and it may be the very data that the restore found wrong.
 - the data with which a restore began the current generation, if the store has it.
 No log is replayed onto a backup whose name has no log index, or onto the result of another replay.
 A replay ends at the first gap in the log, or at the last good entry before known bad data.
@@ -171,7 +172,7 @@ class Catalog:
     @functools.cached_property
     def origins(self) -> tuple[Origin, ...]:
         """The origins that are not known to be damaged, oldest first."""
-        every = [*map(Origin.of, self.backups), *filter(None, [self.restored])]
+        every = [*map(Origin.of, self._trusted), *filter(None, [self.restored])]
         sound = (origin for origin in every if origin.key not in self.damaged)
         return tuple(sorted(sound, key=lambda origin: (origin.point, origin.point.time)))
 
@@ -182,8 +183,8 @@ class Catalog:
 
     @property
     def last_backup(self) -> Backup | None:
-        """The backup with the newest data, among those not known to be damaged."""
-        sound = (b for b in self.backups if b.key not in self.damaged)
+        """The backup with the newest data, among those that are origins."""
+        sound = (b for b in self._trusted if b.key not in self.damaged)
         return max(sound, key=lambda b: (b.generation, b.revision, b.index, b.time), default=None)
 
     @functools.cached_property
@@ -249,6 +250,10 @@ class Catalog:
         """Return the highest revision that the generation is known to have reached."""
         return max((r.revision for r in self._evidence() if r.generation == generation), default=0)
 
+    @property
+    def _trusted(self) -> list[Backup]:
+        return [backup for backup in self.backups if backup.label != REPLACED]
+
     def _evidence(self) -> Iterator[Reached]:
         """Yield all that shows which revision the running cluster had, and when."""
         yield from self.reached
@@ -261,6 +266,8 @@ class Catalog:
     @functools.cached_property
     def _newest(self) -> Plan | NoPlan:
         if not self.origins:
+            if self._trusted != list(self.backups):
+                return NoPlan(f"it has no sound backup but those labelled {REPLACED}: name one")
             return NoPlan("every backup is damaged" if self.backups else "it has no backups")
         generation = self.origins[-1].point.generation
         ours = [origin for origin in self.origins if origin.point.generation == generation]

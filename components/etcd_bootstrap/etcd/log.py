@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from etcd_bootstrap.etcd.scrubbing import scrubbed
 
 ENVIRONMENT = re.compile(
     "no space left|quota exceeded|file too large|permission denied|operation not permitted"
@@ -89,12 +91,13 @@ def exit_of(lines: Sequence[str]) -> Exit:
             if _V2_KEYS in reason:
                 return Exit("it holds v2 keys: turn v2_api on, delete them, and turn it off again")
             if _V2_ENTRY.search(reason + stack):
-                return Exit(reason[:300])
+                return Exit(scrubbed(reason)[:300])
             if "inconsistency with peers" in reason:
                 return Exit(reason[:300], contradicted_by=_count_differing_peers(entries))
-            return _failure(reason, _crashed_in_database(stack.splitlines()))
+            failure = _failure(reason, _crashed_in_database(stack.splitlines()))
+            return failure if entry["level"] == "fatal" else _without_data(failure, reason)
         if _CRASH.match(line):
-            return _failure(line, _crashed_in_database(lines[at:]))
+            return _without_data(_failure(line, _crashed_in_database(lines[at:])), line)
     for line, entry in zip(lines, entries):
         if entry.get("msg") == "failed to verify flags":
             return Exit(f"failed to verify flags: {entry.get('error')}")
@@ -135,6 +138,11 @@ def _entry(line: str) -> dict[str, object]:
 def _failure(reason: str, in_database: bool) -> Exit:
     damaged = (in_database or bool(_DAMAGE.search(reason))) and not ENVIRONMENT.search(reason)
     return Exit(reason[:300], damaged=damaged, version_too_old="server version is lower" in reason)
+
+
+def _without_data(failure: Exit, reason: str) -> Exit:
+    """A panic can quote a key or a value, and the reason goes into the status and the history."""
+    return replace(failure, reason=scrubbed(reason)[:300])
 
 
 def _count_differing_peers(entries: Sequence[dict[str, object]]) -> int:

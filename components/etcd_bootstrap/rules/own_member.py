@@ -224,7 +224,7 @@ def _announce_again(view: View, disk_state: DiskState, identity: MemberIdentity)
 
 
 def _restart_frozen(view: View, disk_state: DiskState) -> Step | None:
-    """Restart, once, an etcd that answers nobody and makes no progress.
+    """Restart an etcd that answers nobody and makes no progress, but not again for a long while.
 
     An etcd that only lacks a quorum still answers its peers, so it is left alone. So is one with
     settings on trial, which has its own timeout.

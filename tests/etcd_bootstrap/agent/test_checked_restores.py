@@ -203,6 +203,8 @@ def test_a_lone_survivor_with_wrong_data_gives_way_to_the_store(tmp_path, wrong)
         checkpointed(cluster, write(cluster, "key"))
         for node in cluster.nodes:
             node.kill_agent()
+        with survivor.client() as client:  # So its data is newer than the store's, as is usual.
+            client.put("unshipped", b"x")
         survivor.stop_etcd()
         flip_bit(survivor.disk / "etcd/member/snap/db", wrong)
         lose_disks(others)

@@ -57,6 +57,19 @@ def test_a_panic_that_etcd_caught_is_judged_by_its_cause(last, damaged):
     assert json.loads(last)["panic"] in log.exit_of([last]).reason
 
 
+@pytest.mark.parametrize(
+    "last",
+    [
+        'panic: cannot apply key:"secret" value:"secret"',
+        line("panic", "failed to apply", error='key:"secret"'),
+        line("panic", "disallowed v2 WAL", panic='Path:"secret"'),
+    ],
+)
+def test_a_panic_that_quotes_data_is_reported_without_it(last):
+    reason = log.exit_of([last]).reason
+    assert "..." in reason and "secret" not in reason
+
+
 def test_the_peers_whose_hash_differs_are_counted_though_each_is_logged_with_id_0():
     fatal = line("fatal", "discovery failed", error="a found data inconsistency with peers")
     one, two = (

@@ -281,8 +281,13 @@ def pause(world, paused=1):
 def order_oldest(world):
     """An operator goes back in time."""
     good = [b for b, log in (world.store.backups if world.store else {}).items() if log]
+    good = [backup for backup in good if not world.store.backups[backup].wrong]
     if good and min(good).generation != 99:
         order_restore(world, min(good).key)
+
+
+def order_empty(world):
+    order_restore(world, NOTHING)
 
 
 def order_undo(world):
@@ -357,9 +362,41 @@ def diverge(world, host):
         host.etcd.parted_at, host.etcd.wrong = host.etcd.log.revision, True
 
 
+def spoil_one(world, host):
+    """Only while all the others are right: with two wrong members the agents ask a person."""
+    sound = not any(directory.wrong for directory in world.directories())
+    if host.etcd and sound and world.converged() and world.settings.size > 1:
+        spoil(world, host)
+
+
+def blame_another(world, host):
+    """Its data goes wrong, and etcd raises CORRUPT against a sound member."""
+    spoil_one(world, host)
+    if host.etcd and host.etcd.wrong:
+        for other in [other for other in world.members() if other is not host][:1]:
+            raise_corrupt(world, other)
+
+
+def leave_one_wrong_survivor(world, host):
+    """Its data goes wrong just before every other disk is lost."""
+    spoil_one(world, host)
+    if host.etcd and host.etcd.wrong:
+        for other in [other for other in world.hosts if other is not host]:
+            wipe(world, other)
+
+
+def fragment_a_full_disk(world, host):
+    fragment(world, host)
+    leave_free(world, host, 300)
+
+
 def second_store(world, state):
     world.second_store.state = state
     world.publish(backups=replace(world.settings.backups, copy_to="the second store"))
+
+
+def turn_backups_off(world):
+    world.publish(backups=replace(world.settings.backups, interval=0.0, continuous=False))
 
 
 def order_backup(world):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from etcd_bootstrap.archive.plans import Plan
+from etcd_bootstrap.formats.backup import REPLACED
 from etcd_bootstrap.formats.orders import NEWEST
 from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.formats.takeover import Stage
@@ -72,6 +73,8 @@ class Promises:
         self._written[log.revision] = self.world.now
 
     def broken_agent(self, host, attempt):
+        if not (host.etcd and host.copy and host.copy.live):
+            return  # Nobody waits for a machine that is no member, and no client needs it.
         first = self._tried_by.setdefault(attempt, host)
         require(first is host, "to stop: a broken agent reached a second member")
 
@@ -291,7 +294,7 @@ class Promises:
             if d.member_id in members and not (d.wrong or d.parted_at)
         ]
         backups = self.world.store.backups if self.world.store else {}
-        ours = [b for b in backups if b.generation <= old.generation]
+        ours = [b for b in backups if b.generation <= old.generation and b.label != REPLACED]
         known += [(b.generation, b.revision) for b in ours if backups[b] and not backups[b].wrong]
         known += self._shipped(old)
         taken = source.generation, source.revision

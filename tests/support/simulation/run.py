@@ -13,6 +13,7 @@ from random import Random
 
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder
 from etcd_bootstrap.rules.model.jobs import Inspect, TakeSnapshot
+from etcd_bootstrap.rules.upkeep.leadership import SLOW
 from tests.support.simulation import archive, faults
 from tests.support.simulation.cloud import DISCOVERY
 from tests.support.simulation.host import BAD_FLAG
@@ -52,6 +53,11 @@ ON_THE_ARCHIVE = (
     *(faults.set_clock, faults.set_clock_back, faults.break_replays, faults.diverge),
     *(faults.wipe, faults.kill_agent, faults.power_off, faults.cut, faults.stall),
     *(faults.freeze_etcd, faults.slow_down, faults.fragment, faults.break_age),
+    *(faults.spoil_one, faults.blame_another, faults.leave_one_wrong_survivor),
+    faults.fragment_a_full_disk,
+    (faults.order_empty, ()),
+    (faults.change, ("agent", "broken")),
+    (faults.max_loss, (4, 10)),
     (faults.encrypt, ()),
     (faults.purge_log, (400, 400, 19_000)),
     (faults.set_store_clock, (10**6, -(10**6))),
@@ -98,6 +104,7 @@ def simulate(seed: int, only: str = "", ships: bool = False) -> World:
         _calm(world)
         if ships:
             _await_protection(world)
+            _await_health(world)
     except Broken as broken:
         story = "\n".join(world.transcript[-150:])
         raise Broken(f"promise {broken} (seed {seed})\n{story}") from None
@@ -192,6 +199,8 @@ def _calm(world):
     world.hasty = False
     if BAD_FLAG in world.settings.etcd.flags:
         faults.change(world, "revert")
+    if world.settings.agent.startswith("broken"):
+        faults.change(world, "agent")
     if world.elastic and world.settings.size == 1 and world.settings.template:
         faults.resize(world, 3)
     start = quiet = world.now
@@ -215,6 +224,31 @@ def _await_protection(world):
         if world.converged() and world.promises.is_protected():
             return
     raise Broken("9: the store was not mended, and the loss of every disk would lose more")
+
+
+def _await_health(world):
+    """What is wrong with a cluster that serves is mended too."""
+    for _ in range(_CALM):
+        if not (ailment := _ailment(world)):
+            return
+        world.tick()
+        _follow_advice(world)
+    raise Broken(f"to converge: {ailment}")
+
+
+def _ailment(world):
+    members = world.members()
+    if not world.converged():
+        return "the cluster is not at full strength"
+    if any(host.etcd.wrong for host in members):
+        return "a member with wrong data serves"
+    if world.alarms:
+        return "an alarm refuses every write"
+    slow = [host for host in members if host.latency > SLOW]
+    if world.raft.leader_of(members[0]) in slow and slow != members:
+        # The leadership moves for this reason only once in ten minutes.
+        return "" if any(host.report.yielded for host in members) else "a slow member leads"
+    return ""
 
 
 def _follow_advice(world):

@@ -151,10 +151,12 @@ class Memory:
         if view.me.disk_state and view.me.disk_state.config != self._config:
             self._config, self._exits = view.me.disk_state.config, ()
         grace = view.timeouts.broken
+        # An etcd that stays frozen waits longer for its next restart than for a new machine.
+        still_frozen = 0.0 if view.me.ready else 2 * grace
         self._done = {
             action: at
             for action, at in self._done.items()
-            if (not view.me.ready if isinstance(action, StopFrozen) else now - at < grace)
+            if now - at < (still_frozen if isinstance(action, StopFrozen) else grace)
         }
         if view.me.serving and not space.full(view):
             self._done = {a: at for a, at in self._done.items() if not isinstance(a, Defragment)}
