@@ -21,15 +21,13 @@ from etcd_bootstrap.host import files
 from etcd_bootstrap.rules.model.prose import duration
 from pulumi_etcd.cli import display, points
 from pulumi_etcd.cli.errors import CommandError
-from pulumi_etcd.cli.target import Target, with_status_reports
+from pulumi_etcd.cli.target import Target
 
 LATEST = "latest"
 
 
 def show(target: Target, as_json: bool) -> None:
-    catalog = target.catalog()
-    statuses = target.statuses()
-    catalog = with_status_reports(catalog, statuses, statuses)
+    catalog = target.catalog_with_findings()
     damaged = catalog.damaged
     found = catalog.listed
     ranges = _ranges(target, catalog)
@@ -117,7 +115,7 @@ def named(target: Target, name: str) -> Backup:
     if not found:
         raise CommandError(_no_backups_message(target))
     if name == LATEST:
-        return target.catalog().last_backup or found[-1]
+        return target.catalog_with_findings().last_backup or found[-1]
     by_key = {backup.key: backup for backup in found}
     return by_key[one_of(by_key, name, "pulumi-etcd backups")]
 

@@ -65,7 +65,7 @@ def backup(target: Target, timeout: float | None) -> None:
         lambda old: dataclasses.replace(_require_unpaused(old), backup=old.serial),
     )
     if timeout is None:
-        say(f"Ordered. The backup's name will end in manual-{orders.serial}.db.")
+        say(f"Ordered. The backup's kind will be manual-{orders.serial}.")
         return
     statuses = follow(
         target,

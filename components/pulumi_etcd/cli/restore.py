@@ -146,7 +146,7 @@ def _order(
     used = Backup.parse(restored.source)
     print(about_restore(replace(restored, source=backups.described(used)) if used else restored))
     print(_how_to_undo(target, restored, max(order.generation, record.generation if record else 0)))
-    print("Restart clients that keep a cache, such as kube-apiserver.")
+    print("Restart clients that keep a cache, unless a compaction error makes them fill it again.")
 
 
 def _describe_order(source: str) -> str:
@@ -320,12 +320,14 @@ def _consequences(
 
 
 def _newest_in_store(target: Target) -> str:
-    plan = target.catalog().plan()
+    catalog = target.catalog_with_findings()
+    plan = catalog.plan()
     if isinstance(plan, NoPlan):
-        return "There is no backup."
+        return f"The store has nothing to restore: {plan.reason}."
     when = _when(target, plan.end.time)
     reach = f"The store goes as far as revision {plan.end.revision}, from {when}."
-    return f"{reach} It lacks later writes: {plan.lacking}." if plan.lacking else reach
+    lacking = plan.lacking or catalog.passed_over(plan)
+    return f"{reach} It lacks later writes: {lacking}." if lacking else reach
 
 
 def _when(target: Target, time: float) -> str:

@@ -134,6 +134,14 @@ class Target:
         """List the snapshots, chunks and checkpoints that the store holds now."""
         return self.catalog_for(self.record())
 
+    def catalog_with_findings(self) -> Catalog:
+        """Return `catalog()` with the damage and the revisions that the statuses report.
+
+        The statuses are read first, so they are no newer than the listing.
+        """
+        statuses = self.statuses()
+        return with_status_reports(self.catalog(), statuses, statuses)
+
     def catalog_for(self, record: Record | None) -> Catalog:
         """Return `catalog()`, for a caller that has just read the record."""
         return listing.read(self.store, record, self.lineage)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
 from etcd_bootstrap.archive import drilling
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.archive.plans import NoPlan, Plan
 from etcd_bootstrap.archive.rebuilding import BadData, Done, LocalFault
 from etcd_bootstrap.formats.checkpoint import Checkpoint
-from etcd_bootstrap.formats.store_keys import BACKUPS
+from etcd_bootstrap.formats.settings import Settings
+from etcd_bootstrap.formats.store_keys import BACKUPS, SETTINGS
 from etcd_bootstrap.formats.words import moment
 from pulumi_etcd.cli import points
 from pulumi_etcd.cli.display import say
@@ -17,14 +19,15 @@ from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.cli.target import Target
 
 _SHIPPING_DELAY = 2.0
-"""Seconds by which a checkpoint can reach the store before the log that leads to it."""
+"""Seconds by which a checkpoint or a status can reach the store before the log that leads to it."""
 
 
 def verify(target: Target) -> None:
-    catalog, started = target.catalog(), time.monotonic()
+    # Damage that the statuses report is left out, since this is to find it afresh.
+    catalog, started = replace(target.catalog_with_findings(), flaws=()), time.monotonic()
     plan = catalog.plan()
     if isinstance(plan, NoPlan):
-        raise CommandError(f"{target.name} has no backups")
+        raise CommandError(f"{target.name} has no backups to verify: {plan.reason}")
     name = str(plan.origin).removeprefix(BACKUPS)
     say(f"Replaying the log onto {name}")
     with points.scratch() as file:
@@ -47,23 +50,22 @@ def verify(target: Target) -> None:
 
 
 def _missing_end(target: Target, catalog: Catalog, plan: Plan, done: Done) -> str:
-    """Return a clause that says that the log ends before the newest checkpoint, or "".
+    """Return a clause that says that the log ends before a checkpoint or a status, or "".
 
     The log may only be late, so it is given a moment to grow first.
     """
-    ours = (
-        checkpoint
-        for checkpoint in catalog.checkpoints
-        if checkpoint.generation == plan.end.generation
-    )
-    revision = max((checkpoint.revision for checkpoint in ours), default=0)
+    settings = target.load(Settings, SETTINGS)
+    if settings and not settings.backups.continuous:
+        return ""
+    latest = max((reached.generation for reached in catalog.reached), default=0)
+    revision = catalog.furthest(max(latest, plan.end.generation))
     if revision <= done.point.revision:
         return ""
     time.sleep(_SHIPPING_DELAY)
     later = target.catalog().plan()
     if isinstance(later, Plan) and later.end > plan.end:
         return ""
-    return f"the log ends at revision {done.point.revision}, before the hash taken at {revision}"
+    return f"the log ends at revision {done.point.revision}, and the cluster reached {revision}"
 
 
 def _describe_match(checkpoint: Checkpoint) -> str:

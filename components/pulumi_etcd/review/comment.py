@@ -20,13 +20,14 @@ _MEANING = {
     Impact.RESIZE: "a change of size",
     Impact.RESTART: "a rolling restart",
     Impact.REPLACEMENT: "a rolling replacement",
+    Impact.FINISH: "the finish of a takeover",
     Impact.LOSS: "the loss of data",
 }
 NO_STATE = (
     "**The stack has no state**, so nothing can be said about a running cluster. Check the "
     "backend's URL, or run the first `pulumi up`."
 )
-_REFUSING_TYPES = r"etcd:(index:)?(Guard|Renewal|Authority)\b"
+_REFUSING_TYPES = r"etcd:(index:)?(Guard|Renewal|Authority|Revocations|LocalIssuer|LocalMembers)\b"
 """Matches the types of the resources whose errors mean that a change was refused."""
 _FAILED = "**The preview failed.** The job's log says why."
 _REFUSED = "**The change is refused**: the running cluster cannot take it. The job's log says why."

@@ -17,6 +17,7 @@ class Impact(enum.IntEnum):
     RESIZE = enum.auto()
     RESTART = enum.auto()
     REPLACEMENT = enum.auto()
+    FINISH = enum.auto()
     LOSS = enum.auto()
 
 
@@ -123,6 +124,8 @@ def _findings(cluster: Step, steps: Sequence[Step]) -> Iterator[tuple[Impact, st
     for step in steps:
         yield from _losses(cluster, step, leavers)
         yield from _rolls(step)
+        if step.kind == "Guard" and step.new.get("adopt") == "finish" != step.old.get("adopt"):
+            yield Impact.FINISH, "the old members are removed for good, and the new may restart"
 
 
 def _losses(cluster: Step, step: Step, leavers: set[int]) -> Iterator[tuple[Impact, str]]:

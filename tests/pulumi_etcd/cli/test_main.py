@@ -147,6 +147,16 @@ def test_the_newest_data_is_restored_only_without_a_quorum(run, world):
     assert world.orders == Orders(8, restore=RestoreOrder(4, NEWEST, force=True))
 
 
+def test_a_backup_that_the_agents_found_damaged_is_neither_the_latest_nor_promised(
+    run, world, tmp_path
+):
+    sound, damaged = world.backup("scheduled"), world.backup("manual-1", SNAPSHOT[:-1])
+    world.report(serving=False, damaged_backups=(damaged.key,))
+    assert sound.key.endswith(run("download", "-o", str(tmp_path)).out.strip().rpartition("/")[2])
+    said = run("restore", "--yes", "--no-wait").err
+    assert f"as far as revision {sound.revision}," in said and f"{damaged.key} is damaged" in said
+
+
 def test_with_the_record_lost_the_order_names_the_agents_generation(run, world):
     world.delete(RECORD)
     run("restore", "--empty", "--yes", "--no-wait")

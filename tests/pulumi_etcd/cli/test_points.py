@@ -15,6 +15,7 @@ from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.settings import BackupPolicy, Timeouts
+from etcd_bootstrap.formats.status import Status
 from etcd_bootstrap.formats.store_keys import RECORD, SETTINGS, STATUSES
 from etcd_bootstrap.stores.directory import DirectoryStore
 from etcd_bootstrap.stores.statuses import read_statuses
@@ -143,7 +144,7 @@ def test_verify_compares_the_hash_and_fails_for_each_kind_of_harm(past, run, sto
     assert "and the cluster had" in run("verify", code=1).err
     store.write(last.key, sound)
     store.delete(past.chunks[-1].key)
-    assert "before the hash taken at" in run("verify", code=1).err
+    assert f"the cluster reached {past.revisions['c']}" in run("verify", code=1).err
     flip_a_bit(store.path / past.chunks[-2].key)
     assert f"{past.chunks[-2].key} is damaged" in run("verify", code=1).err
     flip_a_bit(store.path / list_backups(store)[-1].key)
@@ -155,6 +156,10 @@ def test_verify_opens_a_backup_of_the_first_release_and_says_what_it_could_not_d
         old = backup.key.replace(f"{backup.lineage}.i{backup.index}.", "")
         (store.path / backup.key).rename(store.path / old)
     shutil.rmtree(store.path / "members")
+    status = Status("a", time.time(), "", "", generation=1, serving=True, revision=9)
+    store.write(f"{STATUSES}a.json", documents.dump(status))
+    assert "the log ends at revision 1" in run("verify", code=1).err
+    shutil.rmtree(store.path / STATUSES)
     ran = run("verify")
     assert "restore to revision 1" in ran.out and "none was compared" in ran.err
 

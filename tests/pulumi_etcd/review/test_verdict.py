@@ -7,6 +7,7 @@ CLUSTER = "urn:pulumi:prod::app::pulumi-etcd:aws:EtcdCluster::main"
 OURS = "pulumi-python:dynamic/etcd:"
 VOLUME = "aws:ebs/volume:Volume"
 VM = "vsphere:index/virtualMachine:VirtualMachine"
+JOINING, FINISHING = {"adopt": "join"}, {"adopt": "finish"}
 
 
 def step(op, type_, name="main", old=None, new=None, parent=CLUSTER):
@@ -43,6 +44,8 @@ def preview(*steps, op="same"):
         ([step("update", VM, "main-0", {"memory": 1}, {"memory": 2})], Impact.RESTART),
         ([change("template", "a", "b")], Impact.REPLACEMENT),
         ([step("delete-replaced", VM, "main-0")], Impact.REPLACEMENT),
+        ([step("update", f"{OURS}Guard", "main", JOINING, FINISHING)], Impact.FINISH),
+        ([step("same", f"{OURS}Guard", "main", FINISHING, FINISHING)], Impact.NOTHING),
         ([change("size", 5, 3), step("delete", VOLUME, "main-4")], Impact.RESIZE),
         ([change("size", 5, 3), step("delete", VOLUME, "main-2")], Impact.LOSS),
         ([step("create-replacement", "gcp:compute/disk:Disk", "main-0")], Impact.LOSS),
