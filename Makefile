@@ -22,7 +22,7 @@ ENGINE_TESTS := tests/promises/test_upgrade.py tests/test_program.py \
 SLOW_LABS := $(addprefix tests/lab/,vsphere/test_cluster.py test_upgrade.py aws/test_stable.py \
 	aws/test_elastic.py gcp/test_cluster.py)
 
-.PHONY: help up down test suites quick lint test-long long long-pulumi seeds lab campaign fuzz accept bench docs program dev
+.PHONY: help up down test suites quick lint test-long long long-pulumi seeds lab campaign simulate soak fuzz accept bench docs program dev
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]/ && NF == 2 { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -74,6 +74,12 @@ lab: dev ## Boot each platform's machines under systemd-nspawn (Linux, as root)
 
 campaign: dev ## Run seeded faults against clusters ON=local, gcp or aws; SEEDS="3 4" repeats those
 	$(PYTHON) -m tests.campaign $(or $(ON),local) $(SEEDS)
+
+simulate: dev ## Simulate a million schedules, with PyPy
+	$(PYTHON) -m tests.support.simulation.at_length
+
+soak: dev ## Run one cluster under faults for three hours, and check that nothing leaks
+	$(PYTHON) -m tests.campaign.soak
 
 fuzz: dev ## Fuzz each of the agent's parsers for a minute (Linux on x86-64, Python 3.11 or later)
 	@$(UV) sync --frozen --inexact --only-group fuzz

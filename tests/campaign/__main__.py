@@ -4,19 +4,13 @@ import argparse
 import functools
 import importlib
 import math
-import statistics
 import sys
 import time
-from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from pulumi_etcd.userdata import bundle
-from tests.campaign import runner, schedule
+from tests.campaign import report, runner, schedule
 from tests.support.no_cloud import no_real_cloud
-from tools.folder import TOOLS
-
-_SHOWN = 10
-_LOGS = TOOLS / "campaign"
 
 
 def main():
@@ -44,11 +38,11 @@ def main():
                 print("".join(f"  {fault}\n" for fault in round.faults), end="")
         return 0
     began = time.monotonic()
-    print(f"agent {bundle.agent().sha256[:12]}; logs in {_LOGS}", flush=True)
+    print(f"agent {bundle.agent().sha256[:12]}; logs in {runner.LOGS}", flush=True)
     with ProcessPoolExecutor(given.jobs) as pool:
         run = functools.partial(_run, given, began + 60 * given.minutes)
         outcomes = list(pool.map(run, given.seeds))
-    _summarise(outcomes, time.monotonic() - began)
+    report.totals(outcomes, time.monotonic() - began)
     return int(any(outcome.violations for outcome in outcomes))
 
 
@@ -65,33 +59,14 @@ def _run(given, deadline, seed):
     if time.monotonic() > deadline:
         return runner.Outcome()
     with no_real_cloud():
-        logs = _LOGS / f"{given.ground}-{seed}"
+        logs = runner.LOGS / f"{given.ground}-{seed}"
         outcome = runner.run(_ground(given), _plan(given, seed), logs, deadline)
-    for violation in outcome.violations[:_SHOWN]:
-        print(f"seed {seed}: VIOLATION: {violation.kind}: {violation.detail}", flush=True)
-    print(f"seed {seed}: {outcome.faults.total()} faults, {len(outcome.violations)} violations")
+    report.seed(seed, outcome)
     if outcome.violations:
         again = f"{given.ground} {seed} --faults {given.faults} --most {given.most}"
         print(f"to run it again: .venv/bin/python -m tests.campaign {again}")
     sys.stdout.flush()
     return outcome
-
-
-def _summarise(outcomes, seconds):
-    totals = {
-        part: sum((getattr(outcome, part) for outcome in outcomes), Counter())
-        for part in ("faults", "during", "figures")
-    }
-    print()
-    for title, counts in zip(("faults", "of these, during", "seen"), totals.values(), strict=True):
-        print(f"{title}: {', '.join(f'{name} {n}' for name, n in sorted(counts.items()))}")
-    if recoveries := [took for outcome in outcomes for took in outcome.recoveries]:
-        median, longest = statistics.median(recoveries), max(recoveries)
-        print(
-            f"{len(recoveries)} rounds, whole after {median:.0f} s (median), {longest:.0f} s (max)"
-        )
-    violations = sum(len(outcome.violations) for outcome in outcomes)
-    print(f"{totals['faults'].total()} faults in {seconds / 60:.0f} min, {violations} violations")
 
 
 if __name__ == "__main__":

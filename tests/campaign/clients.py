@@ -37,9 +37,9 @@ _NOT_FOUND = 5
 
 
 class Clients:
-    def __init__(self, ground):
+    def __init__(self, ground, first_revision=2):
         self.history = History()
-        self.watching = [2] * _WATCHERS
+        self.watching = [first_revision] * _WATCHERS
         """The revision that each watcher wants next."""
         self._ground = ground
         self._began, self._stopped = time.monotonic(), threading.Event()

@@ -33,3 +33,8 @@ def with_a_settable_clock(agent):
             added = _ADDED if entry.filename == _FIRST_MODULE else ""
             new.writestr(entry, old.read(entry) + added.encode())
     return Bundle(output.getvalue())
+
+
+def some_offset(dice):
+    """The largest is more than the time for which backups are kept."""
+    return dice.choice((30, 600, 86400, 40 * 86400)) * dice.choice((-1, 1))

@@ -1,47 +1,35 @@
 """The faults of a machine that keeps running: its disk, its clock, and the programs of a replay."""
 
 import contextlib
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 
-from tests.campaign import clocks
+from tests.campaign import bad_disks, clocks
 from tests.campaign.grounds.base import AGENT, ETCD, Missed, attempt
-from tests.support.waiting import wait_for
-from tools.conda import conda
-
-_SYNCS = "fsync,fdatasync"
-_LONGEST = 10
-"""Seconds after which a disk recovers, even if the campaign is busy with another fault."""
-_OFFSETS = 30, 600, 86400, 40 * 86400
-"""The largest is more than the time for which backups are kept."""
 
 
 class MachineFaults:
     def __init__(self, scene):
         self._scene, self._ground = scene, scene.ground
-        self._strace = conda("strace") / "bin" / "strace"
+        bad_disks.strace()  # Installing it takes longer than a fault.
         self._wrong_clock = None
 
     def slow_disk(self, machine, dice):
-        delay = dice.choice(("30ms", "200ms", "1s"))
-        return self._tamper(machine, _SYNCS, f"delay_enter={delay}")
+        return self._tamper(machine, *dice.choice(bad_disks.SLOW))
 
     def hung_disk(self, machine, dice):
-        return self._tamper(machine, _SYNCS, "delay_enter=1000s")
+        return self._tamper(machine, *bad_disks.HUNG)
 
     def failing_disk(self, machine, dice):
-        error = dice.choice(("ENOSPC", "EIO"))
-        return self._tamper(machine, f"{_SYNCS},pwrite64,fallocate", f"error={error}")
+        return self._tamper(machine, *dice.choice(bad_disks.FAILING))
 
     def wrong_clock(self, machine, dice):
         """One at a time, since the agents believe a majority. It may outlast its round."""
         if self._wrong_clock in self._ground.machines:
             self._ground.shell(self._wrong_clock, f'rm -f "$OWN"/{clocks.OFFSET}')
-        offset = dice.choice(_OFFSETS) * dice.choice((-1, 1))
+        offset = clocks.some_offset(dice)
         self._ground.shell(machine, f'echo {offset} >"$OWN"/{clocks.OFFSET}')
         self._wrong_clock, lasting = machine, dice.random() < 0.5
         yield f"by {offset:+} s{', until the next such fault' * lasting}"
@@ -80,29 +68,6 @@ class MachineFaults:
         return killed
 
     def _tamper(self, machine, calls, effect):
-        """strace changes these system calls for the machine's etcd and its agent."""
         found = {one for unit in (ETCD, AGENT) for one in self._ground.processes(machine, unit)}
-        if not found or any(map(_tracer, found)):
-            raise Missed
-        command = [self._strace, "--follow-forks", "--output=/dev/null", f"--trace={calls}"]
-        command += [f"--inject={calls}:{effect}", *(f"--attach={one.pid}" for one in found)]
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as strace:
-            # A process that strace holds cannot exit, and a power cut waits for that.
-            last_resort = threading.Timer(_LONGEST, strace.kill)
-            last_resort.start()
-            try:
-                wait_for(lambda: strace.poll() is not None or strace.pid in map(_tracer, found))
-                if strace.poll() is not None:
-                    raise Missed
-                yield effect
-            finally:
-                last_resort.cancel()
-                strace.kill()  # The kernel then lets the calls that wait go on.
-
-
-def _tracer(process):
-    """The ID of the process that traces this one, or 0."""
-    with contextlib.suppress(OSError):
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        return int(status.partition("TracerPid:")[2].split()[0])
-    return 0
+        with bad_disks.tampering(found, calls, effect):
+            yield effect

@@ -7,7 +7,7 @@ import random
 import sched
 import time
 import traceback
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from tests.campaign import archive_judge, checker, schedule
@@ -15,9 +15,13 @@ from tests.campaign.changes import Changes
 from tests.campaign.faults import Faults
 from tests.campaign.grounds.base import Missed
 from tests.campaign.scene import Broken, Scene, Stuck
+from tools.folder import TOOLS
 
+LOGS = TOOLS / "campaign"
 STUCK, CRASH, BROKEN = "stuck", "agent crashed", "broken promise"
 FAILED = "the campaign itself failed"
+_LAP = 600
+"""Seconds after which the history is judged, and begun again. A longer one slows the audits."""
 
 
 @dataclass
@@ -75,7 +79,7 @@ class Runner:
         self.outcome.violations += verdict.violations + self._scene.status_judge.violations
         self.outcome.violations += [checker.Violation(CRASH, t) for t in self._scene.tracebacks()]
         replies = [call.reply for call in history.calls if call.reply]
-        self.outcome.figures = self._scene.seen + Counter(
+        self.outcome.figures += Counter(
             {
                 "answered calls": len(replies),
                 "acknowledged writes": sum(reply.wrote for reply in replies),
@@ -128,31 +132,38 @@ class Runner:
         self._scene.note(f"{fault.kind} ends")
 
 
-def run(ground, plan, logs, deadline=math.inf):
-    """It stops at the first round from which the cluster does not come back, or at the deadline."""
+def run(ground, plan, logs, deadline=math.inf, after_round=lambda _: None):
+    """It stops at the first violation that it sees, or at the deadline."""
     logs.mkdir(parents=True, exist_ok=True)
     with Scene(ground(plan.topology, plan.versions)) as scene:
-        runner = Runner(scene)
+        runner, rounds = Runner(scene), deque(enumerate(plan.rounds, 1))
         name = f"{logs.name} ({plan.topology.value}, etcd {scene.ground.versions[0]})"
-        try:
-            scene.form()
-            for number, round in enumerate(plan.rounds, 1):
-                if time.monotonic() > deadline:
-                    break
-                runner.play(round)
-                kinds = ", ".join(fault.kind for fault in round.faults)
-                what = f"{round.change}: {kinds}" if round.change else kinds
-                took = runner.outcome.recoveries[-1]
-                print(f"{name}, round {number}: {what}; whole {took:.0f} s later", flush=True)
-            scene.finish()
-        except (Stuck, Broken) as error:
-            kind = STUCK if isinstance(error, Stuck) else BROKEN
-            runner.outcome.violations.append(checker.Violation(kind, str(error)))
-        except Exception:  # The history so far, and the other seeds, are still worth judging.
-            runner.outcome.violations.append(checker.Violation(FAILED, traceback.format_exc()))
-        finally:
+        outcome, begin = runner.outcome, scene.form
+        while rounds and not outcome.violations and time.monotonic() < deadline:
+            with _noting_failures(outcome):
+                begin()
+                begin, end = scene.begin_again, min(deadline, time.monotonic() + _LAP)
+                while rounds and time.monotonic() < end:
+                    number, round = rounds.popleft()
+                    runner.play(round)
+                    took = outcome.recoveries[-1]
+                    print(f"{name}, round {number}: {round}; whole {took:.0f} s later", flush=True)
+                    after_round(scene)
+                scene.finish()
             scene.keep_logs(logs)
-        scene.clients.stop()
-        (logs / "history.pickle").write_bytes(pickle.dumps(scene.clients.history))
-        runner.judge(logs / "porcupine.html")
-    return runner.outcome
+            scene.clients.stop()
+            (logs / "history.pickle").write_bytes(pickle.dumps(scene.clients.history))
+            runner.judge(logs / "porcupine.html")
+        outcome.figures += scene.seen
+    return outcome
+
+
+@contextlib.contextmanager
+def _noting_failures(outcome):
+    try:
+        yield
+    except (Stuck, Broken) as error:
+        kind = STUCK if isinstance(error, Stuck) else BROKEN
+        outcome.violations.append(checker.Violation(kind, str(error)))
+    except Exception:  # The history so far, and the other seeds, are still worth judging.
+        outcome.violations.append(checker.Violation(FAILED, traceback.format_exc()))

@@ -7,6 +7,7 @@ from collections import Counter
 from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.formats.status import HEARTBEAT
 from etcd_bootstrap.formats.store_keys import RECORD
+from tests.campaign import wire
 from tests.campaign.accidents import CANARY, MEMBER, SOUND
 from tests.campaign.clients import Clients
 from tests.campaign.grounds.base import AGENT, ETCD, attempt
@@ -39,7 +40,8 @@ class Scene:
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             stack.enter_context(self.ground)
-            self.clients = stack.enter_context(Clients(self.ground))
+            self.clients = Clients(self.ground).__enter__()
+            stack.callback(lambda: self.clients.__exit__())
             stack.enter_context(self.status_judge)
             self._stack = stack.pop_all()
         return self
@@ -68,20 +70,30 @@ class Scene:
             self.chores = [chore for chore in self.chores if not chore()]
 
     def form(self):
-        def plant():
-            return self.clients.ask(self.ground.machines[:1], lambda e: e.put(CANARY, SOUND))
-
-        (self._planted,) = self.until(plant, "no cluster").values()
-        self.ground.order(backup=1)
-        self.backups()
+        self._begin_with(lambda etcd: etcd.put(CANARY, SOUND))
         self.settle()
 
+    def begin_again(self):
+        """With new clients and none of the old ones' keys, once those have stopped."""
+        self._begin_with(wire.clear)
+        stopped, self.clients = self.clients, Clients(self.ground, self._begun + 1).__enter__()
+        stopped.__exit__()
+        self.settle()
+
+    def _begin_with(self, write):
+        def ask():
+            return self.clients.ask(self.ground.machines[:1], write, timeout=20)
+
+        (self._begun,) = self.until(ask, "no cluster").values()
+        self.ground.order(backup=self._begun)
+        self.backups()
+
     def backups(self):
-        """The unharmed ones that have the canary, without which no cluster counts as whole."""
+        """The unharmed ones that have the canary, and nothing from earlier clients."""
 
         def sound():
             unharmed = (one for one in self.ground.backups() if one.key not in self.harmed)
-            return [one for one in unharmed if one.revision >= self._planted]
+            return [one for one in unharmed if one.revision >= self._begun]
 
         return self.until(sound, "no backup")
 

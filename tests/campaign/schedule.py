@@ -79,6 +79,10 @@ class Round:
     change: str = ""
     dice: int = 0
 
+    def __str__(self):
+        kinds = ", ".join(fault.kind for fault in self.faults)
+        return f"{self.change}: {kinds}" if self.change else kinds
+
 
 @dataclass(frozen=True)
 class Plan:

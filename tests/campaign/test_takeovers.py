@@ -11,10 +11,14 @@ from collections import namedtuple
 from random import Random
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
+from etcd_bootstrap.formats.store_keys import LOG, RECORD
 from etcd_bootstrap.formats.takeover import Stage
+from tests.campaign import bad_disks, clocks
 from tests.campaign.clients import Clients
+from tests.campaign.grounds.base import Missed
 from tests.support.adopting import Adopting
 from tests.support.old_cluster import OldCluster
 from tools.etcd import etcd
@@ -64,17 +68,74 @@ def freeze_a_side(old, new, dice):
             yield
 
 
-FAULTS = kill_agent, power_off_new, kill_old, freeze_a_side
+@contextlib.contextmanager
+def bad_new_disk(old, new, dice):
+    node = dice.choice(new.nodes)
+    effect = dice.choice((dice.choice(bad_disks.SLOW), bad_disks.HUNG, *bad_disks.FAILING))
+    with _tampering([node.agent.pid, node.etcd_pid], effect):
+        yield
+
+
+@contextlib.contextmanager
+def slow_old_disk(old, new, dice):
+    pid = dice.choice(old.members).process.pid
+    with _tampering([pid], dice.choice((*bad_disks.SLOW, bad_disks.HUNG))):
+        yield
+
+
+def _tampering(pids, effect):
+    try:
+        processes = [psutil.Process(pid) for pid in pids if pid]
+    except psutil.NoSuchProcess:
+        raise Missed from None
+    return bad_disks.tampering(processes, *effect)
+
+
+@contextlib.contextmanager
+def wrong_clock(old, new, dice):
+    node = dice.choice(new.nodes)
+    node.set_clock(clocks.some_offset(dice))
+    yield
+    node.set_clock(0)
+
+
+@contextlib.contextmanager
+def freeze_agent(old, new, dice):
+    agent = dice.choice(new.nodes).agent
+    agent.send_signal(signal.SIGSTOP)
+    yield
+    agent.send_signal(signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def lose_log(old, new, dice):
+    for entry in new.store.entries(LOG)[-3:]:
+        new.store.delete(entry.key)
+    yield
+
+
+@contextlib.contextmanager
+def roll_back_record(old, new, dice):
+    """To what it was a moment before."""
+    earlier = new.store.read(RECORD).data
+    yield
+    new.store.write(RECORD, earlier)
+
+
+FAULTS = (
+    *(kill_agent, power_off_new, kill_old, freeze_a_side, bad_new_disk, slow_old_disk),
+    *(wrong_clock, freeze_agent, lose_log, roll_back_record),
+)
 
 
 def under_faults(old, new, dice, done):
     """Faults strike until the step is done, or six have. Returns how many did."""
     struck = 0
     while struck < 6 and not (struck and done()):
-        time.sleep(dice.uniform(0.0, 3.0))
-        with dice.choice(FAULTS)(old, new, dice):
+        time.sleep(dice.uniform(0.0, 1.5))
+        with contextlib.suppress(Missed), dice.choice(FAULTS)(old, new, dice):
             time.sleep(dice.uniform(0.5, 3.0))
-        struck += 1
+            struck += 1
     new.until(done, 240)
     return struck
 

@@ -8,6 +8,7 @@ from etcd_bootstrap.net.grpc.protobuf import decode, encode
 from tests.campaign.history import READ, SWAP, Reply
 
 RECEIPTS, _KEYS, _LARGE = "receipt/", "key/", "large"
+_AT_ONCE = 100
 _REPLY = messages.CALLS["KV/Range"][1]
 _FROM = {"key": (1, bytes), "range_end": (2, bytes), "start_revision": (3, int)}
 _LEASE = {"header": _REPLY["header"], "TTL": (3, int)}
@@ -71,6 +72,17 @@ def all_at(client, revision):
     """Each key's revision, value and lease."""
     found = client.call("KV/Range", {"key": b"\0", "range_end": b"\0", "revision": revision})
     return {kv.key: (kv.mod_revision, kv.value, kv.lease) for kv in found.kvs}
+
+
+def clear(client):
+    """Delete what the clients have written, and its history. Returns the revision after that."""
+    keys = [found.key for prefix in (RECEIPTS, _KEYS) for found in client.get_prefix(prefix)]
+    for first in range(0, len(keys), _AT_ONCE):
+        deletions = [{"request_delete_range": {"key": key}} for key in keys[first:][:_AT_ONCE]]
+        client.call("KV/Txn", {"success": deletions})
+    revision = client.put("cleared", "")
+    client.compact(revision)
+    return revision
 
 
 def grant(client, lease, seconds):

@@ -79,6 +79,7 @@ class Machine(LoopbackMachine):
 
 class Local(Ground):
     pace = 0.5
+    backup_policy = BACKUP_POLICY
     topologies = (Topology.STABLE,)
 
     @staticmethod
@@ -97,7 +98,7 @@ class Local(Ground):
         self._folder.mkdir()
         self.store.symlink_to(self._folder)
         config = EtcdConfig(self.versions[0])
-        self.settings = Settings(NAME, 3, config, backups=BACKUP_POLICY, timeouts=TIMEOUTS)
+        self.settings = Settings(NAME, 3, config, backups=self.backup_policy, timeouts=TIMEOUTS)
         self.up()
 
     def declare(self, settings):

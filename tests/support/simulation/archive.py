@@ -9,6 +9,7 @@ from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.errors import AgentError
 from etcd_bootstrap.formats.backup import REPLAYED, Backup, tag
 from etcd_bootstrap.formats.flaw import Flaw
+from tests.support.simulation.raft import Log
 
 SOUND, DAMAGED, ALTERED = "sound", "damaged", "altered"
 """The states of a chunk. An altered one has a right checksum."""
@@ -56,6 +57,8 @@ def replay(world, plan):
 
 
 def _at(world, plan, index):
+    if not plan.origin.key and index <= 1:  # An empty start, which perhaps nobody lived to make.
+        return Log("", (), revision=plan.origin.point.revision)
     return world.history[plan.end.generation, max(index, 1)]
 
 

@@ -358,7 +358,8 @@ def spoil(world, host):
 def diverge(world, host):
     """It refuses a transaction that the others apply."""
     others = [other for other in world.hosts if other is not host]
-    if host.etcd and world.converged() and len(others) > 1:
+    sound = not any(directory.wrong for directory in world.directories())
+    if host.etcd and sound and world.converged() and len(others) > 1:
         host.etcd.parted_at, host.etcd.wrong = host.etcd.log.revision, True
 
 

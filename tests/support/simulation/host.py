@@ -206,6 +206,7 @@ class Host:
             now=self.time,
             time=time_of_day,
             jobs=self.jobs.outcomes(),
+            contradictions=self.jobs.contradictions,
             log=(*world.store.chunks, *world.store.checkpoints) if listed else (),
             token=self._token(),
             cluster_id=cluster_id(self.etcd.log) if self.etcd else 0,
@@ -395,7 +396,8 @@ class Host:
         if bundle.startswith("broken"):
             self.world.promises.broken_agent(self, view.attempt)
             self.agent_failure = Failure(view.attempt, "the new agent hung")
-            self.crash(int(new_agent.HUNG))
+            # The model's timeouts are short, and no machine is replaced within a real trial.
+            self.crash(int(min(new_agent.HUNG, view.timeouts.broken / 2)))
         else:
             self.bundle = bundle
             self.crash(2)

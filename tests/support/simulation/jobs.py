@@ -43,7 +43,7 @@ class Jobs:
     def __init__(self, host):
         self.host, self.world = host, host.world
         self._jobs, self._standing, self._turn = {}, {}, None
-        self.news, self._answer_at = False, 0
+        self.news, self._answer_at, self.contradictions = False, 0, 0
 
     def outcomes(self):
         found = {k: replace(job, age=self.world.now - at) for k, (job, at) in self._jobs.items()}
@@ -156,7 +156,9 @@ class Jobs:
         return ()
 
     def TakeSnapshot(self, duty, view):
-        if comparing.contradicts_me(view, self._hashes(view)):
+        found = self._hashes(view)
+        self.contradictions += bool(found.differing)
+        if comparing.contradicts_me(view, found):
             raise AgentError("other members contradict my data")
         backup = self.world.back_up(duty.label, self.host, self.encoding(view))
         self._say(f"takes a snapshot at revision {backup.revision} ({duty.label})")

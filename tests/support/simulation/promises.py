@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 
 from etcd_bootstrap.archive.plans import Plan
-from etcd_bootstrap.formats.backup import REPLACED
+from etcd_bootstrap.formats.backup import REPLACED, Backup
 from etcd_bootstrap.formats.orders import NEWEST
 from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.formats.takeover import Stage
 from etcd_bootstrap.rules.model import actions
 from etcd_bootstrap.rules.upkeep.encoding import is_pending
+from etcd_bootstrap.rules.upkeep.new_agent import HUNG
 from tests.support.simulation import archive
 
 
@@ -75,8 +76,11 @@ class Promises:
     def broken_agent(self, host, attempt):
         if not (host.etcd and host.copy and host.copy.live):
             return  # Nobody waits for a machine that is no member, and no client needs it.
-        first = self._tried_by.setdefault(attempt, host)
-        require(first is host, "to stop: a broken agent reached a second member")
+        first, since = self._tried_by.setdefault(attempt, (host, self.world.now))
+        unheard = not first.answer() or first.side != host.side
+        # Only the first knows how it went, and the others do not wait for it for ever.
+        forgotten = first not in self.world.hosts or (unheard and self.world.now > since + HUNG)
+        require(first is host or forgotten, "to stop: a broken agent reached a second member")
 
     def published(self, status):
         self._published = status.revision or self._published
@@ -299,11 +303,8 @@ class Promises:
         known += self._shipped(old)
         taken = source.generation, source.revision
         require(source.generation <= old.generation, "12: a stray backup was restored")
-        if (
-            source.key
-            and old.restored
-            and source.key in (old.restored.source, old.restored.start.key)
-        ):
+        keys = {source.key, Backup.parse(source.key).plain_key} if source.key else set()
+        if old.restored and keys & {old.restored.source, old.restored.start.key}:
             taken = old.generation, old.floor
         require(taken >= max(known, default=(0, 0)), "5: newer data was passed over")
         lost = [at for n, at in self._written.items() if taken[1] < n <= self._published]

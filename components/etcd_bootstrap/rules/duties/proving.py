@@ -22,12 +22,13 @@ def record_checkpoint(view: View) -> RecordCheckpoint | None:
     """Record a checkpoint when the data or the newest snapshot has changed, and the interval is up.
 
     A wrong checkpoint would make a good log look bad, so a second member must have the same hash.
+    The others take turns at that, so each one's data keeps being compared.
     """
     me, job, protection = view.me, view.job(RecordCheckpoint), inspecting.reported(view)
-    followers_first = _followers_first(view)
     if not (_is_my_job(view) and me.identity and me.position):
         return None
-    witness = next((report.machine for report in followers_first if report is not me), None)
+    others = [report.machine for report in _followers_first(view) if report is not me]
+    witness = others[job.runs % len(others)] if others else None
     if witness is None and sum(not member.learner for member in me.members) > 1:
         return None
     snapshot = protection.last_backup.key if protection and protection.last_backup else ""

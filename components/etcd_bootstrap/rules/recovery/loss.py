@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.orders import NOTHING
 from etcd_bootstrap.formats.record import Record, Source
 from etcd_bootstrap.formats.status import STALE, Reached, furthest
@@ -54,7 +55,9 @@ def _began_with(record: Record, source: Source) -> bool:
     """Whether the current generation was restored from this source."""
     restored = record.restored
     keys = (restored.source, restored.start and restored.start.key) if restored else ()
-    return bool(source.key) and source.key in keys
+    # A survivor's copy is recorded by its plain key.
+    backup = Backup.parse(source.key)
+    return backup is not None and (backup.key in keys or backup.plain_key in keys)
 
 
 def _first_revision(record: Record) -> int:
