@@ -43,13 +43,6 @@ def test_a_cluster_comes_through_overlapping_faults_and_a_restore(scene):
     assert player.outcome.figures["restores"] == 1
 
 
-def test_new_clients_begin_with_none_of_the_old_ones_keys(scene):
-    scene.clients.stop()
-    scene.begin_again()
-    scene.until(lambda: len(scene.clients.acknowledged()) > 5, "no writes")
-    assert found(scene) == set()
-
-
 def test_a_planted_status_that_claims_too_much_is_caught(scene):
     judge, now = StatusJudge(scene), time.time()
     (status, *_) = (status for status in scene.ground.statuses() if status.serving)
@@ -62,6 +55,13 @@ def test_a_planted_status_that_claims_too_much_is_caught(scene):
     judge.judge_restore(Restored(now, "a backup", data_time=now), lost)
     judge.judge_restore(Restored(now, "a backup", data_time=0, complete=True), lost)
     assert len(judge.violations) == 4
+
+
+def test_new_clients_begin_with_none_of_the_old_ones_keys(scene):
+    scene.clients.stop()
+    scene.begin_again()
+    scene.until(lambda: len(scene.clients.acknowledged()) > 5, "no writes")
+    assert found(scene) == set()
 
 
 def test_a_planted_wrong_value_in_the_archive_is_caught(scene, monkeypatch):

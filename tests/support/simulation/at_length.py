@@ -54,7 +54,7 @@ def main():
     seeds, total = range(given.first, given.end), Counter(failed=0)
     blocks = [seeds[start : start + _BLOCK] for start in range(0, len(seeds), _BLOCK)]
     with ProcessPoolExecutor(given.jobs) as pool:
-        for block, counts in zip(blocks, pool.map(run, blocks)):  # noqa: B905 - PyPy is 3.9.
+        for block, counts in zip(blocks, pool.map(run, blocks)):
             total.update(counts)
             figures = ", ".join(f"{name} {count}" for name, count in total.items())
             print(f"seeds {given.first} to {block[-1]}: {figures}", flush=True)

@@ -72,6 +72,8 @@ class Host:
         self.world, self.machine, self.disk = world, machine, disk
         self.settings, self.orders = world.settings, Orders()
         self.template, self.bundle = world.settings.template, world.settings.agent
+        if self.bundle.startswith("broken"):  # The model has no agent that hangs for good.
+            self.bundle = "one that runs"
         self.agent_failure = None
         self.mounted = self.powered = True
         self.side = 0

@@ -103,8 +103,8 @@ def simulate(seed: int, only: str = "", ships: bool = False) -> World:
         _storm(world, random, only.split())
         _calm(world)
         if ships:
-            _await_protection(world)
             _await_health(world)
+            _await_protection(world)
     except Broken as broken:
         story = "\n".join(world.transcript[-150:])
         raise Broken(f"promise {broken} (seed {seed})\n{story}") from None
@@ -256,6 +256,8 @@ def _follow_advice(world):
     for said in [
         host.step.reason for host in world.members() if host.step and host.planned is None
     ]:
+        if "add --cancel to that" in said:
+            world.order(restore=None)
         if "I replace no more" in said and world.platform.makes_duds:
             faults.resume(world)
         if (
