@@ -329,6 +329,7 @@ def _recent_chunk(world):
 
 def lose_snapshots(world):
     world.store.backups.clear()
+    world.store.ever_failed = True
 
 
 def set_clock(world, host, seconds=10**6):
@@ -357,17 +358,21 @@ def spoil(world, host):
 
 def diverge(world, host):
     """It refuses a transaction that the others apply."""
-    others = [other for other in world.hosts if other is not host]
-    sound = not any(directory.wrong for directory in world.directories())
-    if host.etcd and sound and world.converged() and len(others) > 1:
+    if _may_go_wrong(world, host):
         host.etcd.parted_at, host.etcd.wrong = host.etcd.log.revision, True
 
 
 def spoil_one(world, host):
-    """Only while all the others are right: with two wrong members the agents ask a person."""
-    sound = not any(directory.wrong for directory in world.directories())
-    if host.etcd and sound and world.converged() and world.settings.size > 1:
+    if _may_go_wrong(world, host):
         spoil(world, host)
+
+
+def _may_go_wrong(world, host):
+    """With two wrong members the agents ask a person. With no checkpoint they trust a survivor."""
+    if not (host.etcd and world.converged() and world.settings.size > 1):
+        return False
+    recorded = any(one.generation == host.copy.generation for one in world.store.checkpoints)
+    return recorded and not any(directory.wrong for directory in world.directories())
 
 
 def blame_another(world, host):
