@@ -32,6 +32,7 @@ from etcd_bootstrap.rules.upkeep import (
     space,
     turns,
 )
+from tests.support.simulation import copying
 from tests.support.simulation.promises import Broken
 from tests.support.simulation.run import simulate, simulate_notifications
 from tests.support.simulation.run_takeovers import hand_over, take_over
@@ -128,6 +129,13 @@ def test_the_simulation_catches_a_missing_guard_of_takeovers(
 
 def test_a_seed_always_tells_the_same_story():
     assert simulate(7).transcript == simulate(7).transcript != simulate(8).transcript
+
+
+def test_the_long_runs_quicker_copies_tell_the_same_story(monkeypatch):
+    story = simulate(7, ships=True).transcript
+    for module in copying.users():
+        monkeypatch.setattr(module, "replace", copying.replace)
+    assert sources.replace is copying.replace and simulate(7, ships=True).transcript == story
 
 
 def always(value):

@@ -12,6 +12,7 @@ import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
+from tests.support.simulation import copying
 from tests.support.simulation.run import simulate
 from tests.support.simulation.run_takeovers import hand_over, take_over
 from tools.conda import conda
@@ -27,6 +28,8 @@ _BLOCK = 2000
 
 
 def run(seeds):
+    for module in copying.users():
+        module.replace = copying.replace
     counts = Counter()
     for seed in seeds:
         name, simulation = _KINDS[seed % len(_KINDS)]
