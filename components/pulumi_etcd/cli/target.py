@@ -23,6 +23,7 @@ from etcd_bootstrap.formats.status import STALE, Status, furthest
 from etcd_bootstrap.formats.store_keys import BACKUPS, ORDERS, RECORD, SETTINGS
 from etcd_bootstrap.stores.base import Store
 from etcd_bootstrap.stores.directory import DirectoryStore
+from etcd_bootstrap.stores.statuses import read_statuses
 from pulumi_etcd.cli.display import say
 from pulumi_etcd.cli.errors import CommandError
 from pulumi_etcd.resources.agent_clock import AgentClock, is_recent
@@ -139,7 +140,7 @@ class Target:
 
         The statuses are read first, so they are no newer than the listing.
         """
-        statuses = self.statuses()
+        statuses = read_statuses(self.store)
         return with_status_reports(self.catalog(), statuses, statuses)
 
     def catalog_for(self, record: Record | None) -> Catalog:
