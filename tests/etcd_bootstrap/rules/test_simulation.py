@@ -292,13 +292,6 @@ ARCHIVE_GUARDS = {
         "14",
     ),
     "a loss in the store is made up for": (inspecting, "shortfall", always(""), "lose_chunk", "9"),
-    "a diverged member stops": (
-        divergence,
-        "stop_if_diverged",
-        always(None),
-        "diverge",
-        "to converge",
-    ),
 }
 
 
@@ -316,6 +309,7 @@ def test_the_simulation_catches_a_missing_guard_of_the_archive(guard, monkeypatc
     ("owner", "name", "answer", "transcript", "promise"),
     [
         (sources, "_check", None, "lone_survivor_is_wrong", "13"),
+        (divergence, "stop_if_diverged", None, "member_diverges", "to stop"),
         (new_agent, "_why_not_first", "", "new_agent_hangs", "to stop"),
         (new_agent, "_failure", "", "new_agent_hangs", "to stop"),
         (loss, "refusal", "", "altered_log_costs_too_much", "10"),

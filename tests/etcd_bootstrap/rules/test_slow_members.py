@@ -87,7 +87,7 @@ def a_slow_learner_keeps_its_place():
 
 def a_hung_learner_is_replaced():
     world, host = formed()
-    host.mishaps = [Mishap(10**6, hung=True)] * 2  # A restart does not cure it.
+    host.mishaps = [Mishap(10**6, hung=True)] * 1000  # No restart cures it.
     faults.wipe(world, host)
     until(world, lambda: any(member.role is Role.LEARNER for member in world.store.record.members))
     until(world, world.converged)

@@ -74,6 +74,8 @@ class Promises:
         self._written[log.revision] = self.world.now
 
     def broken_agent(self, host, attempt):
+        again = host.agent_failure and host.agent_failure.attempt == attempt
+        require(not again, "to stop: a broken agent was tried again")
         if not (host.etcd and host.copy and host.copy.live):
             return  # Nobody waits for a machine that is no member, and no client needs it.
         first, since = self._tried_by.setdefault(attempt, (host, self.world.now))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tests.support.simulation import faults, takeover
+from tests.support.simulation.promises import require
 from tests.support.simulation.world import TIMEOUTS, World
 from tools.folder import ROOT
 
@@ -60,6 +61,10 @@ class Script:
         """Fails unless a quorum serves, and etcd lists just these members."""
         ((leader, _),) = self.world.raft.leaders.values()
         assert sorted(member.name for member in leader.etcd.log.members) == sorted(names)
+
+    def expect_stopped(self, name):
+        (host,) = (host for host in self.world.hosts if host.machine.name == name)
+        require(not host.etcd, f"to stop: the etcd of {name} runs")
 
     def expect_possible_loss(self):
         """Fails if the last restore's report says that nothing can have been lost."""
