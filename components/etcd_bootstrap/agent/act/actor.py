@@ -19,7 +19,7 @@ from etcd_bootstrap.archive import checking, rebuilding, taking
 from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.errors import AgentError, Damaged
 from etcd_bootstrap.etcd import flags, install
-from etcd_bootstrap.etcd.files import contents, replay, snapshot
+from etcd_bootstrap.etcd.files import contents, received, replay, snapshot
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.flaw import Flaw
 from etcd_bootstrap.host import files
@@ -108,6 +108,8 @@ class Actor:
         tools, process = self._tools(action.config.version, view), self._etcd.process
         assert self._source.contexts and self._source.latest
         self._source.write_revoked()
+        if not process.running():
+            received.finish_installing(self._data_dir.database)
         if process.owner:
             files.give_to(self._data_dir.path, process.owner)
             self._link_current(tools)
