@@ -21,6 +21,7 @@ _RETENTION = 600
 _SHORTEST = 4 * _RETENTION // 60
 """Minutes. The store fills during the first quarter."""
 _MOST_FAULTS_A_MINUTE = 100
+_SIZE = 3
 
 
 class Lasting(Local):
@@ -37,14 +38,16 @@ class Lasting(Local):
 
 
 class Gauges:
-    """Each figure after each round, by whose it is and what it measures."""
+    """Each figure after each round that ends with three members, by its owner and its name."""
 
     def __init__(self):
         self.readings, self._agents = defaultdict(list), {}
 
     def read(self, scene):
         ground = scene.ground
-        for machine in ground.machines[:3]:  # The others come and go.
+        if len(ground.machines) > _SIZE:  # An agent with more peers has more files and threads.
+            return
+        for machine in ground.machines:
             keeper, *others = ground.processes(machine, AGENT)
             (agent,) = (process for process in others if process.ppid() == keeper.pid)
             if self._agents.setdefault(machine.name, agent) != agent:

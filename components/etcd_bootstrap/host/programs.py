@@ -99,7 +99,10 @@ def child_process(
             extra_groups=[] if owner else None,
         )
     with process:
-        yield process
+        try:
+            yield process
+        finally:
+            process.kill()  # The background shell may have been killed itself.
 
 
 def system(*command: str, timeout: float = 600, accept: Collection[int] = (0,)) -> str:

@@ -120,6 +120,8 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
     if record_update:
         return
     if coordinator and not view.takeover:
+        # This comes first, since the other rules would only say that they wait for that member.
+        yield next(map(wait, _untraceable_members(view)), None)
         yield membership.begin_removing_dead(view, record)
         yield membership.readmit_retired(view, record)
         yield membership.remove(view, record)
@@ -198,15 +200,23 @@ def _remarks(view: View) -> Iterator[str]:
     not_serving = [s for s in (view.record.voters if view.record else ()) if not view.serves(s)]
     if not_serving:
         yield prose.about_members(view, not_serving)
-    for recorded in not_serving:
-        # The record was rebuilt while this member was away, and lacks its storage ID. So nothing
-        # can ever show that its data is gone, and only an order removes it.
-        if not recorded.machine.storage_id and not view.report_of(recorded):
-            name, advice = recorded.name, prose.how_to_order(view, f"replace {recorded.name}")
-            yield f"nothing shows where {name} has its data: if it is gone for good, {advice}"
+    yield from _untraceable_members(view)
     if quorum.is_coordinator(view) and len(view.machines or ()) < view.settings.size:
         yield prose.about_listing(view)
     if quorum.is_coordinator(view) and encoding.why_pending(view):
         yield encoding.why_pending(view)
     if view.store is StoreState.DOWN:
         yield prose.about_store(view)
+
+
+def _untraceable_members(view: View) -> Iterator[str]:
+    """Yield advice on each member that was away while the record was rebuilt, and still is.
+
+    The record lacks its storage ID. So nothing can ever show that its data is gone, and only an
+    order removes it.
+    """
+    for member in view.record.voters if view.record else ():
+        if not (member.machine.storage_id or view.serves(member) or view.report_of(member)):
+            advice = prose.how_to_order(view, f"replace {member.name}")
+            problem = f"nothing shows where {member.name} has its data"
+            yield f"{problem}: if it is gone for good, {advice}"

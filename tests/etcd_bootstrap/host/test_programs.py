@@ -30,3 +30,9 @@ def test_a_child_process_dies_with_an_agent_that_is_killed(tmp_path):
         assert not has_ended(pid)
         holder.kill()
     wait_for(lambda: has_ended(pid))
+
+
+def test_a_child_process_ends_with_its_block_though_the_shell_that_watches_it_is_dead(tmp_path):
+    with programs.child_process(["sleep", "30"], tmp_path, tmp_path / "log") as process:
+        wait_for(psutil.Process(process.pid).children)[0].kill()
+    assert process.returncode == -9
