@@ -8,16 +8,18 @@ from dataclasses import replace
 
 import pytest
 
-from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.backup import SURVIVOR, Backup
 from etcd_bootstrap.formats.disk_state import DiskState
+from etcd_bootstrap.formats.encoding import COMPRESSED
 from etcd_bootstrap.formats.orders import NOTHING, Orders, RestoreOrder
 from etcd_bootstrap.formats.record import Ending, Role, Source, StartPlan
+from etcd_bootstrap.formats.status import Restored, Start
 from etcd_bootstrap.rules import record_copies
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Activate, Prepare, StoreOwnData
 from etcd_bootstrap.rules.model.view import StoreState, Timer
 from etcd_bootstrap.rules.planner import plan
-from etcd_bootstrap.rules.recovery import undo_copies
+from etcd_bootstrap.rules.recovery import loss, undo_copies
 from etcd_bootstrap.rules.recovery.start_plans import REVISION_STEP
 from etcd_bootstrap.rules.remembering import timers
 from tests.support import views
@@ -54,6 +56,11 @@ CORNERS = [
         15683,
         "nothing shows where i-2 has its data",
         "an operator asked for its replacement",
+    ),
+    corner(
+        "the same, while every other member waits for something",
+        77932,
+        "vm-0: waiting: nothing shows where vm-2 has its data",
     ),
     corner(
         "a stray backup would outbid the survivors of a lost record",
@@ -251,3 +258,12 @@ def test_a_founder_that_a_restore_does_not_wait_for_does_not_start_the_ended_clu
     blank = DiskState(view.me.data_id)
     view = views.with_me(view, record=record, disk_state=blank, has_log=False, prepared="token")
     assert isinstance(plan(replace(view, peers=())).action, Activate) == listed
+
+
+def test_the_compressed_copy_of_a_survivor_counts_as_the_start_of_the_next_generation():
+    copy = Backup(1, 7, 100, "3.5.30", SURVIVOR)
+    start = Start(copy.key, REVISION_STEP - 7, REVISION_STEP, "3.5.30")
+    restored = Restored(100, "member i-0", 100, start=start)
+    record = replace(views.whole(0).record, generation=2, restored=restored)
+    source = Source(1, 7, 100, copy.stored_as(COMPRESSED, 1).key)
+    assert loss.position(record, source) == (2, REVISION_STEP)

@@ -127,11 +127,6 @@ def test_the_simulation_catches_a_missing_guard_of_takeovers(
             simulation(seed)
 
 
-@pytest.mark.parametrize("seed", [77932])
-def test_the_promises_hold_for_the_seeds_that_long_runs_have_failed(seed):
-    simulate(seed)
-
-
 def test_a_seed_always_tells_the_same_story():
     assert simulate(7).transcript == simulate(7).transcript != simulate(8).transcript
 
