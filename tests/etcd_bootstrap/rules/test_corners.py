@@ -264,6 +264,6 @@ def test_the_compressed_copy_of_a_survivor_counts_as_the_start_of_the_next_gener
     copy = Backup(1, 7, 100, "3.5.30", SURVIVOR)
     start = Start(copy.key, REVISION_STEP - 7, REVISION_STEP, "3.5.30")
     restored = Restored(100, "member i-0", 100, start=start)
-    record = replace(views.whole(0).record, generation=2, restored=restored)
+    record = replace(views.whole(1).record, generation=2, restored=restored)
     source = Source(1, 7, 100, copy.stored_as(COMPRESSED, 1).key)
     assert loss.position(record, source) == (2, REVISION_STEP)
