@@ -63,6 +63,13 @@ CORNERS = [
         "vm-0: waiting: nothing shows where vm-2 has its data",
     ),
     corner(
+        "a stalled agent stores an old record, after the record was lost twice",
+        116453,
+        "etcd-2: repairing: the cluster record is lost",
+        "etcd-0 (74d4) is removed",
+        "> lose_record",
+    ),
+    corner(
         "a stray backup would outbid the survivors of a lost record",
         62377,
         "nothing but backups shows a generation after 1",

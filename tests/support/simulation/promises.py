@@ -10,6 +10,7 @@ from etcd_bootstrap.formats.orders import NEWEST
 from etcd_bootstrap.formats.record import Role
 from etcd_bootstrap.formats.takeover import Stage
 from etcd_bootstrap.rules.model import actions
+from etcd_bootstrap.rules.record_copies import supersedes
 from etcd_bootstrap.rules.upkeep.encoding import is_pending
 from etcd_bootstrap.rules.upkeep.new_agent import HUNG
 from tests.support.simulation import archive
@@ -135,7 +136,10 @@ class Promises:
             recorded = {voter.member_id for voter in record.voters}
             if record.takeover and record.takeover.stage is not Stage.FINISHED:
                 return  # Nothing is restored by it.
-            require(voters == recorded, "5: the store's record misstates the voters")
+            # An agent that stalls while the record is lost twice can store an old one. That is
+            # like a store that was rolled back, which the others' copies show.
+            outdated = any(h.copy and supersedes(h.copy, record) for h in self.world.hosts)
+            require(voters == recorded or outdated, "5: the store's record misstates the voters")
 
     def _succeed(self, log):
         require(log.token not in self._ended, "1: a cluster came back after its successor")
