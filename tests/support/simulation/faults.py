@@ -208,6 +208,7 @@ def lose_record(world):
     second_copy = world.store and world.store.founded
     if second_copy and world.store.record and second_copy.token == world.store.record.token:
         world.store.record = None
+        world.store.records_lost += 1
 
 
 def lose_copies(world):

@@ -138,7 +138,8 @@ class Promises:
                 return  # Nothing is restored by it.
             # An agent that stalls while the record is lost twice can store an old one. That is
             # like a store that was rolled back, which the others' copies show.
-            outdated = any(h.copy and supersedes(h.copy, record) for h in self.world.hosts)
+            newer = any(h.copy and supersedes(h.copy, record) for h in self.world.hosts)
+            outdated = newer and self.world.store.records_lost > 1
             require(voters == recorded or outdated, "5: the store's record misstates the voters")
 
     def _succeed(self, log):

@@ -51,6 +51,7 @@ class Store:
     clock: int = 0
     """Seconds by which its clock is ahead."""
     ever_failed: bool = False
+    records_lost: int = 0
     statuses: dict = field(default_factory=dict)
     state: str = "up"
     """Or `down`; `lossy`, which loses its replies; `near`, which only side 0 reaches."""
