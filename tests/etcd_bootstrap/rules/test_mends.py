@@ -4,8 +4,6 @@ Each case takes one mend out of the agent. Plain seeds, which draw their own fau
 the promise. `test_simulation.py` does the same for CI, but names the faults, to keep it short.
 """
 
-from dataclasses import replace
-
 import pytest
 
 from etcd_bootstrap.archive.catalog import Catalog
@@ -16,16 +14,9 @@ from etcd_bootstrap.rules.recovery import reports, sources, start_plans
 from etcd_bootstrap.rules.upkeep import corruption, leadership, new_agent, space
 from tests.support.simulation.promises import Broken
 from tests.support.simulation.run import simulate
+from tests.support.simulation.weakening import always, without_checkpoints
 
 pytestmark = pytest.mark.long
-
-
-def always(value):
-    return lambda _: lambda *_: value
-
-
-def without_checkpoints(plan_from):
-    return lambda catalog, origin: replace(plan_from(catalog, origin), checkpoints=())
 
 
 def blind_to(words):

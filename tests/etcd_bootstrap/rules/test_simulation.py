@@ -37,6 +37,7 @@ from tests.support.simulation.promises import Broken
 from tests.support.simulation.run import simulate, simulate_notifications
 from tests.support.simulation.run_takeovers import hand_over, take_over
 from tests.support.simulation.script import TRANSCRIPTS, played
+from tests.support.simulation.weakening import always, without_checkpoints
 from tests.support.simulation.world import World
 
 
@@ -136,10 +137,6 @@ def test_the_long_runs_quicker_copies_tell_the_same_story(monkeypatch):
     for module in copying.users():
         monkeypatch.setattr(module, "replace", copying.replace)
     assert sources.replace is copying.replace and simulate(7, ships=True).transcript == story
-
-
-def always(value):
-    return lambda _: lambda *_: value
 
 
 def silence_is_loss(lost):
@@ -262,10 +259,6 @@ def test_the_simulation_catches_a_missing_guard(guard, monkeypatch):
             simulate(seed, faults)
     print(str(caught.value).partition("\n")[0])
     simulate(seed, faults)  # With the guard back, the same seed passes.
-
-
-def without_checkpoints(plan_from):
-    return lambda catalog, origin: replace(plan_from(catalog, origin), checkpoints=())
 
 
 # Each with its faults, and the promise that is broken without it.

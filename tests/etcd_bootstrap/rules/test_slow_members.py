@@ -16,6 +16,7 @@ from tests.support.simulation import faults
 from tests.support.simulation.host import KILLED, Mishap
 from tests.support.simulation.promises import Broken, require
 from tests.support.simulation.run import simulate
+from tests.support.simulation.weakening import always
 from tests.support.simulation.world import TIMEOUTS, World
 
 STORMS = (
@@ -150,10 +151,6 @@ def a_survivor_that_was_left_out_stays():
 
 def ignoring(clock):
     return lambda awaited: lambda view, c, about: set() if c is clock else awaited(view, c, about)
-
-
-def always(value):
-    return lambda _: lambda *_: value
 
 
 def blaming_every_exit(charge):

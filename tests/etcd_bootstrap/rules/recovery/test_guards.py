@@ -10,10 +10,7 @@ from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.recovery import gathering, loss, survivor_logs, undo_copies
 from etcd_bootstrap.rules.remembering import absences
 from tests.support.simulation.script import TRANSCRIPTS, played
-
-
-def always(value):
-    return lambda _: lambda *_: value
+from tests.support.simulation.weakening import always
 
 
 def in_a_moment(timeout):
