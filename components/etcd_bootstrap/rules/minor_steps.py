@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from etcd_bootstrap.etcd import versions
+from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.record import Source
 from etcd_bootstrap.formats.settings import EtcdConfig
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Downgrade, Step
@@ -35,8 +37,12 @@ def first_try(config: EtcdConfig, desired: EtcdConfig) -> EtcdConfig:
     """
     rises = versions.minor(config.version) < versions.minor(desired.version) >= _VERSIONED_STORAGE
     if rises and not versions.step_error(config.version, desired.version):
-        return replace(config, flags={**config.flags, "snapshot-count": "1"})
+        return taking_snapshots(config)
     return desired
+
+
+def taking_snapshots(config: EtcdConfig) -> EtcdConfig:
+    return replace(config, flags={**config.flags, "snapshot-count": "1"})
 
 
 def prepare(view: View) -> Step | None:
@@ -72,12 +78,36 @@ def call_off(view: View) -> Step | None:
 
 
 def for_joiner(view: View, proven: EtcdConfig) -> EtcdConfig:
-    """Return the config for a new member: `proven`, or the leader's if that is of an older minor.
+    """Return the config for a new member: `proven`, or the leader's if `proven` may not join.
 
-    A new member replays the leader's log, which a later minor version may not understand.
+    A new member replays the leader's log, which a later minor version may not understand. And once
+    all the members run a later minor version, etcd admits no earlier one.
     """
-    for report in view.peers:
-        leader_config = report.identity.config if report.leader and report.identity else proven
-        if versions.minor(leader_config.version) < versions.minor(proven.version):
-            return leader_config
+    serving = [(r.leader, r.identity.config) for r in view.peers if r.serving and r.identity]
+    recorded = versions.minor(proven.version)
+    moved_on = all(versions.minor(config.version) > recorded for _, config in serving)
+    for leads, config in serving:
+        if leads and (moved_on or versions.minor(config.version) < recorded):
+            return config
     return proven
+
+
+def for_restore(view: View, proven: EtcdConfig, source: Source | None) -> EtcdConfig:
+    """Return the config for a restore: `proven`, or a later one if the source may need that.
+
+    The record learns of a new minor version only at the end of a turn. By then the data can be in
+    that version's form, which the older etcd cannot open.
+    """
+    states = [report.disk_state for report in view.reports if report.disk_state]
+    backup = Backup.parse(source.key) if source else None
+    survivor = [s.config for s in states if source and s.data_id == source.data_id and s.config]
+    written_by = backup.version if backup else (*survivor, proven)[0].version
+    needed = versions.minor(written_by)
+    if needed <= versions.minor(proven.version):
+        return proven
+    known = (
+        *(state.identity.config for state in states if state.identity),
+        view.desired,
+        *survivor,
+    )
+    return next((config for config in known if versions.minor(config.version) == needed), proven)

@@ -55,10 +55,17 @@ def _keep_or_revert(view: View, disk_state: DiskState, identity: MemberIdentity)
     Before an upgrade the trial has two stages: see `minor_steps.first_try`.
     """
     first = minor_steps.first_try(identity.config, view.desired)
-    if view.me.ready and disk_state.trial == first != view.desired:
-        if _may_restart_again(view, identity):
-            return install_first(view, view.desired.version, restart(view, view.desired))
-        return wait("I restart a second time once every member serves")
+    goes_on = disk_state.trial == first != view.desired
+    in_first_stage = disk_state.trial == minor_steps.taking_snapshots(identity.config)
+    called_off = in_first_stage and disk_state.trial not in (first, identity.config)
+    # A member that serves is removed only when it is nobody's turn, so this one must end its own.
+    makes_way = view.me.serving and view.record and any(m.leaving for m in view.record.members)
+    if view.me.ready and (goes_on or called_off) and not makes_way:
+        if not _may_restart_again(view, identity):
+            return wait("I restart a second time once every member serves")
+        if called_off:
+            return Step(StartTrial(identity.config), "reverting", "the upgrade is called off")
+        return install_first(view, view.desired.version, restart(view, view.desired))
     if view.me.ready and disk_state.trial:
         proven = replace(
             disk_state, identity=replace(identity, config=disk_state.trial), trial=None
@@ -88,7 +95,8 @@ def _may_restart_again(view: View, identity: MemberIdentity) -> bool:
     But it takes a snapshot after every write, and in a busy cluster it may never catch up that way.
     """
     record = view.record
-    if record is None:
+    # A member that joins or leaves may count for the quorum, and two voters cannot spare one.
+    if record is None or record.voters != record.members or len(record.voters) == 2:
         return False
     if view.me.serving:
         return quorum.others_serve(view, record)

@@ -13,6 +13,7 @@ from etcd_bootstrap.etcd.files import bolt
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.settings import EtcdConfig, RecoveryPolicy
+from etcd_bootstrap.formats.store_keys import RECORD
 from tests.support.cluster import Cluster
 from tools.etcd import etcd
 
@@ -124,3 +125,23 @@ def test_a_seed_of_a_later_minor_version_is_refused_before_the_cluster_is_live(t
         cluster.add().start()
         cluster.until(lambda: cluster.progress().failed)
         assert "seed" in cluster.progress().reason and cluster.record.generation == 0
+
+
+def test_data_of_a_version_that_the_record_has_yet_to_learn_of_is_restored(tmp_path):
+    with Cluster(tmp_path, size=1, version="3.5") as cluster:
+        (node,) = cluster.form().nodes
+        old = cluster.record.config
+        move(cluster, "3.6")
+        cluster.settle()
+        cluster.until(lambda: states(cluster) == {("3.6", "3.6", "")})
+        with node.client() as client:
+            client.put("later", b"yes")
+        cluster.back_up()
+        node.power_off()
+        node.wipe()
+        # As it is until the member's turn ends.
+        cluster.store.write(RECORD, documents.dump(replace(cluster.record, config=old)))
+        node.start()
+        cluster.settle(generation=2)
+        with node.client() as client:
+            assert client.get("later") and client.status().version == etcd("3.6").name

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,7 @@ from etcd_bootstrap.rules import minor_steps, trial
 from etcd_bootstrap.rules.model.actions import StartTrial
 from etcd_bootstrap.rules.model.view import Timer
 from tests.support import views
+from tests.support.simulation.run import simulate
 
 
 @pytest.mark.parametrize(
@@ -29,6 +31,17 @@ def test_a_joiner_runs_no_later_minor_version_than_its_leader():
     view, patched = views.whole(3), replace(views.CONFIG, version="3.5.33")
     assert minor_steps.for_joiner(view, EtcdConfig("3.6.14")) == views.CONFIG
     assert minor_steps.for_joiner(view, patched) == patched
+
+
+def test_a_joiner_runs_the_later_minor_version_that_all_the_members_have_moved_to():
+    assert minor_steps.for_joiner(views.whole(3), EtcdConfig("3.4.23")) == views.CONFIG
+
+
+def test_an_upgrade_gives_way_to_a_removal():
+    story = "\n".join(simulate(318, upgrades=True).transcript)
+    assert re.search(
+        r"(?s)to take a raft snapshot.*etcd-0 .* is to be removed.*removing etcd-0", story
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.formats.machine import Existence
 from etcd_bootstrap.formats.record import Role
-from etcd_bootstrap.rules import own_member
+from etcd_bootstrap.rules import minor_steps, own_member, trial
 from etcd_bootstrap.rules.duties import inspecting
 from etcd_bootstrap.rules.model import quorum, timekeeping
 from etcd_bootstrap.rules.model.view import View
@@ -65,6 +65,21 @@ def test_the_promises_hold_for_twenty_thousand_seeds(first):
 def test_the_promises_hold_with_a_shipped_log_a_faulty_store_and_wrong_clocks(seeds):
     for seed in seeds:
         simulate(seed, ships=True)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "ships"),
+    [
+        (range(60), False),
+        (range(5), True),
+        *(pytest.param(range(n, n + 500), False, marks=pytest.mark.long) for n in (60, 560, 1060)),
+        pytest.param(range(5, 105), True, marks=pytest.mark.long),
+    ],
+    ids=str,
+)
+def test_the_promises_hold_while_the_minor_version_goes_up_and_down(seeds, ships):
+    for seed in seeds:
+        simulate(seed, ships=ships, upgrades=True)
 
 
 @pytest.mark.parametrize(
@@ -308,6 +323,7 @@ def test_the_simulation_catches_a_missing_guard_of_the_archive(guard, monkeypatc
         (loss, "refusal", "", "altered_log_costs_too_much", "10"),
         (space, "lacks_room", False, "no_room_to_defragment", "to leave room"),
         (new_agent, "unable_to_read", "", "one_agent_cannot_read_the_log", "to change together"),
+        (trial, "_may_restart_again", True, "upgrade_meets_a_member_that_is_down", "3"),
         (access, "holds_clients_at_first", False, "clients_wait_for_their_rights", "15"),
     ],
 )
@@ -317,3 +333,9 @@ def test_a_transcript_catches_a_missing_guard(
     monkeypatch.setattr(owner, name, lambda *_: answer)
     with pytest.raises(Broken, match=f"^{promise}:"):
         played(TRANSCRIPTS / f"{transcript}.txt")
+
+
+def test_a_restore_on_the_recorded_version_would_pass_over_an_upgraded_member(monkeypatch):
+    monkeypatch.setattr(minor_steps, "for_restore", lambda _view, proven, _source: proven)
+    with pytest.raises(Broken, match=r"^5: newer data was passed over"):
+        played(TRANSCRIPTS / "restore_comes_within_an_upgrade.txt")

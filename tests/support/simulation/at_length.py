@@ -19,8 +19,10 @@ from tools.conda import conda
 from tools.folder import ROOT
 
 _KINDS = (
-    *[("plain", simulate)] * 190,
-    *[("ships", functools.partial(simulate, ships=True))] * 8,
+    *[("plain", simulate)] * 180,
+    *[("upgrades", functools.partial(simulate, upgrades=True))] * 10,
+    *[("ships", functools.partial(simulate, ships=True))] * 7,
+    ("ships upgrades", functools.partial(simulate, ships=True, upgrades=True)),
     *(("take_over", take_over), ("hand_over", hand_over)),
 )
 """Seeds take these in turn. The plain ones are several times quicker than the others."""

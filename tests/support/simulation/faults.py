@@ -13,7 +13,7 @@ from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder, Restore
 from etcd_bootstrap.formats.record import Ending
 from etcd_bootstrap.formats.settings import Grant, NotifyPolicy, RecoveryPolicy
 from etcd_bootstrap.rules.model.actions import UpgradeAgent
-from tests.support.simulation import archive
+from tests.support.simulation import archive, minors
 from tests.support.simulation.host import BAD_FLAG, EARLIER, FULL, KILLED, Mishap
 from tests.support.simulation.raft import Log, Unapplied
 from tests.support.simulation.space import MIB
@@ -52,6 +52,16 @@ def freeze_etcd(world, host):
 def stick_behind_snapshot(world, host):
     """As if it had just started, and been sent the whole log as a snapshot."""
     host.stuck_at = world.raft.leader_of(host).etcd.log.index
+
+
+def snapshot_slowly(world, host):
+    host.slow_snapshots = True
+
+
+def write_less(world):
+    for host in world.hosts:
+        host.slow_snapshots = host.behind = False
+    world.changes += 1
 
 
 def slow_down(world, host, milliseconds=400):
@@ -268,6 +278,7 @@ def change(world, what):
         world.publish(**{"template" if what == "image" else "agent": fresh})
     else:
         world.publish(etcd=replace(etcd, version=what))
+        world.changes_minor |= what == minors.NEWER
 
 
 def order_replace(world, host):

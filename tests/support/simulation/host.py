@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from etcd_bootstrap.errors import AgentError, Conflict, Damaged, EtcdError
+from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.log import Exit
 from etcd_bootstrap.formats import levels
 from etcd_bootstrap.formats.agreement import Position
@@ -34,12 +35,12 @@ from etcd_bootstrap.rules.reporting.describing import describe
 from etcd_bootstrap.rules.reporting.notifier import Notifier
 from etcd_bootstrap.rules.takeover import beginning
 from etcd_bootstrap.rules.upkeep import new_agent
-from tests.support.simulation import archive, guests
+from tests.support.simulation import archive, guests, minors
 from tests.support.simulation.jobs import Jobs
 from tests.support.simulation.raft import Directory, Log, cluster_id
 from tests.support.simulation.space import Space
 
-VERSIONS = frozenset({"3.5.30", "3.5.33"})
+VERSIONS = frozenset({"3.5.30", minors.OLDER, minors.NEWER})
 EARLIER = "an agent that reads only snapshots"
 BAD_FLAG = "will-not-start"
 KILLED = Exit("killed", killed=True)
@@ -79,8 +80,12 @@ class Host:
         self.side = 0
         self.etcd: Directory | None = None
         self.ready = False
+        self.minor = None
+        """Of the etcd that it started last."""
         self.stuck_at = 0
         """Its etcd answers no clients until the log goes past this index."""
+        self.slow_snapshots = self.behind = False
+        """With slow raft snapshots, a follower that takes one after each write stays behind."""
         self.mishaps: list[Mishap] = []
         """One for each of the next starts."""
         self.loading, self.work, self.dud = None, 1, False
@@ -115,6 +120,10 @@ class Host:
     def exit(self, reason, damaged=False, expelled=False):
         self.etcd, self.ready, self.last_exit = None, False, Exit(reason, expelled, damaged)
         self.loading, self.last_exit = None, KILLED if reason == "killed" else self.last_exit
+
+    def _refuse_version(self):
+        self.exit("")
+        self.last_exit = minors.TOO_OLD
 
     def load(self):
         self.work += not self.loading.hung
@@ -226,6 +235,8 @@ class Host:
             revision=self.etcd.log.revision if self.etcd and world.ships else 0,
             disk=self.disk.space.measure() if world.ships else None,
             installed=VERSIONS,
+            storage_version=minors.storage_version(self) if me.serving else "",
+            downgrade_to=minors.downgrade_to(self) if me.serving else "",
             stale_machine=self.template != self.settings.template,
             can_replace=world.platform.can_replace,
         )
@@ -296,8 +307,13 @@ class Host:
         directory = disk.directory if mounted else None
         staged = disk.staged.disk_state if directory and disk.staged else None
         raft.catch_up(self)
+        if self.etcd and self.etcd.log.minor > self.minor:
+            self._refuse_version()
+            raft.elect()
         own = self.etcd is not None and self.etcd is directory and not self.loading
-        serving = own and raft.serves(self) and self.etcd.log.index > self.stuck_at
+        behind = self.behind and raft.leader_of(self) is not self
+        current = own and not behind and self.etcd.log.index > self.stuck_at
+        serving = current and raft.serves(self)
         report = Report(
             self.settings.cluster,
             self.machine,
@@ -376,6 +392,8 @@ class Host:
             world.alarms = tuple(a for a in world.alarms if a != (action.member_id, action.alarm))
         elif kind is actions.AtOldMember:
             _call(raft, guests.reached(world, self, action.url), action.call)
+        elif kind is actions.Downgrade:
+            minors.downgrade(raft, self, action.series)
         elif isinstance(action, actions.EtcdCall):
             _call(raft, self, action)
         elif kind is actions.BackUp:
@@ -499,7 +517,7 @@ class Host:
             log = log and replace(log, wrong=found[0].wrong)
         else:
             raise AgentError(f"{source} is out of reach")
-        if log is None:
+        if log is None or log.minor > versions.minor(start_plan.config.version):
             self.flaws.add(Flaw(source.id, f"{source.id} is damaged"))
             raise Damaged("the snapshot is damaged")
         return self._first_of(start_plan, log)
@@ -507,7 +525,8 @@ class Host:
     def _first_of(self, start_plan, log):
         members = tuple(Member(s.member_id, "", s.machine.peer_url) for s in start_plan.members)
         revision = log.revision + start_plans.bump(start_plan)
-        return Log(start_plan.token, members, revision=revision, writes=log.writes, wrong=log.wrong)
+        kept = {"writes": log.writes, "wrong": log.wrong, "minor": log.minor}
+        return Log(start_plan.token, members, revision=revision, **kept)
 
     def _start(self, action, directory):
         if self.etcd:
@@ -516,6 +535,9 @@ class Host:
             return self.exit(f"flag provided but not defined: -{BAD_FLAG}")
         if directory.damaged:
             return self.exit("walpb: crc mismatch", damaged=True)
+        self.minor = versions.minor(action.config.version)
+        if directory.log and directory.log.minor > self.minor:
+            return self._refuse_version()
         if directory.log is None:
             urls = [entry.partition("=")[2] for entry in action.initial_cluster.split(",")]
             log = self._first_log(action, urls)
@@ -528,6 +550,7 @@ class Host:
             directory.log, directory.member_id = log, mine[0]
         self.etcd, self.last_exit, self.started = directory, None, self.world.now
         self.loading = self.mishaps.pop(0) if self.mishaps else None
+        self.behind = self.slow_snapshots and action.config.flags.get("snapshot-count") == "1"
         return None
 
     def _first_log(self, action, urls):
@@ -544,7 +567,7 @@ class Host:
         for other in self.world.etcds:
             log = other.etcd.log if other.etcd and other.side == self.side else None
             if log and sorted(member.peer_url for member in log.members) == sorted(urls):
-                return Log(log.token, log.members, index=0)
+                return Log(log.token, log.members, index=0) if log.minor <= self.minor else None
         return None
 
 

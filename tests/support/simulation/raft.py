@@ -28,6 +28,9 @@ class Log:
     wrong: bool = False
     """It was restored from data that the cluster never held."""
     claim: Claim = Claim()  # noqa: RUF009
+    minor: tuple[int, int] = (3, 5)
+    """The cluster version."""
+    downgrading: bool = False
 
     @property
     def voters(self):

@@ -3,6 +3,8 @@
 python -m tests.support.simulation.run 20000      seeds 0 to 19999
 python -m tests.support.simulation.run 123 124    one seed, with its transcript
 python -m tests.support.simulation.run ships 500  with the shipped log, the duties and wrong clocks
+
+With `upgrades` as well, or in place of `ships`, etcd's minor version goes up and down meanwhile.
 """
 
 from __future__ import annotations
@@ -14,7 +16,7 @@ from random import Random
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder
 from etcd_bootstrap.rules.model.jobs import Inspect, TakeSnapshot
 from etcd_bootstrap.rules.upkeep.leadership import SLOW
-from tests.support.simulation import archive, faults
+from tests.support.simulation import archive, faults, minors
 from tests.support.simulation.cloud import DISCOVERY
 from tests.support.simulation.host import BAD_FLAG
 from tests.support.simulation.promises import Broken, require
@@ -78,14 +80,21 @@ ON_THE_SENDER = (
     (faults.store, ("up", "down", "near")),
     (faults.webhook, ("up", "slow", "slow", "down")),
 )
+ON_THE_VERSION = (
+    *[(faults.change, (minors.NEWER, minors.NEWER, minors.OLDER))] * 2,
+    faults.snapshot_slowly,
+)
+"""Added to the others, in the runs that change etcd's minor version."""
 _CALM = 600
+_BUSY = 100
+"""Seconds of the calm for which raft snapshots can still keep a member behind."""
 _BACK_OFF = 60
 """The longest pause after a listing or a snapshot has failed."""
 _PROTECTED_WITHIN, _DRILLED_WITHIN = 15, 100
 """The first is shorter than the interval between snapshots, so that those cannot hide a fault."""
 
 
-def simulate(seed: int, only: str = "", ships: bool = False) -> World:
+def simulate(seed: int, only: str = "", ships: bool = False, upgrades: bool = False) -> World:
     """Raises `Broken`, with the seed and the end of the transcript. `only` names faults."""
     random = Random(f"faults {seed}")
     store = random.random() < 0.8 or ships
@@ -99,8 +108,10 @@ def simulate(seed: int, only: str = "", ships: bool = False) -> World:
     )
     if ships and seed % 2:
         faults.declare_clients(world, "app")
+    if upgrades:
+        faults.change(world, random.choice((minors.OLDER, minors.OLDER, minors.NEWER)))
     try:
-        _storm(world, random, only.split())
+        _storm(world, random, only.split(), ON_THE_VERSION if upgrades else ())
         _calm(world)
         if ships:
             _await_health(world)
@@ -136,7 +147,7 @@ def simulate_notifications(seed: int) -> World:
     return world
 
 
-def _storm(world, random, only):
+def _storm(world, random, only, more):
     # Each seed has only a few kinds of fault, so that rare combinations come up often.
     kinds = random.sample((*ON_A_HOST, *ON_THE_WORLD), random.randint(2, 7))
     if world.ships:
@@ -147,6 +158,7 @@ def _storm(world, random, only):
     elif only:
         kinds = [k for k in (*ON_A_HOST, *BY_NAME) if k.__name__ in only]
         kinds += [k for k in ON_THE_WORLD if k[0].__name__ in only]
+    kinds += more
     rate = random.choice((0.08, 0.15, 0.3))
     if random.random() < 0.7:
         start = world.now
@@ -208,6 +220,8 @@ def _calm(world):
         require(world.now - start < _CALM, "to converge: the cluster is not at full strength")
         world.tick()
         _follow_advice(world)
+        if world.changes_minor and world.now - start == _BUSY:
+            faults.write_less(world)
         quiet = world.now if world.raft.leaders else quiet
         if world.now - quiet > 40:
             quiet = world.now
@@ -293,6 +307,11 @@ def _call_an_operator(world):
     reasons = " ".join(
         step.reason for step in steps if step.stuck or "record is lost" in step.reason
     )
+    for host in world.hosts:
+        # A member that is down does not change its minor version, so the flag is mended first.
+        config = host.disk.directory and host.disk.directory.disk_state.config
+        if config and BAD_FLAG in config.flags and BAD_FLAG in reasons and world.changes_minor:
+            faults.change(world, config.version)
     for stray in [b for b in (world.store.backups if world.store else ()) if b.generation == 99]:
         if f"if {stray.key} is this cluster's newest" in reasons:
             del world.store.backups[stray]
@@ -313,12 +332,12 @@ def _call_an_operator(world):
 
 
 def main(arguments):
-    ships = "ships" in arguments
-    seeds = range(*(int(argument) for argument in arguments if argument != "ships"))
+    options = {name: name in arguments for name in ("ships", "upgrades")}
+    seeds = range(*(int(argument) for argument in arguments if argument not in options))
     failed = restores = struck = 0
     for seed in seeds:
         try:
-            world = simulate(seed, ships=ships)
+            world = simulate(seed, **options)
             restores, struck = restores + world.promises.restores, struck + world.faults
             if len(seeds) == 1:
                 print("\n".join(world.transcript))

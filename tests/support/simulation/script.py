@@ -25,6 +25,13 @@ class Script:
         self.settle()
         self.world.transcript.clear()
 
+    def formed_on(self, version, *arguments):
+        """The same, on another version of etcd."""
+        self.cluster(*arguments)
+        faults.change(self.world, version)
+        self.settle()
+        self.world.transcript.clear()
+
     def timeout(self, name, seconds):
         """Set one timeout, usually to its real length."""
         self.world.publish(timeouts=replace(self.world.settings.timeouts, **{name: seconds}))

@@ -16,6 +16,7 @@ from etcd_bootstrap.formats.settings import BackupPolicy, EtcdConfig, Settings, 
 from etcd_bootstrap.rules import planner
 from etcd_bootstrap.rules.model.view import Errors
 from etcd_bootstrap.rules.takeover import config
+from tests.support.simulation import minors
 from tests.support.simulation.cloud import Cloud
 from tests.support.simulation.promises import Promises
 from tests.support.simulation.raft import Raft
@@ -76,7 +77,7 @@ class World:
         self.now = self.changes = self.faults = 0
         self.hasty = False
         """Whether agents stall between their steps, and hear of new settings late."""
-        self.dies_after_acting = self.idle = False
+        self.dies_after_acting = self.idle = self.changes_minor = False
         self.transcript: list[str] = []
         self.errors = Errors("no answer", "no answer", peers=_NoAnswer())
         self.hosts, self.alarms, self.disagreements = [], (), ()
@@ -137,6 +138,8 @@ class World:
                 self._run(host)
                 if self.now % 2:
                     host.publish()
+        if self.changes_minor:
+            minors.decide(self)
         if not self.idle:
             self._write()
         for host in self.hosts if self.ships else ():
@@ -211,7 +214,9 @@ class World:
         if not (self.reaches_store(host) and self.raft.serves(host)):
             raise EtcdError("the backup failed")
         log, identity = self.raft.leader_of(host).etcd.log, host.etcd.disk_state.identity
-        backup = Backup(identity.generation, log.revision, self.now, identity.config.version, label)
+        version = minors.downgrade_to(host) and minors.storage_version(host)
+        version = version or identity.config.version
+        backup = Backup(identity.generation, log.revision, self.now, version, label)
         if self.ships:
             backup = replace(
                 backup, time=int(host.time), lineage=tag(identity.lineage), index=log.index

@@ -8,6 +8,7 @@ from etcd_bootstrap.archive import ownership
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING
 from etcd_bootstrap.formats.record import Ending, Record, RecordedMember, Role, Source
+from etcd_bootstrap.rules import minor_steps
 from etcd_bootstrap.rules.model import prose, quorum
 from etcd_bootstrap.rules.model.actions import Step, wait
 from etcd_bootstrap.rules.model.view import StoreState, Timer, View
@@ -158,7 +159,7 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
     revisions = [sign.revision for sign in loss.signs(view, record, known)]
     floor = start_plans.floor_above(max(reached, source.revision if source else 0, *revisions))
     report = reports.draft(view, record, replace(choice, source=source), data_loss)
-    etcd = config.without_guests(record.config)
+    etcd = config.without_guests(minor_steps.for_restore(view, record.config, source))
     return start_plans.advance(view, record, founders, etcd, source, floor, report)
 
 

@@ -96,10 +96,12 @@ class Memory:
         self._forged_at = -math.inf
 
     def succeeded(self, action: Action, now: float) -> None:
+        if isinstance(action, (Start, StartTrial)):
+            # Each config on trial, and each run of etcd, gets the whole timeout. A crash loop fails
+            # the trial by its exits.
+            self._stopwatch.reset(Timer.TRIAL)
         if isinstance(action, Start):
             self.etcd_should_run, self._expelled = True, False
-            # Each run of etcd gets the whole timeout. A crash loop fails the trial by its exits.
-            self._stopwatch.reset(Timer.TRIAL)
             return
         self._failed.pop(action.kind, None)
         stops = isinstance(action, (Stop, StopFrozen, Restart, StartTrial, Fence, StopDiverged))
