@@ -139,16 +139,20 @@ def run(ground, plan, logs, deadline=math.inf, after_round=lambda _: None):
         runner, rounds = Runner(scene), deque(enumerate(plan.rounds, 1))
         name = f"{logs.name} ({plan.topology.value}, etcd {scene.ground.versions[0]})"
         outcome, begin = runner.outcome, scene.form
+
+        def play_until(end):
+            while rounds and time.monotonic() < end:
+                number, round = rounds.popleft()
+                runner.play(round)
+                took = outcome.recoveries[-1]
+                print(f"{name}, round {number}: {round}; whole {took:.0f} s later", flush=True)
+                after_round(scene)
+
         while rounds and not outcome.violations and time.monotonic() < deadline:
             with _noting_failures(outcome):
                 begin()
-                begin, end = scene.begin_again, min(deadline, time.monotonic() + _LAP)
-                while rounds and time.monotonic() < end:
-                    number, round = rounds.popleft()
-                    runner.play(round)
-                    took = outcome.recoveries[-1]
-                    print(f"{name}, round {number}: {round}; whole {took:.0f} s later", flush=True)
-                    after_round(scene)
+                begin = scene.begin_again
+                play_until(min(deadline, time.monotonic() + _LAP))
                 scene.finish()
             scene.keep_logs(logs)
             scene.clients.stop()

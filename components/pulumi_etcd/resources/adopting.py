@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from pulumi.output import contains_unknowns
 
@@ -29,6 +29,11 @@ def inputs(spec: Spec) -> Props:
         _ADOPT: _FINISH if spec.adopt.finish else _JOIN,
         OLD_CLUSTER: {"endpoints": list(spec.adopt.endpoints), "login": spec.adopt.login},
     }
+
+
+def begins_finish(olds: Mapping[str, object], news: Mapping[str, object]) -> bool:
+    """Return whether the guard's new inputs ask for the finish, and its old ones did not."""
+    return news.get(_ADOPT) == _FINISH != olds.get(_ADOPT)
 
 
 def refusal(olds: Props, news: Props, statuses: Statuses) -> str:

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pulumi_etcd.resources import adopting
+
 
 class Impact(enum.IntEnum):
     """How much a change disturbs a cluster, from least to most."""
@@ -124,7 +126,7 @@ def _findings(cluster: Step, steps: Sequence[Step]) -> Iterator[tuple[Impact, st
     for step in steps:
         yield from _losses(cluster, step, leavers)
         yield from _rolls(step)
-        if step.kind == "Guard" and step.new.get("adopt") == "finish" != step.old.get("adopt"):
+        if step.kind == "Guard" and adopting.begins_finish(step.old, step.new):
             yield Impact.FINISH, "the old members are removed for good, and the new may restart"
 
 
