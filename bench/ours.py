@@ -19,6 +19,7 @@ from etcd_bootstrap.platforms import local
 from etcd_bootstrap.rules.reporting.verdict import progress
 from etcd_bootstrap.stores.directory import DirectoryStore
 from etcd_bootstrap.stores.statuses import read_statuses
+from pulumi_etcd.local import keeper
 from pulumi_etcd.userdata import bundle
 from tests.support.encryption import NEW, put_program
 from tools.python39 import python39
@@ -140,6 +141,6 @@ class Ours(Side):
         environment: dict[str, str],
     ) -> None:
         # As the agent's systemd unit and its keeper start it.
-        variables = {"PATH": os.environ["PATH"], "MALLOC_ARENA_MAX": "1", **environment}
+        variables = {"PATH": os.environ["PATH"], **keeper.ALLOCATOR, **environment}
         boot = member.boot_document("bench", platform, store, options)
         member.start_agent([self._python, *program], boot, variables)

@@ -24,6 +24,9 @@ done"""
 # The agent inherits only what it needs to download etcd, and so none of the secrets in Pulumi's
 # environment.
 _INHERITED = ("PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTPS_PROXY", "NO_PROXY")
+ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "131072"}
+"""glibc's settings, as in the agent's systemd unit. By default it keeps a heap for each thread, and
+comes to put large buffers in the heap, which then holds ever more memory that is free."""
 
 
 def running(home: Path) -> bool:
@@ -64,7 +67,7 @@ def start(boot: Boot, bundle: bytes) -> None:
             stdout=log,
             stderr=log,
             cwd="/",
-            env={**inherited, "MALLOC_ARENA_MAX": "1"},
+            env={**inherited, **ALLOCATOR},
             pass_fds=[pid_file.fileno()],
             start_new_session=True,
         )
