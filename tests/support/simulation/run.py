@@ -220,12 +220,21 @@ def _calm(world):
         require(world.now - start < _CALM, "to converge: the cluster is not at full strength")
         world.tick()
         _follow_advice(world)
-        if world.changes_minor and world.now - start == _BUSY:
+        if world.changes_minor and (world.now - start) % _BUSY == 0:
             faults.write_less(world)
+            _put_the_version_back(world)
         quiet = world.now if world.raft.leaders else quiet
         if world.now - quiet > 40:
             quiet = world.now
             _call_an_operator(world)
+
+
+def _put_the_version_back(world):
+    """A member that a bad flag keeps down takes the right flags only on its own minor version."""
+    for host in world.hosts:
+        config = host.disk.directory and host.disk.directory.disk_state.config
+        if config and BAD_FLAG in config.flags and config.version != world.settings.etcd.version:
+            faults.change(world, config.version)
 
 
 def _await_protection(world):
@@ -307,11 +316,6 @@ def _call_an_operator(world):
     reasons = " ".join(
         step.reason for step in steps if step.stuck or "record is lost" in step.reason
     )
-    for host in world.hosts:
-        # A member that is down does not change its minor version, so the flag is mended first.
-        config = host.disk.directory and host.disk.directory.disk_state.config
-        if config and BAD_FLAG in config.flags and BAD_FLAG in reasons and world.changes_minor:
-            faults.change(world, config.version)
     for stray in [b for b in (world.store.backups if world.store else ()) if b.generation == 99]:
         if f"if {stray.key} is this cluster's newest" in reasons:
             del world.store.backups[stray]
