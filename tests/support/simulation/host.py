@@ -253,7 +253,7 @@ class Host:
             != before
         ):
             world.changes += 1
-        self.view = view
+        self.view, self.looked_at = view, world.now
         self.report, self.step, self.seen = view.me, planner.plan(view), world.changes
         world.say(self, self.step.sentence)
         if world.ships:

@@ -83,7 +83,10 @@ class Promises:
         unheard = not first.answer() or first.side != host.side
         # Only the first knows how it went, and the others do not wait for it for ever.
         forgotten = first not in self.world.hosts or (unheard and self.world.now > since + HUNG)
-        require(first is host or forgotten, "to stop: a broken agent reached a second member")
+        stalled = host.looked_at < since  # It decided before the first had begun.
+        require(
+            first is host or forgotten or stalled, "to stop: a broken agent reached a second member"
+        )
 
     def published(self, status):
         self._published = status.revision or self._published
