@@ -107,7 +107,7 @@ def test_aws(tmp_path, released):
         def buckets():
             return len(client("s3", url).list_buckets()["Buckets"])
 
-        modules = {"statuses", "identity", "resources.default_image"}
+        modules = {"statuses", "identity", "aws.default_image"}
         refresh_and_destroy(
             Project(aws_stack(tmp_path, url), released, "aws"), UNWATCHED, modules, buckets
         )

@@ -33,6 +33,11 @@ def states(cluster):
     return found
 
 
+def await_storage(cluster, series):
+    """etcd brings its storage to a new version some seconds after it runs that version."""
+    cluster.until(lambda: states(cluster) == {(series, series, "")})
+
+
 def v2(cluster, method):
     url = f"{cluster.nodes[0].machine.client_url}/v2/keys/old?value=1"
     request = urllib.request.Request(url, method=method)
@@ -56,19 +61,20 @@ def test_v2_keys_hold_the_cluster_on_3_5_and_once_deleted_leave_nothing_in_the_w
         for series in ("3.5", "3.6"):
             move(cluster, series)
             cluster.settle()
-        cluster.until(lambda: states(cluster) == {("3.6", "3.6", "")})
+        await_storage(cluster, "3.6")
         assert "is removed" not in cluster.log
 
 
 def test_a_downgrade_that_fails_can_be_called_off(tmp_path):
     with Cluster(tmp_path, version="3.6") as cluster, cluster.form().writer() as writer:
+        await_storage(cluster, "3.6")
         move(cluster, "3.5", **{"heartbeat-interval": "soon"})
         cluster.until(lambda: cluster.progress().failed)
         cluster.until(lambda: all(node.status.serving for node in cluster.nodes))
-        assert states(cluster) == {("3.6", "3.5", "3.5")}
+        cluster.until(lambda: states(cluster) == {("3.6", "3.5", "3.5")})
         move(cluster, "3.6")
         cluster.settle()
-        cluster.until(lambda: states(cluster) == {("3.6", "3.6", "")})
+        await_storage(cluster, "3.6")
         writer.assert_nothing_lost()
 
 
@@ -77,6 +83,7 @@ def test_after_a_downgrade_the_newest_backup_is_one_that_the_older_etcd_restores
         (node,) = cluster.form().nodes
         with node.client() as client:
             client.put("kept", b"yes")
+        await_storage(cluster, "3.7")
         newer = cluster.back_up()
         (tmp_path / "newer.db").write_bytes(b"".join(cluster.archive.read(newer.key)))
         assert bolt.storage_version(tmp_path / "newer.db") == "3.7.0"
@@ -98,7 +105,7 @@ def test_a_last_member_that_went_back_after_the_cluster_moved_on_follows_it(tmp_
         old = cluster.settings.etcd.version
         move(cluster, "3.6")
         cluster.settle()
-        cluster.until(lambda: states(cluster) == {("3.6", "3.6", "")})
+        await_storage(cluster, "3.6")
         node = cluster.followers[0]
         member = node.status.member_id
         node.kill_agent()
@@ -133,7 +140,7 @@ def test_data_of_a_version_that_the_record_has_yet_to_learn_of_is_restored(tmp_p
         old = cluster.record.config
         move(cluster, "3.6")
         cluster.settle()
-        cluster.until(lambda: states(cluster) == {("3.6", "3.6", "")})
+        await_storage(cluster, "3.6")
         with node.client() as client:
             client.put("later", b"yes")
         cluster.back_up()

@@ -25,6 +25,7 @@ class Cloud:
         self._last_listing = ()
         self._launched = 0
         self._misled = set()
+        self._denied = set()
 
     def declare(self, size):
         """The members of a `stable` cluster. One that comes back gets a new disk."""
@@ -89,7 +90,9 @@ class Cloud:
 
     def discover(self, asker):
         if self.discovery == "down":
-            return None, {}
+            # An agent remembers a denial for longer than the model's short timeouts allow for.
+            stale = (s for s in self._denied if self.world.hasty and not self._deniable(s, asker))
+            return None, {s: Existence.EXISTS for s in stale if not self.disks[s].destroyed}
         if self.discovery != "stale":
             self._last_listing = tuple(
                 host.machine
@@ -111,6 +114,7 @@ class Cloud:
             denied = [
                 h for h in storage_ids if h != asker.machine.storage_id and self._deniable(h, asker)
             ]
+            self._denied.update(s for s in denied if s in self.disks)
             existences.update(dict.fromkeys(denied, Existence.NOT_FOUND))
             return tuple(m for m in listing if m.storage_id not in denied), existences
         if self.discovery == "half":

@@ -387,6 +387,9 @@ class Host:
             self.exit("stopped")
         elif kind is actions.Defragment:
             self.exit("stopped")
+            if faults != world.faults and disk.space.free < disk.space.in_use:
+                raft.elect()
+                raise AgentError(FULL.reason)  # It has filled up since the agent looked.
             disk.space.defragment()
         elif kind is actions.Disarm:
             world.alarms = tuple(a for a in world.alarms if a != (action.member_id, action.alarm))

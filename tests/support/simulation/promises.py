@@ -139,6 +139,8 @@ class Promises:
             recorded = {voter.member_id for voter in record.voters}
             if record.takeover and record.takeover.stage is not Stage.FINISHED:
                 return  # Nothing is restored by it.
+            if record.ending and record.ending.from_traces:
+                return  # It lists only the members with data, and an operator has ended it.
             # An agent that stalls while the record is lost twice can store an old one. That is
             # like a store that was rolled back, which the others' copies show.
             newer = any(h.copy and supersedes(h.copy, record) for h in self.world.hosts)

@@ -9,14 +9,12 @@ With `upgrades` as well, or in place of `ships`, etcd's minor version goes up an
 
 from __future__ import annotations
 
-import re
 import sys
 from random import Random
 
-from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder
 from etcd_bootstrap.rules.model.jobs import Inspect, TakeSnapshot
 from etcd_bootstrap.rules.upkeep.leadership import SLOW
-from tests.support.simulation import archive, faults, minors
+from tests.support.simulation import archive, faults, minors, operating
 from tests.support.simulation.cloud import DISCOVERY
 from tests.support.simulation.host import BAD_FLAG
 from tests.support.simulation.promises import Broken, require
@@ -219,22 +217,14 @@ def _calm(world):
     while not world.converged():
         require(world.now - start < _CALM, "to converge: the cluster is not at full strength")
         world.tick()
-        _follow_advice(world)
+        operating.follow_advice(world)
         if world.changes_minor and (world.now - start) % _BUSY == 0:
             faults.write_less(world)
-            _put_the_version_back(world)
+            operating.put_the_version_back(world)
         quiet = world.now if world.raft.leaders else quiet
         if world.now - quiet > 40:
             quiet = world.now
-            _call_an_operator(world)
-
-
-def _put_the_version_back(world):
-    """A member that a bad flag keeps down takes the right flags only on its own minor version."""
-    for host in world.hosts:
-        config = host.disk.directory and host.disk.directory.disk_state.config
-        if config and BAD_FLAG in config.flags and config.version != world.settings.etcd.version:
-            faults.change(world, config.version)
+            operating.end_an_outage(world)
 
 
 def _await_protection(world):
@@ -255,7 +245,7 @@ def _await_health(world):
         if not (ailment := _ailment(world)):
             return
         world.tick()
-        _follow_advice(world)
+        operating.follow_advice(world)
     raise Broken(f"to converge: {ailment}")
 
 
@@ -272,67 +262,6 @@ def _ailment(world):
         # The leadership moves for this reason only once in ten minutes.
         return "" if any(host.report.yielded for host in members) else "a slow member leads"
     return ""
-
-
-def _follow_advice(world):
-    """What a cluster that serves asks of its operator."""
-    for said in [
-        host.step.reason for host in world.members() if host.step and host.planned is None
-    ]:
-        if "add --cancel to that" in said:
-            world.order(restore=None)
-        if "I replace no more" in said and world.platform.makes_duds:
-            faults.resume(world)
-        if (
-            re.search("etcd was killed.*went back to its old settings", said)
-            and world.now % 20 == 0
-        ):
-            faults.resume(world)
-        for host in [h for h in world.hosts if said.startswith(f"{h.machine.name} stays, as")]:
-            if "terminate it" in said and host not in world.members():
-                faults.terminate(world, host)
-                world.disturb()
-            elif "`pulumi-etcd replace" in said and world.now % 20 == 0:
-                faults.order_replace(world, host)
-        if "the majority may be the wrong one" in said and world.now % 20 == 0:
-            for host in [h for h in world.hosts if f"the data of {h.machine.name} differs" in said]:
-                for member in [m for m in host.copy.members if m.name == host.machine.name]:
-                    order = ReplaceOrder(member.name, member.member_id, member.machine.id)
-                    world.order(replace=order)
-        if "if it is gone for good" in said and world.now % 20 == 0:
-            for member in {
-                member for host in world.members() if host.copy for member in host.copy.members
-            }:
-                gone = all(host.machine.peer_url != member.machine.peer_url for host in world.hosts)
-                if gone and f"replace {member.name}`" in said:
-                    world.order(
-                        replace=ReplaceOrder(member.name, member.member_id, member.machine.id)
-                    )
-
-
-def _call_an_operator(world):
-    """Who helps only where the docs say that one is needed."""
-    steps = [host.step for host in world.hosts if host.step]
-    reasons = " ".join(
-        step.reason for step in steps if step.stuck or "record is lost" in step.reason
-    )
-    for stray in [b for b in (world.store.backups if world.store else ()) if b.generation == 99]:
-        if f"if {stray.key} is this cluster's newest" in reasons:
-            del world.store.backups[stray]
-    harmed = any(directory.damaged or directory.parted_at for directory in world.directories())
-    moved = any(
-        member.id == host.etcd.member_id and member.peer_url != host.machine.peer_url
-        for host in world.hosts
-        if host.etcd
-        for member in host.etcd.log.members
-    )
-    # A record that was rebuilt while a member was away does not know what holds its data.
-    members = [recorded for host in world.hosts if host.copy for recorded in host.copy.members]
-    unknown = any(not recorded.machine.storage_id for recorded in members)
-    if "restore" in reasons or harmed or moved or unknown:
-        source = NOTHING if "no good backup" in reasons else NEWEST
-        world.transcript.append(f"> order_restore {source}")
-        faults.order_restore(world, source, force=unknown)
 
 
 def main(arguments):
