@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from etcd_bootstrap.archive import listing, restoring
+from etcd_bootstrap.archive import listing, rebuilding, restoring
 from etcd_bootstrap.archive.objects import Archive
 from etcd_bootstrap.archive.plans import NEWEST
 from etcd_bootstrap.errors import AgentError, PlatformError
@@ -54,9 +54,13 @@ def _held(scene, revision):
 def _restored(ground, record):
     """The revision of the newest data, and each key's revision, value and lease."""
     store = _Store(ground)
+
+    def tools(written_by):
+        return etcd(rebuilding.version_for(written_by, ground.versions))
+
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "db")
-        made = restoring.make(listing.read(store, record), NEWEST, Archive(store), etcd, file)
+        made = restoring.make(listing.read(store, record), NEWEST, Archive(store), tools, file)
         # A snapshot can be a little ahead of the revision in its name.
         revision, found = made.done.point.revision, {}
         for name, stored in bolt.items(file, b"key"):

@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from etcd_bootstrap.errors import EtcdError
+from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.client import Client, Rejected
 from etcd_bootstrap.net.grpc.channel import Channel
 from tests.campaign import checker, loads, wire
@@ -41,6 +42,8 @@ class Clients:
         self.history = History()
         self.watching = [first_revision] * _WATCHERS
         """The revision that each watcher wants next."""
+        self.can_diverge = any(map(versions.can_diverge, ground.versions))
+        """Whether any etcd that the cluster may run mishandles a transaction that it refuses."""
         self._ground = ground
         self._began, self._stopped = time.monotonic(), threading.Event()
         self._began_by_calendar = time.time()

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 
 from etcd_bootstrap.errors import EtcdError
-from etcd_bootstrap.etcd import messages, versions
+from etcd_bootstrap.etcd import messages
 from etcd_bootstrap.etcd.client import Rejected
 from tests.campaign import wire
 from tests.campaign.grounds.base import PASSWORDS, USER
@@ -91,7 +91,7 @@ def be_refused(clients, number):
     """
     for count, (_, client) in enumerate(clients.turns(number)):
         with contextlib.suppress(EtcdError):
-            if count % 10 or versions.can_diverge(client.status().version):
+            if count % 10 or clients.can_diverge:
                 continue
             put, read = {"key": f"{wire.RECEIPTS}refused.{count}"}, {"key": "a", "revision": 2**62}
             try:

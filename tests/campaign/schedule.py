@@ -55,8 +55,11 @@ _FAULT_DECK = (*KINDS, "kill_etcd", "partition", "wipe", "wipe", "damage", "dama
 _CHANGE_DECK = (*CHANGES, "scale", "scale", "lose_majority", "lose_all", *[""] * 6)
 _NEED_A_QUORUM = ("damage", "hang", "put_back", *_OF_THE_RECORD)
 """With the quorum lost as well, the agents rightly wait for a person."""
-_ETCDS = (("3.7",), ("3.6",), ("3.5.30", "3.5"))
-"""Only of 3.5 can two releases be had, for a roll to go back and forth between."""
+_TWO_MINORS = ("3.6", "3.7")
+_ETCDS = (("3.7",), _TWO_MINORS, ("3.5.30", "3.5"))
+"""A roll of the version goes back and forth between the two of a pair."""
+_NEED_ONE_MINOR = ("lose_too_much", "undo_restore", "undo")
+"""A downgrade puts the older backups out of reach, and `undo` is given only one etcd."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,10 @@ def plan(ground, seed, faults, most=6):
     """A round has up to `most` faults, and at least half as many."""
     topology, versions = ground.topologies[seed % len(ground.topologies)], _ETCDS[seed % 3]
     lacking = ground.lacks(topology) | ({"roll_version"} if len(versions) == 1 else set())
-    return Plan(topology, versions, tuple(_rounds(seed, faults, most, topology, lacking)))
+    changes = _CHANGE_DECK
+    if versions == _TWO_MINORS:
+        changes = tuple("roll_version" if c in _NEED_ONE_MINOR else c for c in changes)
+    return Plan(topology, versions, tuple(_rounds(seed, faults, most, topology, changes, lacking)))
 
 
 def destroys_data(kind, topology):
@@ -109,10 +115,10 @@ def replaces_disks(change, topology):
     return change == "roll_machines" and topology is Topology.ELASTIC
 
 
-def _rounds(seed, faults, most, topology, lacking):
+def _rounds(seed, faults, most, topology, change_deck, lacking):
     """Rounds with at least so many faults. A longer run begins as a shorter one does."""
     dice, deck, size, dealt = random.Random(seed), [], 3, []
-    changes = itertools.chain.from_iterable(_shuffles(dice, _CHANGE_DECK, lacking))
+    changes = itertools.chain.from_iterable(_shuffles(dice, change_deck, lacking))
     while len(dealt) < faults:
         change = next(changes)
         may_restore = change in RESTORES or replaces_disks(change, topology)

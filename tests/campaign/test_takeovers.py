@@ -154,6 +154,7 @@ def test_the_history_of_a_takeover_is_linearizable(tmp_path, seed):
             machines=[olds[0], *news[:2], *olds[1:3]],
             endpoint=lambda machine: ("127.0.0.1", machine.port),
             context=old.context,
+            versions=[etcd(version).name],
             enter_network=lambda: None,
         )
         with Clients(ground) as clients:

@@ -184,9 +184,16 @@ class Client:
         self.call("Maintenance/Alarm", {})
 
     def downgrade(self, series: str) -> None:
-        """Have the members prepare their data for the minor version `series`, or cancel for ""."""
+        """Have the members prepare their data for the minor version `series`, or cancel for "".
+
+        It is no error to cancel when no downgrade is under way.
+        """
         action = messages.DOWNGRADE_ENABLE if series else messages.DOWNGRADE_CANCEL
-        self.call("Maintenance/Downgrade", {"action": action, "version": series})
+        try:
+            self.call("Maintenance/Downgrade", {"action": action, "version": series})
+        except Rejected as error:
+            if "no inflight downgrade" not in str(error):
+                raise
 
     def compact(self, revision: int, timeout: float = 600.0) -> None:
         """Compact up to `revision`, and wait until this member has freed the space.

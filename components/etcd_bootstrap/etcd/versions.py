@@ -171,6 +171,12 @@ def safe_online_defrag(version: str) -> bool:
     return parsed.patch >= _patches(parsed).defrag
 
 
+def hides_downgrade(version: str) -> bool:
+    """Return whether a downgrade can lead to this version, whose status does not show one."""
+    parsed = parse(version)
+    return parsed.minor == (3, 5) and parsed.patch >= _patches(parsed).upgrade
+
+
 def has_v2(version: str) -> bool:
     """Return whether this version can serve the v2 API."""
     return parse(version).minor < (3, 6)

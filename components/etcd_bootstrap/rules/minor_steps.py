@@ -6,14 +6,16 @@ from dataclasses import replace
 
 from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.backup import Backup
-from etcd_bootstrap.formats.record import Source
+from etcd_bootstrap.formats.record import Record, Source
 from etcd_bootstrap.formats.settings import EtcdConfig
 from etcd_bootstrap.rules.model import quorum
 from etcd_bootstrap.rules.model.actions import Downgrade, Step
-from etcd_bootstrap.rules.model.view import View
+from etcd_bootstrap.rules.model.view import Timer, View
 
 _VERSIONED_STORAGE = (3, 6)
 """From this version on, etcd versions its storage, and panics on old kinds of entry in its log."""
+_LEARNER_STARTS = 5.0
+"""Seconds after which a learner that makes no progress may have been refused."""
 
 
 def refusal(view: View) -> str:
@@ -75,6 +77,25 @@ def call_off(view: View) -> Step | None:
         step = Step(Downgrade(""), "rolling", "calling off the downgrade")
         return step if quorum.same_settings(view) else None
     return None
+
+
+def admit_learner(view: View, record: Record) -> Step | None:
+    """Cancel a downgrade for a learner, since etcd lets no member of any version join during one.
+
+    The members that have moved hold the cluster at the older version. If none has, the next turn
+    asks for the downgrade again.
+    """
+    learner = next((member for member in record.members if member.joining), None)
+    if learner is None or view.me.identity is None:
+        return None
+    cancel = Downgrade("")
+    suspected = (
+        versions.hides_downgrade(view.me.identity.config.version)
+        and view.has_lasted(Timer.IDLE, _LEARNER_STARTS, learner.member_id)
+        and cancel not in view.done
+    )
+    reason = f"ending any downgrade in etcd, so that {learner.name} can join"
+    return Step(cancel, "growing", reason) if view.downgrade_to or suspected else None
 
 
 def for_joiner(view: View, proven: EtcdConfig) -> EtcdConfig:

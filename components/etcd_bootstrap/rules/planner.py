@@ -127,6 +127,7 @@ def _with_quorum(view: View, record: Record) -> Iterator[Step | None]:
         yield membership.remove(view, record)
         yield agreement.remove_wrong_member(view, record)
         yield membership.readdress(view, record)
+        yield minor_steps.admit_learner(view, record)
         if not view.me.disagreement:  # The member that is down may be the one that is right.
             yield machines.replace(view, record)
         yield membership.grow(view, record)

@@ -9,6 +9,8 @@ from dataclasses import replace
 import pytest
 
 from etcd_bootstrap.archive.listing import list_backups
+from etcd_bootstrap.errors import EtcdError
+from etcd_bootstrap.etcd.client import Rejected
 from etcd_bootstrap.etcd.files import bolt
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.disk_state import DiskState
@@ -152,3 +154,40 @@ def test_data_of_a_version_that_the_record_has_yet_to_learn_of_is_restored(tmp_p
         cluster.settle(generation=2)
         with node.client() as client:
             assert client.get("later") and client.status().version == etcd("3.6").name
+
+
+@pytest.mark.parametrize(("old", "new"), [("3.7", "3.6"), ("3.6", "3.5")])
+def test_a_member_that_is_lost_in_a_downgrade_is_replaced(tmp_path, old, new):
+    with Cluster(tmp_path, version=old) as cluster, cluster.form().writer() as writer:
+        await_storage(cluster, old)
+        node = cluster.followers[0]
+        with node.client() as client:
+            cluster.order(paused=True)
+            cluster.until(lambda: all(n.status.state == "paused" for n in cluster.nodes))
+            client.downgrade(new)
+        cluster.until(lambda: states(cluster) == {(old, new, new)})
+        node.power_off()
+        node.wipe()
+        move(cluster, new)
+        cluster.order(paused=False)
+        node.start()
+        cluster.settle()
+        assert {version for version, *_ in states(cluster)} == {new}
+        writer.assert_nothing_lost()
+
+
+def test_3_5_can_cancel_a_downgrade_that_it_does_not_show(tmp_path):
+    def asked(series):
+        """3.5 carries the request out, but never answers it."""
+        with pytest.raises(EtcdError, match="timed out"), node.client() as client:
+            client.downgrade(series)
+
+    with Cluster(tmp_path, size=1, version="3.5") as cluster:
+        (node,) = cluster.form().nodes
+        asked("3.4")
+        with node.client() as client, pytest.raises(Rejected, match="in progress"):
+            assert client.status().downgrade_to == ""
+            client.downgrade("3.4")
+        asked("")
+        with node.client() as client:
+            client.downgrade("")

@@ -570,7 +570,8 @@ class Host:
         for other in self.world.etcds:
             log = other.etcd.log if other.etcd and other.side == self.side else None
             if log and sorted(member.peer_url for member in log.members) == sorted(urls):
-                return Log(log.token, log.members, index=0) if log.minor <= self.minor else None
+                admitted = minors.admits(log, self.minor)
+                return Log(log.token, log.members, index=0) if admitted else None
         return None
 
 

@@ -14,14 +14,15 @@ _OLDER = versions.minor(OLDER)
 
 
 def decide(world):
-    """What each leader does now and then."""
+    """What each leader does every few seconds."""
     for leader, flock in list(world.raft.leaders.values()):
         log = leader.etcd.log
         running = {host.minor for host in flock}
         complete = {member.id for member in log.members} <= {h.etcd.member_id for h in flock}
-        if log.downgrading and log.minor > _OLDER:
+        if log.downgrading and complete and log.minor > _OLDER:
             world.raft.commit(leader, minor=_OLDER)
-        elif log.downgrading and complete and running == {_OLDER}:
+        elif log.downgrading and complete and leader.minor == _OLDER:
+            # 3.5 compares the members' cluster versions, and not the versions that they run.
             world.raft.commit(leader, downgrading=False)
         elif not log.downgrading and complete and min(running) > log.minor:
             world.raft.commit(leader, minor=min(running))
@@ -36,9 +37,15 @@ def downgrade(raft, host, series):
         raise EtcdError("no leader")
     leader = raft.leader_of(host)
     log = leader.etcd.log
-    if bool(series) == log.downgrading or (series and log.minor == _OLDER):
-        raise EtcdError("the downgrade is under way, or none is, or its target is invalid")
-    raft.commit(leader, downgrading=bool(series))
+    if series and (log.downgrading or log.minor == _OLDER):
+        raise EtcdError("a downgrade is under way, or its target is invalid")
+    if series or log.downgrading:
+        raft.commit(leader, downgrading=bool(series))
+
+
+def admits(log, minor):
+    """Whether a new member of that minor version can join. During a downgrade none can."""
+    return log.minor <= minor and not log.downgrading
 
 
 def storage_version(host):

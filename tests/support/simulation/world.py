@@ -138,7 +138,7 @@ class World:
                 self._run(host)
                 if self.now % 2:
                     host.publish()
-        if self.changes_minor:
+        if self.changes_minor and self.now % 4 == 0:
             minors.decide(self)
         if not self.idle:
             self._write()

@@ -20,6 +20,7 @@ from etcd_bootstrap.rules.model.actions import (
     AddLearner,
     Compact,
     Defragment,
+    Downgrade,
     Fence,
     Install,
     MoveLeader,
@@ -58,6 +59,8 @@ _MAX_BACKOFF = {
 refuses membership changes for some seconds after each one, and only asking again shows when that is
 over."""
 _MIN_BACKOFF: dict[type[Action], float] = {Defragment: 600.0}
+_NOT_REPEATED = Replace, Release, Compact, Defragment, Restart, StopFrozen, MoveLeader, Downgrade
+"""The kinds of action that go into `View.done`."""
 _STEADY = 5.0
 """An etcd that has answered for this long is not in a crash loop."""
 _FORGET_FAILURES_AFTER = 120.0
@@ -111,9 +114,7 @@ class Memory:
             self._failed.pop(Start, None)
             self._exits = ()
             self._damaged = self._expelled = self._version_too_old = False
-        if isinstance(
-            action, (Replace, Release, Compact, Defragment, Restart, StopFrozen, MoveLeader)
-        ):
+        if isinstance(action, _NOT_REPEATED):
             self._done[action] = now
 
     def failed(self, kind: type[Action], reason: str, now: float) -> None:
