@@ -131,4 +131,7 @@ def for_restore(view: View, proven: EtcdConfig, source: Source | None) -> EtcdCo
         view.desired,
         *survivor,
     )
-    return next((config for config in known if versions.minor(config.version) == needed), proven)
+    # With no such config, the version was set back. A roll can carry that out after the restore.
+    can_go_back = not versions.step_error(written_by, proven.version)
+    otherwise = replace(proven, version=written_by) if can_go_back else proven
+    return next((config for config in known if versions.minor(config.version) == needed), otherwise)

@@ -136,7 +136,8 @@ def test_a_seed_of_a_later_minor_version_is_refused_before_the_cluster_is_live(t
         assert "seed" in cluster.progress().reason and cluster.record.generation == 0
 
 
-def test_data_of_a_version_that_the_record_has_yet_to_learn_of_is_restored(tmp_path):
+@pytest.mark.parametrize("wanted", ["3.6", "3.5"])
+def test_data_of_a_version_that_the_record_has_yet_to_learn_of_is_restored(tmp_path, wanted):
     with Cluster(tmp_path, size=1, version="3.5") as cluster:
         (node,) = cluster.form().nodes
         old = cluster.record.config
@@ -150,10 +151,11 @@ def test_data_of_a_version_that_the_record_has_yet_to_learn_of_is_restored(tmp_p
         node.wipe()
         # As it is until the member's turn ends.
         cluster.store.write(RECORD, documents.dump(replace(cluster.record, config=old)))
+        move(cluster, wanted)
         node.start()
         cluster.settle(generation=2)
         with node.client() as client:
-            assert client.get("later") and client.status().version == etcd("3.6").name
+            assert client.get("later") and client.status().version == etcd(wanted).name
 
 
 @pytest.mark.parametrize(("old", "new"), [("3.7", "3.6"), ("3.6", "3.5")])

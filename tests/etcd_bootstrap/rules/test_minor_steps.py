@@ -3,6 +3,8 @@ from dataclasses import replace
 
 import pytest
 
+from etcd_bootstrap.formats.backup import Backup
+from etcd_bootstrap.formats.record import Source
 from etcd_bootstrap.formats.settings import EtcdConfig
 from etcd_bootstrap.rules import minor_steps, trial
 from etcd_bootstrap.rules.model.actions import StartTrial
@@ -35,6 +37,16 @@ def test_a_joiner_runs_no_later_minor_version_than_its_leader():
 
 def test_a_joiner_runs_the_later_minor_version_that_all_the_members_have_moved_to():
     assert minor_steps.for_joiner(views.whole(3), EtcdConfig("3.4.23")) == views.CONFIG
+
+
+@pytest.mark.parametrize(
+    ("written_by", "restored_on"),
+    [("3.5.37", "3.5.33"), ("3.6.14", "3.6.14"), ("3.7.5", "3.5.33"), ("3.9.0", "3.5.33")],
+)
+def test_a_later_versions_backup_is_restored_on_it_if_a_roll_can_go_back(written_by, restored_on):
+    source = Source(1, 9, 0, Backup(1, 9, 0, written_by, "scheduled").key)
+    config = minor_steps.for_restore(views.whole(3), EtcdConfig("3.5.33", {"a": "b"}), source)
+    assert config == EtcdConfig(restored_on, {"a": "b"})
 
 
 def test_an_upgrade_gives_way_to_a_removal():
