@@ -70,6 +70,12 @@ CORNERS = [
         "> lose_record",
     ),
     corner(
+        "a damaged survivor's old status hides how long the lost writes went on",
+        382404,
+        "> damage i-0",
+        "recovery.max_loss is 4 s",
+    ),
+    corner(
         "a stray backup would outbid the survivors of a lost record",
         62377,
         "nothing but backups shows a generation after 1",

@@ -93,7 +93,7 @@ def of(view: View, record: Record, source: Source, known: Iterable[Source]) -> L
     ]
     current = max(sign.seen for sign in at_source)
     revisions = last.revision - own.revision if last.generation == own.generation else None
-    span = 0.0 if last in at_source else max(0.0, last.time - current)
+    span = max(0.0, _last_write(all_signs, own) - current)
     last_seen = max(
         s.seen for s in all_signs if (s.generation, s.revision) == (last.generation, last.revision)
     )
@@ -104,6 +104,20 @@ def of(view: View, record: Record, source: Source, known: Iterable[Source]) -> L
         max(sign.seen for sign in all_signs),
         replace(last, seen=last_seen),
     )
+
+
+def _last_write(signs: Iterable[Reached], after: Reached) -> float:
+    """When the last of the revisions beyond `after` was written, or 0 if none is known.
+
+    Each revision counts with its earliest sign. The highest may be dated too early, by a survivor
+    whose status was old, so the lower ones count as well.
+    """
+    written: dict[tuple[int, int], float] = {}
+    for sign in signs:
+        place = sign.generation, sign.revision
+        if place > (after.generation, after.revision):
+            written[place] = min(written.get(place, sign.time), sign.time)
+    return max(written.values(), default=0.0)
 
 
 def _sign(view: View, record: Record, source: Source) -> Reached:
