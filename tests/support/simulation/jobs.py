@@ -168,7 +168,7 @@ class Jobs:
         store = self.world.store
         gone = retention.keys_to_delete(duty.catalog, view.settings.backups, view.now, duty.good)
         for backup in [backup for backup in store.backups if backup.key in gone]:
-            self.world.promises.pruning(backup, view.settings.backups)
+            self.world.promises.pruning(backup, view.settings.backups, view.restore_order)
             del store.backups[backup]
             self._say(f"prunes the snapshot at revision {backup.revision}")
         store.chunks = {chunk: it for chunk, it in store.chunks.items() if chunk.key not in gone}

@@ -335,7 +335,8 @@ class Promises:
         plan = archive.catalog(store, record).with_findings(archive.damage_in(store)).plan()
         return [(plan.end.generation, plan.end.revision)] if isinstance(plan, Plan) else []
 
-    def pruning(self, backup, policy):
+    def pruning(self, backup, policy, order):
+        require(not order or order.source != backup.key, "11: an ordered backup was deleted")
         age = self.world.now - self.world.store.stored_at[backup]
         # A result is named for the time of its data, which is earlier. A second keeps only one.
         alone = sum(other.time == backup.time for other in self.world.store.backups) == 1
@@ -357,7 +358,9 @@ class Promises:
         if not world.store or (source and source.data_id) or world.store.ever_failed:
             return
         data_ids = {member.data_id for member in old.start_plan.members}
-        kept = [b.revision for b in world.store.backups if b.generation == old.generation]
+        # A rebuilt record can have a later generation than its members.
+        generations = {d.disk_state.identity.generation for d in self._survivors(old.token)}
+        kept = [b.revision for b in world.store.backups if b.generation in generations]
         held = [
             d.log.revision for d in self._survivors(old.token) if d.disk_state.data_id in data_ids
         ]

@@ -214,7 +214,7 @@ def _calm(world):
     if world.elastic and world.settings.size == 1 and world.settings.template:
         faults.resize(world, 3)
     start = quiet = world.now
-    while not world.converged():
+    while not (world.converged() and _orders_are_read(world)):
         require(world.now - start < _CALM, "to converge: the cluster is not at full strength")
         world.tick()
         operating.follow_advice(world)
@@ -225,6 +225,10 @@ def _calm(world):
         if world.now - quiet > 40:
             quiet = world.now
             operating.end_an_outage(world)
+
+
+def _orders_are_read(world):
+    return not world.ships or all(h.view.orders is world.store.orders for h in world.members())
 
 
 def _await_protection(world):

@@ -19,8 +19,9 @@ A snapshot is taken when an operator orders one. Unless `backups.interval` is 0,
   `upkeep/turns.py`. It is not run as a job, so `prune` never sees it.
 
 Old snapshots are deleted each time that a new one has been verified, except the one before a change
-of version, and unless backups are off or the clocks disagree. So none is deleted while snapshots
-fail. The second store is pruned in the same way, after each snapshot that is copied to it.
+of version, and unless backups are off, the clocks disagree or a restore is ordered. So none is
+deleted while snapshots fail. The second store is pruned in the same way, after each snapshot that
+is copied to it.
 `archive/retention.py` says which ones go: those older than `backups.retention`, and more of the
 scheduled ones as they age, but never the newest three or any that a restore needs.
 """
@@ -77,6 +78,8 @@ def prune(view: View) -> Prune | None:
     if not (inspection and good and job.may_run_again) or view.orders.paused or view.time.doubt:
         return None
     if not view.settings.backups.interval:  # With backups off, no retention has been chosen.
+        return None
+    if view.restore_order:  # It may name a backup whose time is up.
         return None
     wanted = Prune(good, inspection.catalog)
     return wanted if job.duty != wanted or job.error else None
