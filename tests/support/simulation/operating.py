@@ -60,7 +60,8 @@ def end_an_outage(world):
     for stray in [b for b in (world.store.backups if world.store else ()) if b.generation == 99]:
         if f"if {stray.key} is this cluster's newest" in reasons:
             del world.store.backups[stray]
-    if world.store is None and any("must still prepare" in step.reason for step in steps):
+    held_up = any(re.search("must still prepare|have the same plan", step.reason) for step in steps)
+    if world.store is None and held_up:
         _wipe_a_forgotten_cluster(world)
     harmed = any(directory.damaged or directory.parted_at for directory in world.directories())
     moved = any(
