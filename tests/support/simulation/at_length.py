@@ -39,6 +39,7 @@ def run(seeds):
         try:
             world = simulation(seed)
             counts.update(events=world.faults, restores=world.promises.restores)
+            counts["cut short"] += world.cut_short
         except Exception as error:
             counts["failed"] += 1
             said = traceback.format_exception_only(type(error), error)[0].partition("\n")[0]

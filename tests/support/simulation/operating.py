@@ -60,9 +60,6 @@ def end_an_outage(world):
     for stray in [b for b in (world.store.backups if world.store else ()) if b.generation == 99]:
         if f"if {stray.key} is this cluster's newest" in reasons:
             del world.store.backups[stray]
-    held_up = any(re.search("must still prepare|have the same plan", step.reason) for step in steps)
-    if world.store is None and held_up:
-        _wipe_a_forgotten_cluster(world)
     harmed = any(directory.damaged or directory.parted_at for directory in world.directories())
     moved = any(
         member.id == host.etcd.member_id and member.peer_url != host.machine.peer_url
@@ -77,15 +74,3 @@ def end_an_outage(world):
         source = NOTHING if "no good backup" in reasons else NEWEST
         world.transcript.append(f"> order_restore {source}")
         faults.order_restore(world, source, force=unknown)
-
-
-def _wipe_a_forgotten_cluster(world):
-    """With no store, a shrink to only empty members founds a second cluster. One has to go."""
-    for host in world.hosts:
-        plan = host.copy and host.copy.start_plan
-        for other in world.hosts if plan else ():
-            identity = other.disk.directory and other.disk.directory.disk_state.identity
-            if identity and identity.lineage != host.copy.lineage:
-                faults.destroy(world, other)
-                world.disturb()
-                return

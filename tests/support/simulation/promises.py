@@ -20,6 +20,10 @@ class Broken(AssertionError):
     pass
 
 
+class NotPromised(Exception):
+    """The seed has done what the limits of the promises forbid, so it proves nothing further."""
+
+
 def require(condition, promise):
     if not condition:
         raise Broken(promise)
@@ -278,6 +282,8 @@ class Promises:
             require(self.world.settings.adopt.finish, "17: a takeover finished unasked")
             self._finishing = True
         if old is None or old.generation == 0:
+            if new.generation and self.world.store is None and self._only_outsiders_have_data(host):
+                raise NotPromised("with no store, the size was lowered to only empty members")
             return
         latest, cited = host.view.orders.restore, old.ending and old.ending.order
         order = latest if latest and latest.generation == old.generation else cited
@@ -297,6 +303,13 @@ class Promises:
         for member in old.voters:
             if member.member_id in removing:
                 require(self._may_remove(host, old, member), "4: a sound member was removed")
+
+    def _only_outsiders_have_data(self, founder):
+        """Whether there is data, and all of it on machines that the founder was not told of."""
+        declared = {member.name for member in founder.view.settings.members}
+        directories = ((host.machine.name, host.disk.directory) for host in self.world.hosts)
+        holders = {name for name, directory in directories if directory and directory.log}
+        return bool(holders) and not holders & declared
 
     def _check_source(self, old, order, settings):
         source = old.start_plan.source

@@ -17,7 +17,7 @@ from etcd_bootstrap.rules.upkeep.leadership import SLOW
 from tests.support.simulation import archive, faults, minors, operating
 from tests.support.simulation.cloud import DISCOVERY
 from tests.support.simulation.host import BAD_FLAG
-from tests.support.simulation.promises import Broken, require
+from tests.support.simulation.promises import Broken, NotPromised, require
 from tests.support.simulation.webhook import MINUTE
 from tests.support.simulation.world import World
 
@@ -114,6 +114,9 @@ def simulate(seed: int, only: str = "", ships: bool = False, upgrades: bool = Fa
         if ships:
             _await_health(world)
             _await_protection(world)
+    except NotPromised as limit:
+        world.transcript.append(f"> the seed ends, as {limit}")
+        world.cut_short = True
     except Broken as broken:
         story = "\n".join(world.transcript[-150:])
         raise Broken(f"promise {broken} (seed {seed})\n{story}") from None

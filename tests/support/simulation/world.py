@@ -78,6 +78,8 @@ class World:
         self.hasty = False
         """Whether agents stall between their steps, and hear of new settings late."""
         self.dies_after_acting = self.idle = self.changes_minor = False
+        self.cut_short = False
+        """Whether the seed ended at a limit of the promises."""
         self.transcript: list[str] = []
         self.errors = Errors("no answer", "no answer", peers=_NoAnswer())
         self.hosts, self.alarms, self.disagreements = [], (), ()
