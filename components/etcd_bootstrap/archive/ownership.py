@@ -5,6 +5,7 @@ Several clusters may have used the same store, and a backup's name alone does no
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 from etcd_bootstrap.errors import AgentError
@@ -45,7 +46,10 @@ def own(record: Record | None, backups: Sequence[Backup], chosen: str) -> list[B
         return sorted(b for b in backups if b.generation and not objection(record, b))
     # A backup with no lineage in its name counts only if no other cluster has used the store.
     alone = all(backup.lineage in ("", chosen) for backup in backups)
-    return sorted(b for b in backups if b.generation and (alone or b.lineage == chosen))
+    ours = (b for b in backups if b.generation and (alone or b.lineage == chosen))
+    # A rebuilt record has the latest generation that the store showed then. A later one is a stray.
+    latest = record.generation if record and _was_rebuilt(record) else math.inf
+    return sorted(b for b in ours if b.generation <= latest)
 
 
 def objection(record: Record, backup: Backup) -> str:

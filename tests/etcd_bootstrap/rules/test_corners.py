@@ -76,6 +76,12 @@ CORNERS = [
         "recovery.max_loss is 4 s",
     ),
     corner(
+        "a stray backup arrives after a lost record was rebuilt",
+        272537,
+        "> stray_backup",
+        "is restored only by name",
+    ),
+    corner(
         "a stray backup would outbid the survivors of a lost record",
         62377,
         "nothing but backups shows a generation after 1",

@@ -327,9 +327,7 @@ class Promises:
         known += [(b.generation, b.revision) for b in ours if backups[b] and not backups[b].wrong]
         known += self._shipped(old)
         taken = source.generation, source.revision
-        # With no record and no data of its own, an order for the newest takes what the store has.
-        only_hope = old.ending.from_traces and not known
-        require(source.generation <= old.generation or only_hope, "12: a stray backup was restored")
+        require(source.generation <= old.generation, "12: a stray backup was restored")
         keys = {source.key, Backup.parse(source.key).plain_key} if source.key else set()
         if old.restored and keys & {old.restored.source, old.restored.start.key}:
             taken = old.generation, old.floor

@@ -217,7 +217,7 @@ class World:
             raise EtcdError("the backup failed")
         log, identity = self.raft.leader_of(host).etcd.log, host.etcd.disk_state.identity
         version = minors.downgrade_to(host) and minors.storage_version(host)
-        version = version or identity.config.version
+        version = version or host.etcd.disk_state.config.version
         backup = Backup(identity.generation, log.revision, self.now, version, label)
         if self.ships:
             backup = replace(
