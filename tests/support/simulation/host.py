@@ -117,13 +117,10 @@ class Host:
         """The time of day as its agent has it."""
         return self.world.now + (self.error_of_time or 0)
 
-    def exit(self, reason, damaged=False, expelled=False):
-        self.etcd, self.ready, self.last_exit = None, False, Exit(reason, expelled, damaged)
+    def exit(self, reason, damaged=False, expelled=False, too_old=False):
+        self.etcd, self.ready = None, False
+        self.last_exit = Exit(reason, expelled, damaged, version_too_old=too_old)
         self.loading, self.last_exit = None, KILLED if reason == "killed" else self.last_exit
-
-    def _refuse_version(self):
-        self.exit("")
-        self.last_exit = minors.TOO_OLD
 
     def load(self):
         self.work += not self.loading.hung
@@ -308,7 +305,7 @@ class Host:
         staged = disk.staged.disk_state if directory and disk.staged else None
         raft.catch_up(self)
         if self.etcd and self.etcd.log.minor > self.minor:
-            self._refuse_version()
+            self.exit(minors.TOO_OLD, too_old=True)
             raft.elect()
         own = self.etcd is not None and self.etcd is directory and not self.loading
         behind = self.behind and raft.leader_of(self) is not self
@@ -528,8 +525,14 @@ class Host:
     def _first_of(self, start_plan, log):
         members = tuple(Member(s.member_id, "", s.machine.peer_url) for s in start_plan.members)
         revision = log.revision + start_plans.bump(start_plan)
-        kept = {"writes": log.writes, "wrong": log.wrong, "minor": log.minor}
-        return Log(start_plan.token, members, revision=revision, **kept)
+        return Log(
+            start_plan.token,
+            members,
+            revision=revision,
+            writes=log.writes,
+            wrong=log.wrong,
+            minor=log.minor,
+        )
 
     def _start(self, action, directory):
         if self.etcd:
@@ -540,7 +543,7 @@ class Host:
             return self.exit("walpb: crc mismatch", damaged=True)
         self.minor = versions.minor(action.config.version)
         if directory.log and directory.log.minor > self.minor:
-            return self._refuse_version()
+            return self.exit(minors.TOO_OLD, too_old=True)
         if directory.log is None:
             urls = [entry.partition("=")[2] for entry in action.initial_cluster.split(",")]
             log = self._first_log(action, urls)

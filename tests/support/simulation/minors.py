@@ -6,10 +6,9 @@ lowers it. From 3.6 on, a member's storage has the form of that version.
 
 from etcd_bootstrap.errors import EtcdError
 from etcd_bootstrap.etcd import versions
-from etcd_bootstrap.etcd.log import Exit
 
 OLDER, NEWER = "3.5.33", "3.6.14"
-TOO_OLD = Exit("server version is lower than determined cluster version", version_too_old=True)
+TOO_OLD = "server version is lower than determined cluster version"
 _OLDER = versions.minor(OLDER)
 
 
@@ -33,9 +32,7 @@ def decide(world):
 
 def downgrade(raft, host, series):
     """With no `series`, it is cancelled."""
-    if not raft.serves(host):
-        raise EtcdError("no leader")
-    leader = raft.leader_of(host)
+    leader = raft.leader_for(host)
     log = leader.etcd.log
     if series and (log.downgrading or log.minor == _OLDER):
         raise EtcdError("a downgrade is under way, or its target is invalid")

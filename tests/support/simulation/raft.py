@@ -144,7 +144,7 @@ class Raft:
         return new
 
     def add(self, host, peer_url):
-        leader = self._leader(host)
+        leader = self.leader_for(host)
         log, flock = leader.etcd.log, self.leaders[leader.etcd.log.token][1]
         steady = {h.etcd.member_id for h in flock if self.world.now - h.started >= 5}
         if not {member.id for member in log.voters} <= steady:
@@ -155,7 +155,7 @@ class Raft:
         self.commit(leader, members=(*log.members, member))
 
     def promote(self, host, member_id):
-        leader = self._leader(host, member_id)
+        leader = self.leader_for(host, member_id)
         flock = self.leaders[leader.etcd.log.token][1]
         if not any(other.etcd.member_id == member_id and other.ready for other in flock):
             raise EtcdError("can only promote a learner which is in sync with the leader")
@@ -163,10 +163,10 @@ class Raft:
 
     def readdress(self, host, member_id, peer_url):
         # As in etcd before 3.5.31, this promotes a learner.
-        self._edit(self._leader(host, member_id), member_id, peer_url=peer_url, learner=False)
+        self._edit(self.leader_for(host, member_id), member_id, peer_url=peer_url, learner=False)
 
     def remove(self, host, member_id):
-        leader = self._leader(host, member_id)
+        leader = self.leader_for(host, member_id)
         log = leader.etcd.log
         members = tuple(member for member in log.members if member.id != member_id)
         new = self.commit(leader, members=members, removed=log.removed | {member_id})
@@ -175,7 +175,7 @@ class Raft:
                 other.etcd.log = new
 
     def move_leader(self, host, member_id):
-        token = self._leader(host).etcd.log.token
+        token = self.leader_for(host).etcd.log.token
         leader, flock = self.leaders[token]
         heir = next((other for other in flock if other.etcd.member_id == member_id), None)
         if leader is not host or heir is None:
@@ -184,7 +184,7 @@ class Raft:
         self.leaders[token] = heir, flock
 
     def write_claim(self, host, claim):
-        leader = self._leader(host)
+        leader = self.leader_for(host)
         log = leader.etcd.log
         if claim.by and claim.revision != log.claim.revision:
             raise Conflict
@@ -195,7 +195,7 @@ class Raft:
         edited = tuple(replace(m, **changes) if m.id == member_id else m for m in members)
         self.commit(leader, members=edited)
 
-    def _leader(self, host, member_id=None):
+    def leader_for(self, host, member_id=None):
         if not self.serves(host):
             raise EtcdError("no leader")
         leader = self.leader_of(host)
