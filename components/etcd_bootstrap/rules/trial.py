@@ -43,29 +43,35 @@ def next_step(view: View, disk_state: DiskState, identity: MemberIdentity) -> St
             "the failed settings are gone",
         )
     if disk_state.trial:
-        return _keep_or_revert(view, disk_state, identity)
+        second_restart = _end_first_stage(view, disk_state.trial, identity)
+        return second_restart or _keep_or_revert(view, disk_state, identity)
     return _reconsider_failure(view, disk_state) or _try_settings_while_down(
         view, disk_state, identity
     )
 
 
-def _keep_or_revert(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step | None:
-    """Keep the settings on trial once etcd is ready, or revert them if the trial has failed.
+def _end_first_stage(view: View, trial: EtcdConfig, identity: MemberIdentity) -> Step | None:
+    """Go on with an upgrade whose trial has two stages, or undo the first if it is called off.
 
-    Before an upgrade the trial has two stages: see `minor_steps.first_try`.
+    See `minor_steps.first_try` for the stages.
     """
     first = minor_steps.first_try(identity.config, view.desired)
-    goes_on = disk_state.trial == first != view.desired
-    in_first_stage = disk_state.trial == minor_steps.taking_snapshots(identity.config)
-    called_off = in_first_stage and disk_state.trial not in (first, identity.config)
+    goes_on = trial == first != view.desired
+    in_first_stage = trial == minor_steps.taking_snapshots(identity.config)
+    called_off = in_first_stage and trial not in (first, identity.config)
     # A member that serves is removed only when it is nobody's turn, so this one must end its own.
     makes_way = view.me.serving and view.record and any(m.leaving for m in view.record.members)
-    if view.me.ready and (goes_on or called_off) and not makes_way:
-        if not _may_restart_again(view, identity):
-            return wait("I restart a second time once every member serves")
-        if called_off:
-            return Step(StartTrial(identity.config), "reverting", "the upgrade is called off")
-        return install_first(view, view.desired.version, restart(view, view.desired))
+    if not (view.me.ready and (goes_on or called_off)) or makes_way:
+        return None
+    if not _may_restart_again(view, identity):
+        return wait("I restart a second time once every member serves")
+    if called_off:
+        return Step(StartTrial(identity.config), "reverting", "the upgrade is called off")
+    return install_first(view, view.desired.version, restart(view, view.desired))
+
+
+def _keep_or_revert(view: View, disk_state: DiskState, identity: MemberIdentity) -> Step | None:
+    """Keep the settings on trial once etcd is ready, or revert them if the trial has failed."""
     if view.me.ready and disk_state.trial:
         proven = replace(
             disk_state, identity=replace(identity, config=disk_state.trial), trial=None
@@ -76,6 +82,7 @@ def _keep_or_revert(view: View, disk_state: DiskState, identity: MemberIdentity)
         # The data is damaged, which the failure of the old settings hid. The others remove it.
         return None
     # The settings may have been corrected while these were on trial.
+    first = minor_steps.first_try(identity.config, view.desired)
     asked_for = disk_state.trial in (first, view.desired)
     reason = _why_trial_failed(view)
     if not (reason or asked_for or view.me.running) and view.failures(Start) >= CRASH_LOOP:
