@@ -468,7 +468,11 @@ class Host:
                 raise AgentError("the store does not answer")
             backup = replace(action.backup, time=action.backup.time or int(self.time))
             if self.world.ships:
-                backup = backup.stored_as(self.jobs.encoding(view), disk.space.database)
+                try:
+                    backup = backup.stored_as(self.jobs.encoding(view), disk.space.database)
+                except AgentError:
+                    self.world.store.ever_failed = True
+                    raise
             log = replace(directory.offered or directory.log, wrong=directory.wrong)
             self.world.store.add(backup, log, self.world.now)
         elif kind is actions.CheckOwnData:

@@ -52,6 +52,7 @@ class Store:
     clock: int = 0
     """Seconds by which its clock is ahead."""
     ever_failed: bool = False
+    """A fault may have kept a survivor's copy out of it."""
     records_lost: int = 0
     statuses: dict = field(default_factory=dict)
     state: str = "up"
