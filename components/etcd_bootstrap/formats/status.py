@@ -58,7 +58,8 @@ class Restored:
     source: str
     """A backup's key, `member <name>`, or `nothing`."""
     data_time: float
-    """When the restored data was last known to be current. Later writes are lost."""
+    """When the restored data was last known to be current, or 0 if nothing shows that.
+    Later writes are lost."""
     uncommitted: int = 0
     """How many entries were taken from a survivor's log that it did not know to be committed."""
     omission: str = ""

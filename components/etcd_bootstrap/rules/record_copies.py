@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from etcd_bootstrap.formats.orders import Orders
 from etcd_bootstrap.formats.record import Record
+from etcd_bootstrap.formats.report import Report
 from etcd_bootstrap.rules.model.actions import AdoptCopies, Step
 from etcd_bootstrap.rules.model.view import StoreState, View
 
@@ -72,7 +73,7 @@ def learn(view: View) -> Step | None:
         theirs = peer.record
         worth_keeping = theirs and (theirs.generation or view.store is StoreState.NONE)
         newer = theirs and worth_keeping and (record is None or supersedes(theirs, record))
-        if newer or (theirs and peer.serving and _my_copy_is_of_a_dead_cluster(view, theirs)):
+        if newer or _my_copy_is_of_a_dead_cluster(view, peer):
             record = theirs
         if view.store is StoreState.NONE and peer.orders.serial > orders.serial:
             orders = peer.orders
@@ -81,15 +82,15 @@ def learn(view: View) -> Step | None:
     return Step(AdoptCopies(record, orders), "reading", "a peer has a newer record or orders")
 
 
-def _my_copy_is_of_a_dead_cluster(view: View, serving: Record) -> bool:
-    """Whether to drop this agent's copy for the record of another lineage, which a peer serves.
+def _my_copy_is_of_a_dead_cluster(view: View, peer: Report) -> bool:
+    """Whether to drop this agent's copy for that of a peer that serves or restores another lineage.
 
     With no store, a cluster that loses every disk is founded again. An agent may still hold the old
     cluster's record, though no disk holds its data.
     """
-    mine = view.record
-    if view.store is not StoreState.NONE or mine is None or mine.lineage == serving.lineage:
+    mine, theirs = view.record, peer.record
+    if view.store is not StoreState.NONE or not (mine and theirs) or mine.lineage == theirs.lineage:
         return False
-    return view.me.empty and all(
-        not r.identity or r.identity.lineage != mine.lineage for r in view.peers
-    )
+    only_they_restore = theirs.ending and theirs.start_plan and not mine.start_plan
+    has_data = any(r.identity and r.identity.lineage == mine.lineage for r in view.peers)
+    return bool(peer.serving or only_they_restore) and view.me.empty and not has_data

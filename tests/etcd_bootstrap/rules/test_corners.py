@@ -137,6 +137,19 @@ CORNERS = [
         "etcd-1: waiting: the cluster record is lost, but etcd-1 holds data",
         "will start the cluster from member etcd-1",
     ),
+    corner(
+        "the only survivor never served, and its files are newer than the writes that it lacks",
+        548812,
+        "etcd-0: founding: every member of the new cluster is ready",
+        "member etcd-0, which lacks 13 revisions in an unknown time",
+        "> order_restore",
+    ),
+    corner(
+        "an empty machine remembers an earlier cluster during a restore with no store",
+        550375,
+        "> order_restore nothing",
+        "etcd-0: restoring: every member has prepared",
+    ),
 ]
 
 
@@ -286,3 +299,16 @@ def test_the_compressed_copy_of_a_survivor_counts_as_the_start_of_the_next_gener
     record = replace(views.whole(1).record, generation=2, restored=restored)
     source = Source(1, 7, 100, copy.stored_as(COMPRESSED, 1).key)
     assert loss.position(record, source) == (2, REVISION_STEP)
+
+
+@pytest.mark.parametrize(("backup_age", "asks"), [(20, False), (7200, True), (None, True)])
+def test_a_survivor_that_never_served_is_dated_by_the_data_before_it(backup_age, asks):
+    """Its files are touched whenever etcd starts, so their time says nothing of its data."""
+    view = replace(stopped(), statuses=(), log=(), now=10_000)
+    survivor = Source(1, 5, view.now, survivor="m1", data_id="data")
+    known = [survivor, Source(1, 9, view.now - 10, "backups/damaged")]
+    if backup_age:
+        known.append(Source(1, 2, view.now - backup_age, "backups/earlier"))
+    assert bool(loss.refusal(view, view.record, survivor, known)) is asks
+    span = loss.of(view, view.record, survivor, known).span
+    assert span == (backup_age - 10 if backup_age else 0)

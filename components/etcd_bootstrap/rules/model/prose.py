@@ -76,13 +76,14 @@ def about_restore(restored: Restored) -> str:
 
 
 def about_loss(restored: Restored) -> str:
-    current = moment(restored.data_time)
+    current = moment(restored.data_time) if restored.data_time else "an unknown time"
     if restored.lost_revisions is None:
         return f"Any write after {current} is lost."
     unknown = f"Writes after {moment(restored.known_until)}, if there were any, are lost"
     if restored.lost_revisions:
         lost, span = count(restored.lost_revisions, "revision"), duration(restored.lost_seconds)
-        return f"Lost: {lost}, written within {span} after {current}. {unknown} too."
+        when = f", written within {span} after {current}" if restored.data_time else ""
+        return f"Lost: {lost}{when}. {unknown} too."
     if restored.complete and not restored.v2_lost:
         return "Lost: none."
     return f"It has every revision that is known. {unknown}."

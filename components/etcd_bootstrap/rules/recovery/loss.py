@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from etcd_bootstrap.etcd import versions
@@ -22,9 +22,9 @@ class Loss:
     """How many revisions are known to be lost. None if the source is of an earlier generation,
     since a restore raises the revision by far more than was written."""
     current: float
-    """When the source was last known to be the newest data."""
+    """When the source was last known to be the newest data, or 0 if nothing shows that."""
     span: float
-    """Seconds from `current` to the last write that is known."""
+    """Seconds from `current` to the last write that is known, or 0 if there is no `current`."""
     known_until: float
     """Nothing is known of writes after this time."""
     furthest: Reached
@@ -38,7 +38,8 @@ class Loss:
             what = "all that was written"
         else:
             what = prose.count(self.revisions, "revision")
-        return f"lacks {what} in {prose.duration(self.span)}, and {unknown}"
+        span = prose.duration(self.span) if self.current else "an unknown time"
+        return f"lacks {what} in {span}, and {unknown}"
 
 
 def position(record: Record, source: Source) -> tuple[int, int]:
@@ -83,20 +84,20 @@ def signs(view: View, record: Record, sources: Iterable[Source]) -> list[Reached
     return [sign for sign in found if sign.generation <= record.generation]
 
 
-def of(view: View, record: Record, source: Source, known: Iterable[Source]) -> Loss:
+def of(view: View, record: Record, source: Source, known: Sequence[Source]) -> Loss:
     """Work out what a restore from `source` would lose. `known` has every source, sound or not."""
     own = _sign(view, record, source)
     all_signs = [own, *signs(view, record, known)]
     last = max(all_signs, key=lambda sign: (sign.generation, sign.revision, -sign.time))
-    at_source = [
-        m for m in all_signs if (m.generation, m.revision) == (own.generation, own.revision)
-    ]
-    current = max(sign.seen for sign in at_source)
     revisions = last.revision - own.revision if last.generation == own.generation else None
-    span = max(0.0, _last_write(all_signs, own) - current)
-    last_seen = max(
-        s.seen for s in all_signs if (s.generation, s.revision) == (last.generation, last.revision)
-    )
+    if revisions != 0 and _is_undated(view, source):
+        # Its own time may be too late. But it has every write that a sign no further on shows.
+        dated = signs(view, record, (other for other in known if not _is_undated(view, other)))
+        current = max((sign.seen for sign in dated if _place(sign) <= _place(own)), default=0.0)
+    else:
+        current = max(sign.seen for sign in all_signs if _place(sign) == _place(own))
+    span = max(0.0, _last_write(all_signs, own) - current) if current else 0.0
+    last_seen = max(sign.seen for sign in all_signs if _place(sign) == _place(last))
     return Loss(
         revisions,
         current,
@@ -104,6 +105,10 @@ def of(view: View, record: Record, source: Source, known: Iterable[Source]) -> L
         max(sign.seen for sign in all_signs),
         replace(last, seen=last_seen),
     )
+
+
+def _place(sign: Reached) -> tuple[int, int]:
+    return sign.generation, sign.revision
 
 
 def _last_write(signs: Iterable[Reached], after: Reached) -> float:
@@ -114,8 +119,8 @@ def _last_write(signs: Iterable[Reached], after: Reached) -> float:
     """
     written: dict[tuple[int, int], float] = {}
     for sign in signs:
-        place = sign.generation, sign.revision
-        if place > (after.generation, after.revision):
+        place = _place(sign)
+        if place > _place(after):
             written[place] = min(written.get(place, sign.time), sign.time)
     return max(written.values(), default=0.0)
 
@@ -127,18 +132,27 @@ def _sign(view: View, record: Record, source: Source) -> Reached:
         when = record.restored.time
     # After a reboot a survivor's time comes from its files, which a starting etcd touches. So it
     # may be too late, and is capped by when the survivor's status last showed it serving.
-    for status in view.statuses or ():
-        served = furthest(status) if status.name == source.survivor else None
-        if served:
-            when = min(when, served.seen + min(STALE, view.settings.max_loss / 2))
+    served = _served(view, source)
+    if served:
+        when = min(when, served.seen + min(STALE, view.settings.max_loss / 2))
     return Reached(*position(record, source), when, when)
 
 
-def refusal(view: View, record: Record, source: Source, known: Iterable[Source]) -> str:
+def _served(view: View, source: Source) -> Reached | None:
+    """When this survivor's status last showed it serving, and at which revision."""
+    return next((furthest(s) for s in view.statuses or () if s.name == source.survivor), None)
+
+
+def _is_undated(view: View, source: Source) -> bool:
+    """Whether this is a survivor that no status in the store shows to have served."""
+    return bool(source.survivor) and view.statuses is not None and not _served(view, source)
+
+
+def refusal(view: View, record: Record, source: Source, known: Sequence[Source]) -> str:
     """Return why a restore from this source needs an operator's order, or ""."""
     loss, limit = of(view, record, source, known), view.settings.max_loss
     what = f"the newest good data is {source}, which {loss}"
-    if loss.span > limit:
+    if loss.span > limit or (loss.revisions != 0 and not loss.current):
         return f"{what}; recovery.max_loss is {prose.duration(limit)}"
     age = view.now - loss.known_until
     if age > view.settings.recovery.max_backup_age:

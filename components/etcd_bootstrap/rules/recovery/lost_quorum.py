@@ -147,7 +147,7 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
         remarks = refusal, choice.omission, choice.rejected, strays
         return wait("; ".join(filter(None, remarks)), stuck=True)
     data_loss = loss.of(view, record, source, known) if source else None
-    if source and data_loss:
+    if source and data_loss and data_loss.current:
         source = replace(source, time=data_loss.current)
     founders = gathering.founders(view, record, source)
     if not founders:

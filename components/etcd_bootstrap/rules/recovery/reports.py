@@ -36,6 +36,7 @@ def draft(view: View, record: Record, choice: Choice, loss: Loss | None) -> Rest
     nothing_left_out = not (loss.revisions or report.omission or choice.rejected)
     return replace(
         report,
+        data_time=loss.current,
         lost_revisions=loss.revisions,
         lost_seconds=loss.span,
         known_until=loss.known_until,
