@@ -11,7 +11,7 @@ from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.disk_state import DiskState, Failure, MemberIdentity
 from etcd_bootstrap.formats.settings import EtcdConfig
 from etcd_bootstrap.rules import minor_steps
-from etcd_bootstrap.rules.model import quorum
+from etcd_bootstrap.rules.model import quorum, roster
 from etcd_bootstrap.rules.model.actions import (
     Install,
     SaveDiskState,
@@ -59,9 +59,7 @@ def _end_first_stage(view: View, trial: EtcdConfig, identity: MemberIdentity) ->
     goes_on = trial == first != view.desired
     in_first_stage = trial == minor_steps.taking_snapshots(identity.config)
     called_off = in_first_stage and trial not in (first, identity.config)
-    # A member that serves is removed only when it is nobody's turn, so this one must end its own.
-    makes_way = view.me.serving and view.record and any(m.leaving for m in view.record.members)
-    if not (view.me.ready and (goes_on or called_off)) or makes_way:
+    if not (view.me.ready and (goes_on or called_off)) or _must_make_way(view):
         return None
     if not _may_restart_again(view, identity):
         return wait("I restart a second time once every member serves")
@@ -93,6 +91,16 @@ def _keep_or_revert(view: View, disk_state: DiskState, identity: MemberIdentity)
     failure = Failure(view.attempt, reason, my_turn and not failed_before) if asked_for else None
     reverted = replace(disk_state, trial=None, failure=failure)
     return Step(Stop() if view.me.running else SaveDiskState(reverted), "reverting", reason)
+
+
+def _must_make_way(view: View) -> bool:
+    """Whether this member must end its turn, since no member that serves is removed during one."""
+    record = view.record
+    if record is None or not view.me.serving:
+        return False
+    # With two voters the second restart cannot come first: see `_may_restart_again`.
+    one_is_to_leave = len(record.voters) == 2 and roster.leavers(view, record)
+    return bool(one_is_to_leave) or any(member.leaving for member in record.members)
 
 
 def _may_restart_again(view: View, identity: MemberIdentity) -> bool:

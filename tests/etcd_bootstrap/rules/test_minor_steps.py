@@ -74,3 +74,9 @@ def test_a_member_that_its_snapshots_keep_behind_goes_on_while_the_others_serve(
     )
     step = trial.next_step(view, disk_state, disk_state.identity)
     assert step.action == (StartTrial(newer) if restarts else None)
+
+
+def test_a_member_in_the_first_stage_ends_its_turn_so_that_two_voters_can_become_one():
+    story = "\n".join(simulate(683584, upgrades=True).transcript)
+    _, after = story.split("etcd-1 is to leave, once all who stay serve", 1)
+    assert "etcd-0: rolling: my turn is over" in after and "the size is 1" in after
