@@ -16,7 +16,8 @@ from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.disk_state import DiskState
 from etcd_bootstrap.formats.settings import EtcdConfig, RecoveryPolicy
 from etcd_bootstrap.formats.store_keys import RECORD
-from tests.support.cluster import Cluster
+from tests.support.accidents import has, put, shipped
+from tests.support.cluster import SHIPPED, Cluster
 from tools.etcd import etcd
 
 pytestmark = [pytest.mark.long, pytest.mark.own_versions]
@@ -156,6 +157,25 @@ def test_data_of_a_version_that_the_record_has_yet_to_learn_of_is_restored(tmp_p
         cluster.settle(generation=2)
         with node.client() as client:
             assert client.get("later") and client.status().version == etcd(wanted).name
+
+
+def test_the_log_of_a_later_minor_version_replays_onto_the_backup_from_before_it(tmp_path):
+    with Cluster(tmp_path, size=1, version="3.5", backups=SHIPPED) as cluster:
+        (node,) = cluster.form().nodes
+        old = cluster.record.config
+        move(cluster, "3.6")
+        cluster.settle()
+        await_storage(cluster, "3.6")
+        shipped(cluster, put(cluster, "later"))
+        node.power_off()
+        node.wipe()
+        for backup in list_backups(cluster.store):
+            if backup.version != old.version:
+                cluster.store.delete(backup.key)
+        cluster.store.write(RECORD, documents.dump(replace(cluster.record, config=old)))
+        node.start()
+        cluster.settle(generation=2)
+        assert has(cluster, "later") and f"etcd{old.version}" in cluster.record.restored.source
 
 
 @pytest.mark.parametrize(("old", "new"), [("3.7", "3.6"), ("3.6", "3.5")])

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from etcd_bootstrap.archive.catalog import Catalog
 from etcd_bootstrap.errors import AgentError
+from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.formats.backup import REPLAYED, Backup, tag
 from etcd_bootstrap.formats.flaw import Flaw
 from tests.support.simulation.raft import Log
@@ -71,4 +72,5 @@ def store_result(world, plan, log, attempt):
         int(max([plan.origin.point.time, *times])) - attempt,
     )
     backup = Backup(*numbers, plan.origin.version, REPLAYED, 0, plan.lineage, log.index)
-    world.store.add(backup, log, world.now)
+    # A replay applies only the entries that change data, so the cluster version stays the origin's.
+    world.store.add(backup, replace(log, minor=versions.minor(plan.origin.version)), world.now)
