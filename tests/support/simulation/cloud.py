@@ -120,8 +120,10 @@ class Cloud:
         if self.discovery == "half":
             listing = tuple(m for m in listing if self.world.random.random() < 0.5)
             self._misled ^= {asker}  # Not found at one look, and found at the next.
-            if storage_ids and asker in self._misled:
-                existences[storage_ids[0]] = Existence.NOT_FOUND
+            for missed in storage_ids[:1] if asker in self._misled else ():
+                # One more miss would prolong a denial past the limit that `_deniable` keeps.
+                if missed not in self._denied or self._deniable(missed, asker):
+                    existences[missed] = Existence.NOT_FOUND
         return listing, existences
 
     def _deniable(self, storage_id, asker):

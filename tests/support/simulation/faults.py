@@ -47,6 +47,7 @@ def freeze_etcd(world, host):
     """It answers nobody until it is restarted."""
     if host.etcd:
         host.loading, host.started, host.ready = Mishap(10**6, hung=True), world.now, False
+        world.froze_a_trial |= bool(host.etcd.disk_state.trial)
 
 
 def stick_behind_snapshot(world, host):

@@ -1,7 +1,5 @@
 """The operator, who acts once the faults have stopped, and only as a status or the docs ask."""
 
-import re
-
 from etcd_bootstrap.formats.orders import NEWEST, NOTHING, ReplaceOrder
 from tests.support.simulation import faults
 from tests.support.simulation.host import BAD_FLAG
@@ -24,10 +22,8 @@ def follow_advice(world):
             world.order(restore=None)
         if "I replace no more" in said and world.platform.makes_duds:
             faults.resume(world)
-        if (
-            re.search("etcd was killed.*went back to its old settings", said)
-            and world.now % 20 == 0
-        ):
+        blameless = "etcd was killed" in said or (world.froze_a_trial and "does not serve" in said)
+        if blameless and "went back to its old settings" in said and world.now % 20 == 0:
             faults.resume(world)
         for host in [h for h in world.hosts if said.startswith(f"{h.machine.name} stays, as")]:
             if "terminate it" in said and host not in world.members():

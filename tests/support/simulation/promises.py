@@ -343,6 +343,10 @@ class Promises:
         store = self.world.store
         if not self.world.ships or archive.ALTERED in store.chunks.values():
             return []
+        # Once an altered chunk has been met, nothing is taken past the last good checkpoint.
+        found = (flaw for host in self.world.hosts for flaw in host.flaws)
+        if any("replays wrongly" in flaw.reason for flaw in found):
+            return []
         plan = archive.catalog(store, record).with_findings(archive.damage_in(store)).plan()
         return [(plan.end.generation, plan.end.revision)] if isinstance(plan, Plan) else []
 

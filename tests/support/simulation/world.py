@@ -79,6 +79,8 @@ class World:
         self.hasty = False
         """Whether agents stall between their steps, and hear of new settings late."""
         self.dies_after_acting = self.idle = self.changes_minor = False
+        self.froze_a_trial = False
+        """Whether an etcd froze with new settings on trial, so that they get the blame."""
         self.cut_short = False
         """Whether the seed ended at a limit of the promises."""
         self.transcript: list[str] = []
