@@ -66,7 +66,15 @@ def end_an_outage(world):
     # A record that was rebuilt while a member was away does not know what holds its data.
     members = [recorded for host in world.hosts if host.copy for recorded in host.copy.members]
     unknown = any(not recorded.machine.storage_id for recorded in members)
+    unknown |= _awaits_a_dropped_disk(world, members, steps)
     if "restore" in reasons or harmed or moved or unknown:
         source = NOTHING if "no good backup" in reasons else NEWEST
         world.transcript.append(f"> order_restore {source}")
         faults.order_restore(world, source, force=unknown)
+
+
+def _awaits_a_dropped_disk(world, members, steps):
+    """The stack has let go of a member's disk, and the record never learned of its removal."""
+    declared = {machine.storage_id for machine in world.platform.declared.values()}
+    dropped = not world.elastic and any(m.machine.storage_id not in declared for m in members)
+    return dropped and any(step.reason.startswith("each survivor must stop") for step in steps)
