@@ -12,6 +12,7 @@ from etcd_bootstrap.agent.instructions import Contexts
 from etcd_bootstrap.agent.serve.peers import Peer
 from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.errors import EtcdError
+from etcd_bootstrap.etcd import versions
 from etcd_bootstrap.etcd.tls import TlsFiles
 from etcd_bootstrap.formats import documents
 from etcd_bootstrap.formats.agreement import Sample
@@ -92,7 +93,10 @@ def test_a_leader_with_wrong_data_makes_no_backup_and_hands_over_before_it_goes(
         backup = cluster.back_up()
         assert VALUE in b"".join(cluster.archive.read(backup.key))
         rejoins(cluster, node, member)
-        assert "handing the leadership" in node.log
+        # Before 3.7 its own agent may see it first, and stops etcd, which hands over by itself.
+        may_stop = versions.can_diverge(cluster.record.config.version)
+        stopped = may_stop and "stopping: my data differs" in node.log
+        assert stopped or "handing the leadership" in node.log
         assert held(node) == {KEYS[0]: VALUE}
         writer.assert_nothing_lost()
 
