@@ -174,7 +174,8 @@ def test_an_explicit_providers_keys_role_and_many_tags_are_followed(tmp_path, cl
         "secret_key": "their-secret",
         "assume_roles": [{"roleArn": "arn:aws:iam::123456789012:role/deploy"}],
         "default_tags": {"tags": {f"tag{number}": "x" for number in range(12)}},
-        "max_retries": 1,
+        # Go's AWS SDK now and then closes a connection under a quick reply, and tries again.
+        "max_retries": 3,
         "s3_use_path_style": True,
         "skip_metadata_api_check": True,
         "http_proxy": cloud.url,
