@@ -113,6 +113,7 @@ class Changes:
         scene, harmed = self._scene, any(fault.kind in CHUNKS for fault in round.faults)
         if not harmed:
             scene.until(self._ships, "the log is not shipped")
+            scene.until(self._has_an_old_write, "no writes")
             scene.seen["losses of every disk that were held to a second"] += 1
         backed_up = self._backed_up()
 
@@ -176,6 +177,11 @@ class Changes:
     def _order(self, **more):
         order = RestoreOrder(self._ground.record().generation, **more)
         self._restored_after(lambda: self._ground.order(restore=order))
+
+    def _has_an_old_write(self):
+        """Whether a write is old enough to be in the store. New clients begin with none."""
+        clients = self._scene.clients
+        return any(call.end < clients.now() - _SHIPPED for call in clients.acknowledged())
 
     def _restored_after(self, cause):
         generation = self._ground.record().generation
