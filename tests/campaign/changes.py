@@ -113,13 +113,12 @@ class Changes:
         scene, harmed = self._scene, any(fault.kind in CHUNKS for fault in round.faults)
         if not harmed:
             scene.until(self._ships, "the log is not shipped")
-            scene.until(self._has_an_old_write, "no writes")
+            scene.until(lambda: self._due_in_store(scene.clients.now()), "no writes")
             scene.seen["losses of every disk that were held to a second"] += 1
         backed_up = self._backed_up()
 
         def kept(struck):
-            calls, then = scene.clients.acknowledged(), struck - _SHIPPED
-            return backed_up if harmed else max(c.reply.revision for c in calls if c.end < then)
+            return backed_up if harmed else max(self._due_in_store(struck))
 
         self._restored_after(lambda: self._lose(self._ground.machines, dice, kept))
 
@@ -178,10 +177,10 @@ class Changes:
         order = RestoreOrder(self._ground.record().generation, **more)
         self._restored_after(lambda: self._ground.order(restore=order))
 
-    def _has_an_old_write(self):
-        """Whether a write is old enough to be in the store. New clients begin with none."""
-        clients = self._scene.clients
-        return any(call.end < clients.now() - _SHIPPED for call in clients.acknowledged())
+    def _due_in_store(self, moment):
+        """The revisions of the writes that must be shipped by then. New clients begin with none."""
+        calls = self._scene.clients.acknowledged()
+        return [call.reply.revision for call in calls if call.end < moment - _SHIPPED]
 
     def _restored_after(self, cause):
         generation = self._ground.record().generation
