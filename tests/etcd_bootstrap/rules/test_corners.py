@@ -309,6 +309,6 @@ def test_a_survivor_that_never_served_is_dated_by_the_data_before_it(backup_age,
     known = [survivor, Source(1, 9, view.now - 10, "backups/damaged")]
     if backup_age:
         known.append(Source(1, 2, view.now - backup_age, "backups/earlier"))
-    assert bool(loss.refusal(view, view.record, survivor, known)) is asks
-    span = loss.of(view, view.record, survivor, known).span
-    assert span == (backup_age - 10 if backup_age else 0)
+    lost = loss.of(view, view.record, survivor, known)
+    assert bool(loss.refusal(view, survivor, lost)) is asks
+    assert lost.span == (backup_age - 10 if backup_age else 0)

@@ -148,9 +148,9 @@ def _is_undated(view: View, source: Source) -> bool:
     return bool(source.survivor) and view.statuses is not None and not _served(view, source)
 
 
-def refusal(view: View, record: Record, source: Source, known: Sequence[Source]) -> str:
+def refusal(view: View, source: Source, loss: Loss) -> str:
     """Return why a restore from this source needs an operator's order, or ""."""
-    loss, limit = of(view, record, source, known), view.settings.max_loss
+    limit = view.settings.max_loss
     what = f"the newest good data is {source}, which {loss}"
     if loss.span > limit or (loss.revisions != 0 and not loss.current):
         return f"{what}; recovery.max_loss is {prose.duration(limit)}"

@@ -141,12 +141,12 @@ def _restore(view: View, record: Record, ending: Ending) -> Step:
         *(item.key for item in (*view.log, *(view.backups or ()))),
     }
     record = replace(record, passed_over=tuple(sorted(sources.damaged(view, record) & ids)))
-    refusal = _refusal(view, record, source, known)
+    data_loss = loss.of(view, record, source, known) if source else None
+    refusal = _refusal(view, record, source, data_loss)
     if refusal:
         strays = ownership.warning(record, view.backups or ())
         remarks = refusal, choice.omission, choice.rejected, strays
         return wait("; ".join(filter(None, remarks)), stuck=True)
-    data_loss = loss.of(view, record, source, known) if source else None
     if source and data_loss and data_loss.current:
         source = replace(source, time=data_loss.current)
     founders = gathering.founders(view, record, source)
@@ -180,13 +180,13 @@ def _unfenced(view: View, record: Record) -> list[RecordedMember]:
     return waiting
 
 
-def _refusal(view: View, record: Record, source: Source | None, known: list[Source]) -> str:
+def _refusal(view: View, record: Record, source: Source | None, data_loss: loss.Loss | None) -> str:
     """Return why this restore needs an operator's order, or a different order, or ""."""
     named, ask = (
         view.restore_order.source if view.restore_order else NEWEST,
         prose.how_to_order(view),
     )
-    if source is None:
+    if source is None or data_loss is None:
         if named == NOTHING:
             return ""
         if named != NEWEST:
@@ -199,7 +199,7 @@ def _refusal(view: View, record: Record, source: Source | None, known: list[Sour
         return ""
     if not view.settings.recovery.automatic:
         return f"recovery.automatic is off, and I find no order to restore: {ask}"
-    too_much = loss.refusal(view, record, source, known)
+    too_much = loss.refusal(view, source, data_loss)
     if too_much:
         return f"{too_much}: {ask} to accept that"
     if not versions.can_bump(record.config.version):

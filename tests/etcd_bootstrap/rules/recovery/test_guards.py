@@ -22,7 +22,7 @@ def without_statuses(function):
 
 
 def by_age_alone(_):
-    return lambda view, record, source, known: "old" * (view.now - source.time > 60)
+    return lambda view, source, lost: "old" * (view.now - source.time > 60)
 
 
 GUARDS = {
