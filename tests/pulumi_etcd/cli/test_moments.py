@@ -77,6 +77,24 @@ def test_where_two_clocks_disagree_the_refusal_names_them_and_no_backup_goes(tmp
         assert at(cluster, quiet_moment()) == "ab"
 
 
+def test_a_clock_that_goes_wrong_while_no_other_is_in_reach_dates_no_write(tmp_path, at):
+    with Cluster(tmp_path, size=1, backups=SHIPPED, timeouts=QUICK) as cluster:
+        (node,) = cluster.form().nodes
+        shipped(cluster, put(cluster, "a"))
+        away = cluster.store.path.rename(tmp_path / "away")
+        time.sleep(1.1)  # The agent remembers the folder's clock for a second.
+        before = quiet_moment()
+        node.set_clock(-3600)
+        time.sleep(7)  # An idle agent compares the clocks every 5 s, and cannot publish now.
+        revision = put(cluster, "b")
+        quiet_moment()
+        node.set_clock(0)
+        away.rename(cluster.store.path)
+        shipped(cluster, revision)
+        found = at(cluster, before)
+        assert found == "a" or "no other clock confirms that of test-0" in found
+
+
 def test_a_log_that_an_earlier_agent_shipped_under_a_wrong_clock_is_refused(tmp_path, at):
     with Cluster(tmp_path, size=1, backups=SHIPPED, timeouts=UNMERGED) as cluster:
         cluster.form()

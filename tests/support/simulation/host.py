@@ -104,7 +104,8 @@ class Host:
 
     def crash(self, for_seconds=0):
         self.memory, self.copy, self.flaws, self.checked = Memory(), None, set(), ""
-        self.jobs, self.error_of_time, self.remarks = Jobs(self), None, ""
+        self.jobs, self.remarks = Jobs(self), ""
+        self.agreed, self.error_of_time = None, 0.0
         self.report = self.reading = self.planned = self.last_exit = None
         self.asleep_until = self.world.now + for_seconds
         self.seen, self.last_served = -1, 0
@@ -115,7 +116,7 @@ class Host:
     @property
     def time(self):
         """The time of day as its agent has it."""
-        return self.world.now + (self.error_of_time or 0)
+        return self.world.now + self.error_of_time
 
     def exit(self, reason, damaged=False, expelled=False, too_old=False):
         self.etcd, self.ready = None, False
@@ -282,11 +283,12 @@ class Host:
         others = {
             h.machine.name: h.clock - self.clock for h in world.hosts if h.machine.name in names
         }
-        others[timekeeping.STORE] = world.store.clock - self.clock
-        carried = None if self.error_of_time is None else self.error_of_time - self.clock
-        agreed = timekeeping.agree(self.machine.name, others, carried)
-        self.error_of_time = self.clock + agreed.correction
-        return agreed
+        if world.reaches_store(self):
+            others[timekeeping.STORE] = world.store.clock - self.clock
+        carried = self.agreed and replace(self.agreed, correction=self.error_of_time - self.clock)
+        self.agreed = timekeeping.agree(self.machine.name, others, carried, has_store=True)
+        self.error_of_time = self.clock + self.agreed.correction
+        return self.agreed
 
     def _remark(self, remarks):
         if remarks != self.remarks:

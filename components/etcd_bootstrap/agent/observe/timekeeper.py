@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 
 from etcd_bootstrap.rules.model import timekeeping
 from etcd_bootstrap.rules.model.timekeeping import STORE, TOLERANCE, TimeOfDay
@@ -40,6 +41,7 @@ class Timekeeper:
         if store_time is not None:
             epochs[STORE] = store_time - time.monotonic()
         others = {whose: epoch - own for whose, epoch in epochs.items()}
-        agreed = timekeeping.agree(name, others, self._epoch - own if self._agreed else None)
+        carried = self._agreed and replace(self._agreed, correction=self._epoch - own)
+        agreed = timekeeping.agree(name, others, carried, self._store is not None)
         self._agreed, self._own_epoch, self._epoch = agreed, own, own + agreed.correction
         return agreed
