@@ -286,7 +286,7 @@ class Host:
         if world.reaches_store(self):
             others[timekeeping.STORE] = world.store.clock - self.clock
         carried = self.agreed and replace(self.agreed, correction=self.error_of_time - self.clock)
-        self.agreed = timekeeping.agree(self.machine.name, others, carried, has_store=True)
+        self.agreed = timekeeping.agree(self.machine.name, others, carried, bool(world.store))
         self.error_of_time = self.clock + self.agreed.correction
         return self.agreed
 
