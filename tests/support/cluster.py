@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import os
 import sys
+import urllib.request
 from dataclasses import replace
 from pathlib import Path
 
@@ -66,6 +67,13 @@ class Node(LoopbackMachine):
         path = self.home / "status.json"
         nothing = status.Status(self.name, 0.0, "", "")
         return documents.load(status.Status, path.read_bytes()) if path.exists() else nothing
+
+    @property
+    def live_status(self) -> status.Status:
+        """From its health port, which is up to date even while it cannot publish."""
+        url = f"http://127.0.0.1:{self.machine.ports.health}/status"
+        with urllib.request.urlopen(url, timeout=10) as reply:
+            return documents.load(status.Status, reply.read())
 
     def client(self, name: str = "root") -> contextlib.closing[Client]:
         context = self.cluster.pki.context(name)

@@ -85,7 +85,7 @@ def test_a_clock_that_goes_wrong_while_no_other_is_in_reach_dates_no_write(tmp_p
         time.sleep(1.1)  # The agent remembers the folder's clock for a second.
         before = quiet_moment()
         node.set_clock(-3600)
-        time.sleep(7)  # An idle agent compares the clocks every 5 s, and cannot publish now.
+        cluster.until(lambda: node.live_status.clock_doubt)
         revision = put(cluster, "b")
         quiet_moment()
         node.set_clock(0)
