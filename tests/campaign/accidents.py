@@ -28,7 +28,8 @@ done
 cat /dev/zero >filler.last 2>/dev/null
 test $(stat -f -c %a .) = 0
 """
-_FREE = "mountpoint -q $DISK && rm -f $DISK/filler.*"
+_FREE = "mountpoint -q $DISK && rm -f $DISK/filler.* && sync $DISK"
+"""Without the sync, a power cut could bring the files back."""
 _COPY = "cp -a --sparse=always"
 _SNAPSHOT = '"${SPARE:?}"/snapshot'
 _OUTGROWN = 20

@@ -130,7 +130,7 @@ class Changes:
         # New settings also make each agent publish how far it has got.
         ground.up(recovery=RecoveryPolicy(max_loss=_MAX_LOSS))
         scene.until(lambda: ground.progress().done, "the settings are not taken")
-        generation, kept, hidden = ground.record().generation, self._backed_up(), {}
+        generation, kept, hidden = ground.record().generation, max(scene.backups()).revision, {}
 
         def hide(_):
             for key in {one.key for one in (*ground.backups(), *ground.chunks())} - {oldest.key}:
@@ -216,7 +216,13 @@ class Changes:
         return any(destroys_data(fault.kind, self._ground.topology) for fault in round.faults)
 
     def _backed_up(self):
-        return max(self._scene.backups()).revision
+        """The revision of the newest unharmed backup, once that is well within `max_loss`.
+
+        If faults have harmed every recent one, the agents would rightly wait for an order.
+        """
+        scene, oldest = self._scene, self._ground.settings.max_loss * 2 / 3
+        scene.until(lambda: time.time() - max(scene.backups()).time < oldest, "no recent backup")
+        return max(scene.backups()).revision
 
     def _license(self, kept):
         clients = self._scene.clients

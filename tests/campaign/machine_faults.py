@@ -9,6 +9,9 @@ import psutil
 from tests.campaign import bad_disks, clocks
 from tests.campaign.grounds.base import AGENT, ETCD, Missed, attempt
 
+_RIGHT_CLOCK = f'rm -f "$OWN"/{clocks.OFFSET} && sync "$OWN"'
+"""Without the sync, a power cut could make the clock wrong again."""
+
 
 class MachineFaults:
     def __init__(self, scene):
@@ -28,13 +31,13 @@ class MachineFaults:
     def wrong_clock(self, machine, dice):
         """One at a time, since the agents believe a majority. It may outlast its round."""
         if self._wrong_clock in self._ground.machines:
-            self._ground.shell(self._wrong_clock, f'rm -f "$OWN"/{clocks.OFFSET}')
+            self._ground.shell(self._wrong_clock, _RIGHT_CLOCK)
         offset = clocks.some_offset(dice)
         self._ground.shell(machine, f'echo {offset} >"$OWN"/{clocks.OFFSET}')
         self._wrong_clock, lasting = machine, dice.random() < 0.5
         yield f"by {offset:+} s{', until the next such fault' * lasting}"
         if not lasting and self._wrong_clock is machine:
-            attempt(self._ground.shell, machine, f'rm -f "$OWN"/{clocks.OFFSET}')
+            attempt(self._ground.shell, machine, _RIGHT_CLOCK)
 
     def dead_agent(self, machine, dice):
         """Its etcd goes on alone."""
