@@ -1,13 +1,9 @@
 """An agent whose clock a fault can set. No test may set the clock of the computer itself."""
 
-import io
-import zipfile
-
-from pulumi_etcd.userdata.bundle import Bundle
+from tests.campaign.additions import with_lines
 
 OFFSET = "clock-offset"
 """A file in the agent's home, with the seconds by which its clock is ahead."""
-_FIRST_MODULE = "etcd_bootstrap/__init__.py"
 _ADDED = f"""
 import json, sys, time
 
@@ -27,12 +23,7 @@ if "--boot" in sys.argv:
 
 def with_a_settable_clock(agent):
     """The same bundle, but for `time.time`. That is the agent's one source of the time of day."""
-    output = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(agent.data)) as old, zipfile.ZipFile(output, "w") as new:
-        for entry in old.infolist():
-            added = _ADDED if entry.filename == _FIRST_MODULE else ""
-            new.writestr(entry, old.read(entry) + added.encode())
-    return Bundle(output.getvalue())
+    return with_lines(agent, _ADDED)
 
 
 def some_offset(dice):

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from dataclasses import replace
 
-from tests.campaign import checker, report, runner, schedule
+from tests.campaign import checker, heap, report, runner, schedule
 from tests.campaign.grounds.base import AGENT, BACKUP_POLICY
 from tests.campaign.grounds.local import Local
 from tests.campaign.scene import Broken
@@ -15,7 +15,8 @@ from tests.support.no_cloud import no_real_cloud
 
 LEAK = "leak"
 MEMORY, FILES, THREADS, OBJECTS = "memory (MiB)", "open files", "threads", "objects"
-_ALLOWED = {MEMORY: 1.1, FILES: 1.1, THREADS: 1.1, OBJECTS: 1.25}
+HEAP, BLOCKS = "heap in use (MiB)", "Python's blocks (thousands)"
+_ALLOWED = {MEMORY: 1.1, HEAP: 1.1, BLOCKS: 1.1, FILES: 1.1, THREADS: 1.1, OBJECTS: 1.25}
 """How many times its second quarter's median each figure's last quarter may be."""
 _RETENTION = 600
 _SHORTEST = 4 * _RETENTION // 60
@@ -28,6 +29,10 @@ class Lasting(Local):
     """No fault ends an agent, since its leaks would end with it."""
 
     backup_policy = replace(BACKUP_POLICY, retention=_RETENTION)
+
+    def __init__(self, topology, versions):
+        super().__init__(topology, versions)
+        self.agent = heap.with_a_heap_gauge(self.agent)
 
     @staticmethod
     def lacks(topology):
@@ -53,6 +58,9 @@ class Gauges:
             if self._agents.setdefault(machine.name, agent) != agent:
                 raise Broken(f"the agent of {machine.name} has ended by itself")
             self.readings[machine.name, MEMORY].append(agent.memory_info().rss / 2**20)
+            allocated, blocks = heap.in_use(machine)
+            self.readings[machine.name, HEAP].append(allocated / 2**20)
+            self.readings[machine.name, BLOCKS].append(blocks / 1000)
             self.readings[machine.name, FILES].append(agent.num_fds())
             self.readings[machine.name, THREADS].append(agent.num_threads())
         self.readings["the store", OBJECTS].append(len(ground.keys("")))
