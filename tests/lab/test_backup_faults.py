@@ -9,8 +9,11 @@ import pytest
 
 from etcd_bootstrap.archive.listing import list_backups
 from etcd_bootstrap.archive.taking import is_sound
+from etcd_bootstrap.errors import EtcdError
+from etcd_bootstrap.etcd.files import replay
 from etcd_bootstrap.formats.settings import BackupPolicy
 from tests.support.cluster import Cluster
+from tools.etcd import MAIN, etcd
 
 pytestmark = pytest.mark.long
 
@@ -78,6 +81,15 @@ def test_a_full_store_is_reported_and_backups_resume_when_there_is_room(cluster)
 def test_a_backup_needs_no_room_on_the_members_disk(cluster):
     fill(cluster.nodes[0].disk)
     assert back_up(cluster).size > 50_000_000
+
+
+def test_a_replay_that_fills_its_disk_says_so(tmp_path):
+    with small_disk(tmp_path, 200), replay.replaying(etcd(MAIN), None, tmp_path / "db") as replayer:
+        fill(tmp_path)
+        with pytest.raises(EtcdError, match="no space left on device") as raised:
+            replayer.send([b""])
+            replayer.finish()
+    assert not isinstance(raised.value, replay.Crashed)
 
 
 def test_a_store_that_is_away_is_reported_and_backups_resume_on_its_return(cluster):

@@ -8,6 +8,7 @@ import platform
 import subprocess
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 from etcd_bootstrap.errors import ProgramError
 
@@ -77,7 +78,10 @@ def run(
 
 @contextlib.contextmanager
 def child_process(
-    command: Sequence[str | Path], folder: Path, log: Path, owner: tuple[int, int] | None = None
+    command: Sequence[str | Path],
+    folder: Path,
+    output: IO[bytes],
+    owner: tuple[int, int] | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run a program in `folder`. It is killed at the end of the block, or if this process dies.
 
@@ -85,19 +89,18 @@ def child_process(
     """
     # A background shell waits for the pipe from this process to close, then kills its own group.
     script = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -9 0) & exec "$@" 3<&-'
-    with open(log, "wb") as output:
-        process = subprocess.Popen(
-            ["/bin/sh", "-c", script, "sh", *command],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            cwd=folder,
-            env=environment(),
-            start_new_session=True,  # So that the process group holds nothing else.
-            user=owner and owner[0],
-            group=owner and owner[1],
-            extra_groups=[] if owner else None,
-        )
+    process = subprocess.Popen(
+        ["/bin/sh", "-c", script, "sh", *command],
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        cwd=folder,
+        env=environment(),
+        start_new_session=True,  # So that the process group holds nothing else.
+        user=owner and owner[0],
+        group=owner and owner[1],
+        extra_groups=[] if owner else None,
+    )
     with process:
         try:
             yield process

@@ -10,7 +10,7 @@ from tests.support.waiting import wait_for
 HOLDER = """
 import pathlib, sys
 from etcd_bootstrap.host import programs
-with programs.child_process(["sleep", "600"], pathlib.Path("/"), pathlib.Path(sys.argv[1])) as it:
+with programs.child_process(["sleep", "600"], pathlib.Path("/"), sys.stderr) as it:
     print(it.pid, flush=True)
     it.wait()
 """
@@ -23,8 +23,8 @@ def has_ended(pid):
         return True
 
 
-def test_a_child_process_dies_with_an_agent_that_is_killed(tmp_path):
-    command, top = [sys.executable, "-c", HOLDER, tmp_path / "log"], Path(programs.__file__)
+def test_a_child_process_dies_with_an_agent_that_is_killed():
+    command, top = [sys.executable, "-c", HOLDER], Path(programs.__file__)
     with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=top.parents[2]) as holder:
         pid = int(holder.stdout.readline())
         assert not has_ended(pid)
@@ -33,6 +33,6 @@ def test_a_child_process_dies_with_an_agent_that_is_killed(tmp_path):
 
 
 def test_a_child_process_ends_with_its_block_though_the_shell_that_watches_it_is_dead(tmp_path):
-    with programs.child_process(["sleep", "30"], tmp_path, tmp_path / "log") as process:
+    with programs.child_process(["sleep", "30"], tmp_path, subprocess.DEVNULL) as process:
         wait_for(psutil.Process(process.pid).children)[0].kill()
     assert process.returncode == -9

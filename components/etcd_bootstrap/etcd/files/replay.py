@@ -22,7 +22,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from etcd_bootstrap.errors import Damaged, EtcdError
 from etcd_bootstrap.etcd import log, versions
@@ -56,7 +56,6 @@ _REVISION = re.compile(rb"^etcd_debugging_mvcc_current_revision (\S+)", re.MULTI
 _PEER, _LEADER, _CLIENT, _METRICS = (f"127.0.0.1:{port}" for port in (1, 2, 3, 4))
 _MEMBERS = f"replayer=unix://{_PEER},leader=unix://{_LEADER}"
 _TOKEN = "replay"
-_LOG = "etcd.log"
 _RESTORED_END = (2, 1)
 """The index and term at which a restored log ends: it has one entry for each of the two members."""
 _TERM = 2
@@ -132,14 +131,17 @@ def replaying(
                 has_hash=has_hash,
             )
         # The sockets are not under TMPDIR or beside the data, since a socket's path is limited to
-        # about 100 bytes.
-        with tempfile.TemporaryDirectory(prefix="etcd-replay-", dir="/tmp") as sockets:
+        # about 100 bytes. Nor is etcd's output, or it could not say that the data's disk is full.
+        with (
+            tempfile.TemporaryDirectory(prefix="etcd-replay-", dir="/tmp") as sockets,
+            tempfile.TemporaryFile(dir=sockets) as output,
+        ):
             command = _command(tools, folder.absolute())
             if _owner:
                 files.give_to(folder, _owner)
                 files.give_to(Path(sockets), _owner)
-            with programs.child_process(command, Path(sockets), folder / _LOG, _owner) as process:
-                replayer = Replayer(tools.name, folder, Path(sockets), process, target)
+            with programs.child_process(command, Path(sockets), output, _owner) as process:
+                replayer = Replayer(tools.name, folder, Path(sockets), process, output, target)
                 replayer.revision()
                 yield replayer
     finally:
@@ -206,9 +208,10 @@ class Replayer:
         folder: Path,
         sockets: Path,
         process: subprocess.Popen[bytes],
+        output: IO[bytes],
         target: Path,
     ) -> None:
-        self._log = folder / _LOG
+        self._folder, self._output = folder, output
         self._snapshots = folder / "data/member/snap"
         self._database = self._snapshots / "db"
         self._target = target
@@ -269,7 +272,7 @@ class Replayer:
             self._process.send_signal(signal.SIGSTOP)
             os.waitpid(self._process.pid, os.WUNTRACED)
             try:
-                kept = Path(shutil.copy(kept, self._log.with_name("kept.db")))
+                kept = Path(shutil.copy(kept, self._folder / "kept.db"))
             finally:
                 self._process.send_signal(signal.SIGCONT)
         else:
@@ -365,7 +368,8 @@ class Replayer:
             time.sleep(min(0.002 + waited / 50, 0.5))
 
     def _exit_error(self) -> Exception:
-        outcome = log.exit_of(self._log.read_text(errors="replace").splitlines())
+        self._output.seek(0)
+        outcome = log.exit_of(self._output.read().decode(errors="replace").splitlines())
         if outcome.damaged and not self._sent:
             return Damaged(f"etcd cannot start on it: {outcome.reason}")
         message = f"etcd exited in the replay: {outcome.reason}"
