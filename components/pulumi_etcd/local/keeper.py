@@ -24,9 +24,15 @@ done"""
 # The agent inherits only what it needs to download etcd, and so none of the secrets in Pulumi's
 # environment.
 _INHERITED = ("PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTPS_PROXY", "NO_PROXY")
-ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "131072"}
-"""glibc's settings, as in the agent's systemd unit. By default it keeps a heap for each thread, and
-comes to put large buffers in the heap, which then holds ever more memory that is free."""
+ALLOCATOR = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": "131072",
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+}
+"""glibc's settings, as in the agent's systemd unit.
+
+By default glibc holds ever more memory that is free. It keeps a heap for each thread, comes to put
+large buffers in the heap, and over hours fills a cache of up to 240 kB for each thread."""
 
 
 def running(home: Path) -> bool:
