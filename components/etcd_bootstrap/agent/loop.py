@@ -214,8 +214,9 @@ class Agent:
                 name = instructions.me.name
             else:
                 name = self._platform.boot.member or socket.gethostname()
-            step = wait(reason)
-            self._set_status(Status(name, self._clock.now(), step.state, step.sentence))
+            step, guessed = wait(reason), self._clock.guess(name)
+            status = Status(name, self._clock.now(), step.state, step.sentence)
+            self._set_status(replace(status, store_clock=guessed.store, clock_doubt=guessed.doubt))
         return 1.0
 
     def _refresh_instructions(self) -> float:

@@ -45,3 +45,14 @@ class Timekeeper:
         agreed = timekeeping.agree(name, others, carried, self._store is not None)
         self._agreed, self._own_epoch, self._epoch = agreed, own, own + agreed.correction
         return agreed
+
+    def guess(self, name: str) -> TimeOfDay:
+        """As `agree`, for an agent that cannot ask its peers, as when it has no keys yet.
+
+        A first guess is not carried on, so that the store is still believed once it answers.
+        """
+        earlier = self._agreed
+        guessed = self.agree(name, {})
+        if earlier is None:
+            self._agreed = None
+        return guessed

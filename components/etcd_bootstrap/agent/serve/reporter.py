@@ -28,6 +28,8 @@ class Reporter:
         self._platform = platform
         self._etcd, self._clock = etcd, clock
         self._progress = 0
+        self._epoch = 0.0
+        """The agreed time less the monotonic time, at the last status."""
         self._published: tuple[Status | None, float] = (None, 0.0)
         self._inherited: list[Status] | None = None
         """This member's status as the store had it before this agent first published, once read."""
@@ -41,10 +43,10 @@ class Reporter:
         status = replace(status, stranded=routes.unreachable_hosts())
         status = replace(status, sentence=conditions.sentence(status))
         last = self.status
-        same_state = last is not None and last.state == status.state
+        same_state, jump = last is not None and last.state == status.state, self._clock_jump()
         self.status = replace(
             status,
-            since=last.since if last and same_state else status.time,
+            since=last.since + jump if last and same_state else status.time,
             reached=furthest(replace(status, reached=last.reached if last else None)),
         )
         news = last is None or last.sentence != status.sentence
@@ -70,6 +72,11 @@ class Reporter:
             status = replace(self._as_of_now(status), reached=self._reached(status))
             self._platform.publish(status.name, documents.dump(status))
             self._published = gist, now
+
+    def _clock_jump(self) -> float:
+        """Return the seconds by which the agreed time was corrected since the last status."""
+        before, self._epoch = self._epoch, self._clock.now() - time.monotonic()
+        return self._epoch - before if abs(self._epoch - before) > TOLERANCE else 0.0
 
     def _as_of_now(self, status: Status) -> Status:
         """Return the status with a fresh heartbeat.
