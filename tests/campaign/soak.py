@@ -23,6 +23,8 @@ _SHORTEST = 4 * _RETENTION // 60
 """Minutes. The store fills during the first quarter."""
 _MOST_FAULTS_A_MINUTE = 100
 _SIZE = 3
+_SHOW_EVERY = 40
+"""Readings. A run that is cut short has then still shown its trend."""
 
 
 class Lasting(Local):
@@ -63,7 +65,10 @@ class Gauges:
             self.readings[machine.name, BLOCKS].append(blocks / 1000)
             self.readings[machine.name, FILES].append(agent.num_fds())
             self.readings[machine.name, THREADS].append(agent.num_threads())
-        self.readings["the store", OBJECTS].append(len(ground.keys("")))
+        objects = self.readings["the store", OBJECTS]
+        objects.append(len(ground.keys("")))
+        if len(objects) % _SHOW_EVERY == 0:
+            self.show()
 
     def quarters(self):
         """The median of each figure in each quarter of the run."""
@@ -75,6 +80,11 @@ class Gauges:
             for gauge, values in self.readings.items()
             if len(values) >= 4
         }
+
+    def show(self):
+        print("\nmedians, by quarter of the run so far:")
+        for (whose, what), medians in self.quarters().items():
+            print(f"  {whose}: {what}: {', '.join(f'{median:.1f}' for median in medians)}")
 
     def leaks(self):
         for (whose, what), (_, second, _, last) in self.quarters().items():
@@ -95,9 +105,7 @@ def main():
         deadline = began + 60 * given.minutes
         outcome = runner.run(Lasting, plan, runner.LOGS / "soak", deadline, gauges.read)
     outcome.violations += gauges.leaks()
-    print("\nmedians, by quarter of the run:")
-    for (whose, what), medians in gauges.quarters().items():
-        print(f"  {whose}: {what}: {', '.join(f'{median:.1f}' for median in medians)}")
+    gauges.show()
     report.seed(given.seed, outcome)
     report.totals([outcome], time.monotonic() - began)
     return int(bool(outcome.violations))
