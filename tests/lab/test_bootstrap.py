@@ -124,6 +124,25 @@ def test_a_script_that_runs_at_every_boot_keeps_the_agents_own_upgrade(lab, tmp_
 
 
 @pytest.mark.long
+def test_a_first_boot_that_was_cut_short_is_finished_by_the_next_and_no_later_one(lab, tmp_path):
+    endless = "#!/bin/sh\necho run >>/mine\nsleep 3600\n"
+    data = UserData(ANYWHERE, [endless], agent=stand_in(tmp_path, "one"))
+    machine = lab.machine("a", "10.0.0.5", user_data=data.render(BOOT)).boot()
+    wait_for(lambda: machine.path("/mine").exists() and machine.path("/mine").read_text())
+    machine.power_off()
+    machine.boot()
+    wait_for(lambda: machine.journal("cloud-final").count("Finished") == 1)
+    assert machine.run("systemctl", "is-enabled", "etcd-bootstrap", check=False).returncode == 0
+    says(machine, "agent one runs")
+    assert machine.path("/mine").read_text() == "run\n"
+
+    machine.run("systemctl", "disable", "etcd-bootstrap")
+    machine.reboot()
+    wait_for(lambda: machine.journal("cloud-final").count("Finished") == 2)
+    assert machine.run("systemctl", "is-enabled", "etcd-bootstrap", check=False).returncode == 1
+
+
+@pytest.mark.long
 def test_the_agent_is_fetched_from_guestinfo_once_it_is_there(lab, tmp_path):
     data = UserData(VSPHERE, agent=stand_in(tmp_path, "one"))
     machine = lab.machine("a", "10.0.0.5", user_data=base64.b64decode(data.render(BOOT)))

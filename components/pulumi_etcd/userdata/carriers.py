@@ -63,7 +63,8 @@ class UserData:
 
     def document(self, boot: Boot) -> str:
         """Return a document for cloud-init: the user's own parts, and then the script."""
-        return mime.document(self.cloud_init, self.ssh_keys, self.script(boot))
+        ours = {"pulumi-etcd-resume": script.resume_hook(), script.NAME: self.script(boot)}
+        return mime.document(self.cloud_init, self.ssh_keys, ours)
 
     def gzipped(self, boot: Boot) -> str:
         """Return the document as gzip in base64."""
@@ -72,7 +73,7 @@ class UserData:
     def without_script(self) -> str:
         """Return a document with only the user's own parts, or "" if there are none."""
         given = self.cloud_init or self.ssh_keys
-        return mime.document(self.cloud_init, self.ssh_keys, "") if given else ""
+        return mime.document(self.cloud_init, self.ssh_keys, {}) if given else ""
 
     def _check_size(self, text: str, reserve: int = 0) -> str:
         """Return `text`, or raise `ValueError` if it and `reserve` more bytes exceed the limit."""

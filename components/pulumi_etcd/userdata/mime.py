@@ -6,7 +6,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import yaml
 
@@ -41,16 +41,15 @@ def check(parts: Sequence[str], ssh_keys: Sequence[str]) -> None:
             )
 
 
-def document(parts: Sequence[str], ssh_keys: Sequence[str], script: str) -> str:
+def document(parts: Sequence[str], ssh_keys: Sequence[str], ours: Mapping[str, str]) -> str:
+    """Join the user's parts and keys, and then our own parts, which are given by name."""
     sections = [_section(f"part-{number:03}", part) for number, part in enumerate(parts)]
     if ssh_keys:
         config = json.dumps({"ssh_authorized_keys": [key.strip() for key in ssh_keys]})
         # By default a later list replaces an earlier one, which would drop the user's own keys.
         merge = "Merge-Type: list(append)+dict(no_replace,recurse_list)+str()\n"
         sections.append(merge + _section("ssh-keys", f"#cloud-config\n{config}\n"))
-    if script:
-        # Scripts run in order of name. The user's go first: they may set up a proxy or a CA.
-        sections.append(_section("zz-pulumi-etcd", script))
+    sections += (_section(name, text) for name, text in ours.items())
     # The boundary is a digest of the parts, so it cannot occur in any of them.
     boundary = hashlib.sha256("".join(sections).encode()).hexdigest()[:32]
     body = "".join(f"--{boundary}\n{section}\n" for section in sections)

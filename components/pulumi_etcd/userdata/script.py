@@ -12,6 +12,10 @@ from pulumi_etcd.userdata.bundle import Bundle
 EMBEDDED, S3, GCS, GUESTINFO = "embedded", "s3", "gcs", "guestinfo"
 """Where `guest/seed.py` finds the agent."""
 
+NAME = "zz-pulumi-etcd"
+"""What cloud-init calls the script. It runs scripts in order of name, and the user's must go first:
+they may set up a proxy or a CA."""
+
 _LIBRARY = "/usr/local/lib/pulumi-etcd"
 _HEREDOC_END = "PULUMI_ETCD_EOF"
 _PLAIN_PATH = re.compile(r"(/[A-Za-z0-9_][A-Za-z0-9_.-]*)+")
@@ -46,6 +50,11 @@ def render(boot: Boot, agent: Bundle, source: str, proxy: str = "") -> str:
         lines = re.findall(".{1,1024}", agent.packed)
         files.append(_put(f"{_LIBRARY}/agent.packed", "\n".join(lines) + "\n"))
     return _template("bootstrap.sh", {**values, "files": "".join(files)})
+
+
+def resume_hook() -> str:
+    """Return the part for cloud-init that runs the script again if it has never finished."""
+    return _template("resume.sh", {"name": NAME, "library": _LIBRARY})
 
 
 def _template(name: str, values: dict[str, str]) -> str:

@@ -13,7 +13,7 @@ from etcd_bootstrap.formats.settings import Boot
 from pulumi_etcd.aws.spec import CARRIER as AWS
 from pulumi_etcd.gcp.spec import CARRIER as GCP
 from pulumi_etcd.static.cluster import CARRIER as ANYWHERE
-from pulumi_etcd.userdata import bundle
+from pulumi_etcd.userdata import bundle, script
 from pulumi_etcd.userdata.carriers import UserData
 from pulumi_etcd.vsphere.guest import agent_guestinfo
 from pulumi_etcd.vsphere.spec import CARRIER as VSPHERE
@@ -84,7 +84,7 @@ def test_parts_arrive_unchanged_and_the_script_comes_last():
     data = UserData(AWS, parts)
     message = email.message_from_bytes(gzip.decompress(base64.b64decode(data.render(LARGEST))))
     received = [part.get_payload(decode=True).decode() for part in message.get_payload()]
-    assert received == [*parts, data.script(LARGEST)]
+    assert received == [*parts, script.resume_hook(), data.script(LARGEST)]
 
 
 def test_gcp_keeps_the_users_parts_apart_from_the_script():

@@ -54,3 +54,7 @@ step="starting the agent"
 try systemctl daemon-reload
 try systemctl enable etcd-bootstrap.service
 try systemctl --no-block "${changed:+re}start" etcd-bootstrap.service
+
+step="noting that it has finished"
+try sync -f /etc/systemd/system /usr/local/bin @library@ @home@ @binaries@
+try touch @library@/installed
