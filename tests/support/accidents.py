@@ -1,5 +1,6 @@
 """What tests do to a `Cluster`, and ask of it."""
 
+import gzip
 import hashlib
 import shutil
 import zlib
@@ -92,9 +93,19 @@ def copy_store(source, target, *ignored):
 
 
 def flip_a_bit(path):
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
-    path.write_bytes(data)
+    """The first from the middle on that does harm: in a gzip, some change nothing of its data."""
+    data = path.read_bytes()
+    places = range(len(data) // 2, len(data))
+    flips = (data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in places)
+    path.write_bytes(next(flipped for flipped in flips if not _is_sound_gzip(flipped)))
+
+
+def _is_sound_gzip(data):
+    try:
+        gzip.decompress(data)
+    except (OSError, EOFError, zlib.error):
+        return False
+    return True
 
 
 def restore_from_nothing(cluster):
