@@ -83,7 +83,7 @@ def test_an_idle_cluster_ships_nothing_and_a_store_that_was_down_misses_nothing(
             between = time.time()
             revision = client.put("late", b"x")
         cluster.until(lambda: metrics(node).get("log_failing"))
-        assert "the shipped log is behind" in node.log
+        cluster.until(lambda: "the shipped log is behind" in node.log)  # Logged after it is served.
         away.rename(cluster.store.path)
         shipped(cluster, revision)
         blocks = [b for chunk in chunks_of(cluster) for b in chunks.read(cluster.archive, chunk)]
