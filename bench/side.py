@@ -6,6 +6,7 @@ import abc
 import functools
 import re
 import shutil
+import socket
 import tempfile
 import time
 from collections.abc import Callable
@@ -66,6 +67,22 @@ class Member(LoopbackMachine):
     def kill_etcd(self) -> None:
         super().kill_etcd()
         self.client.close()
+
+    def power_off(self) -> None:
+        """A killed etcd can hold its ports for longer than its pid file.
+
+        An agent would start the next etcd again if its ports were taken. The floor starts it once.
+        """
+        super().power_off()
+        until(lambda: not self._listens())
+
+    def _listens(self) -> bool:
+        ports = self.machine.ports
+        for port in (ports.client, ports.peer, ports.metrics):
+            with socket.socket() as probe:
+                if probe.connect_ex((self.machine.host, port)) == 0:
+                    return True
+        return False
 
 
 class Side(abc.ABC):
