@@ -16,10 +16,9 @@ from bench.figure import Figure
 from bench.ours import SHIPPED, Ours
 from bench.overhead import write_rate
 from bench.side import STEADY, peak_megabytes, pki, until
-from etcd_bootstrap.archive.listing import list_backups
+from etcd_bootstrap.archive import listing
 from etcd_bootstrap.formats.backup import Backup
 from etcd_bootstrap.formats.settings import BackupPolicy
-from etcd_bootstrap.formats.store_keys import LOG
 from tests.support.writer import Writer
 
 _WIPES = 4
@@ -58,7 +57,7 @@ def _wipe_under_writers(ours: Ours, generation: int) -> float:
 
 
 def _scheduled(ours: Ours) -> Iterator[Backup]:
-    return (backup for backup in list_backups(ours.store) if backup.label == "scheduled")
+    return (b for b in listing.list_backups(ours.store) if b.label == "scheduled")
 
 
 def cost(runs: int) -> Iterator[Figure]:
@@ -68,7 +67,7 @@ def cost(runs: int) -> Iterator[Figure]:
         ours.form()
         ours.wait()
         time.sleep(STEADY)
-        written: list[float] = [len(ours.store.entries(LOG))]
+        written: list[float] = [len(listing.read(ours.store, None).chunks)]
         yield Figure("what an idle cluster ships", "chunks", written, [], "none", 0)
         for agent in ours.agents.values():
             for thread in psutil.Process(agent.pid).threads():
